@@ -1,0 +1,1 @@
+"""Families, backfitting, local scoring and the choice of smoothness."""

@@ -1,0 +1,1 @@
+"""From text to parsed terms, and from a table to clean columns."""

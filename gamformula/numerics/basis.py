@@ -1,0 +1,73 @@
+"""A sparse basis evaluated at many rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
+
+
+def sparse_rows(columns: Ints, values: Floats, width: int) -> sparse.csr_array:
+    """Return the matrix whose row i holds ``values[i]`` in ``columns[i]``; both are n x q."""
+    rows, per_row = values.shape
+    starts = np.arange(0, rows * per_row + 1, per_row, dtype=np.int32)
+    indices = columns.astype(np.int32, copy=False).ravel()
+    return sparse.csr_array((values.ravel(), indices, starts), shape=(rows, width))
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The n x k matrix B = ``rows`` @ ``mapping``, which is never multiplied out.
+
+    ``rows`` has a few entries per row that are cheap to compute, such as the powers of x within
+    its cell. ``mapping`` (sparse or dense; None is the identity) is small and does the rest.
+    """
+
+    rows: sparse.csr_array
+    mapping: Any = None
+
+    @property
+    def size(self) -> int:
+        """The number of basis functions, k."""
+        return int((self.rows if self.mapping is None else self.mapping).shape[1])
+
+    @cached_property
+    def _transposes(self) -> tuple[Any, Any]:
+        return self.rows.T, None if self.mapping is None else self.mapping.T
+
+    def local(self, coefficients: Floats) -> Floats:
+        """Translate coefficients of B into coefficients of ``rows``."""
+        return coefficients if self.mapping is None else np.asarray(self.mapping @ coefficients)
+
+    def dot(self, coefficients: Floats) -> Floats:
+        """Return B t, for a vector or a matrix t."""
+        return np.asarray(self.rows @ self.local(coefficients))
+
+    def transpose_dot(self, values: Floats) -> Floats:
+        """Return B' v, for a vector or a matrix v."""
+        rows, mapping = self._transposes
+        sums = rows @ values
+        return np.asarray(sums if mapping is None else mapping @ sums)
+
+    def tocsr(self) -> sparse.csr_array:
+        """Multiply B out."""
+        return self.rows if self.mapping is None else sparse.csr_array(self.rows @ self.mapping)
+
+    def quadratic(self, matrix: Floats) -> Floats:
+        """Return the diagonal of B A B' for a symmetric A."""
+        local = self.local(self.local(matrix).T)
+        count = self.rows.shape[0]
+        lengths = np.diff(self.rows.indptr)
+        width = int(lengths.max(initial=0))
+        result = np.empty(count)
+        for block in row_blocks(count, width * width):
+            # Pad short rows with zeros, so that every row gathers the same number of entries.
+            used = np.arange(width)[:, None] < lengths[block]
+            entries = (self.rows.indptr[block] + np.arange(width)[:, None]) * used
+            columns, values = self.rows.indices[entries], self.rows.data[entries] * used
+            gathered = local.ravel().take(columns[:, None] * np.int64(len(local)) + columns)
+            result[block] = np.einsum("an,an->n", np.einsum("abn,bn->an", gathered, values), values)
+        return result

@@ -1,0 +1,79 @@
+"""The protocol through which the engine and inference see every smoother.
+
+A smoother gives the *non-linear* part of a term, f = B t. The polynomial that it reproduces is
+among the model's parametric columns, and has been projected out of f under the current weights.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
+
+
+class Remainder(Protocol):
+    """What a penalised smoother's own covariance holds beyond its leading directions."""
+
+    @property
+    def covariance(self) -> Floats:
+        """The k x k covariance of the coefficients, at unit scale."""
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """A smoother in few dimensions: f = Z Y' W r, with Z = B ``directions`` and Z'WZ = I.
+
+    Attributes
+    ----------
+    directions
+        k x r, the most freely fitted first. Sparse and diagonal for random intercepts, whose
+        levels are not reduced.
+    shrinkage
+        The r singular values of the smoother under the weights.
+    loadings
+        Gives a slice of the training rows of Y. None says that the smoother is penalised least
+        squares: then Y = Z diag(shrinkage), and the penalty counts as a prior in the covariance.
+    remainder
+        What a penalised smoother loses by the reduction, if anything.
+    """
+
+    directions: Any
+    shrinkage: Floats
+    loadings: Callable[[slice], Floats] | None = None
+    remainder: Remainder | None = None
+
+
+class Weighted(ABC):
+    """A smoother at one set of weights.
+
+    Attributes
+    ----------
+    df
+        The trace of the smoother, less the rank of its polynomial.
+    norms
+        The square roots of the diagonal of B'WB. They put the coefficients on one scale.
+    """
+
+    df: float
+    norms: Floats
+
+    @abstractmethod
+    def coefficients(self, weighted_residuals: Floats) -> Floats:
+        """Return t for the partial residuals r, given as w * r."""
+
+    @abstractmethod
+    def reduced(self) -> Reduced:
+        """Return the smoother in few dimensions, for inference."""
+
+
+class Smoother(Protocol):
+    """A smoother on the training rows."""
+
+    @property
+    def basis(self) -> Basis:
+        """B, at the training rows."""
+
+    def weighted(self, weights: Floats, previous: Any = None) -> Weighted:
+        """Prepare for positive weights; ``previous`` is the last result, as a starting point."""

@@ -1,0 +1,1 @@
+"""One module per kind of term; each builds design columns or a smoother."""
