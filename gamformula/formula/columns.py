@@ -1,0 +1,148 @@
+"""The two kinds of clean column: numbers with a unit, and codes with levels."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.numerics.arrays import Bools, Floats, Ints
+
+Level: TypeAlias = str | bool | int | float
+
+SECONDS_PER_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What the numbers of a column stand for.
+
+    Dates count days since 1970 (in UTC if they have a time zone), durations count days, and
+    logical values are 0 and 1.
+    """
+
+    kind: Literal["number", "logical", "date", "duration"] = "number"
+    timezone: str | None = None
+
+    @property
+    def is_time(self) -> bool:
+        """Whether the numbers stand for dates or durations."""
+        return self.kind in ("date", "duration")
+
+    @property
+    def description(self) -> str:
+        """The kind of values, for messages."""
+        if self.kind == "date":
+            return f"dates {'with' if self.timezone else 'without'} a time zone"
+        return "durations" if self.kind == "duration" else "numbers"
+
+    def show(self, values: Floats) -> Any:
+        """Map numbers back to a DatetimeIndex or TimedeltaIndex; plain numbers stay as they are."""
+        if not self.is_time:
+            return values
+        # A count of days since 1970 resolves a little better than a microsecond.
+        microseconds = np.rint(np.asarray(values, dtype=float) * (SECONDS_PER_DAY * 1e6))
+        if self.kind == "duration":
+            return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]"))
+        dates = pd.DatetimeIndex(microseconds.astype("datetime64[us]"))
+        return dates.tz_localize("UTC").tz_convert(self.timezone) if self.timezone else dates
+
+    def format(self, value: float, digits: int = 6) -> str:
+        """Write one value for a message or a label."""
+        if not self.is_time:
+            return f"{value + 0.0:.{digits}g}"
+        return str(self.show(np.array([value]))[0]).removesuffix(" 00:00:00")
+
+    def read(self, value: object) -> float:
+        """Return a constant as a number; text such as "2024-03-01" or "7 days" is in this unit."""
+        if isinstance(value, int | float):
+            return float(value)
+        if not (self.is_time and isinstance(value, str)):
+            raise DataError(f"Expected a number, but found {value!r}.")
+        try:
+            if self.kind == "duration":
+                return pd.Timedelta(value) / pd.Timedelta(days=1)
+            date = pd.Timestamp(value)
+            return (
+                date if date.tz else date.tz_localize(self.timezone)
+            ).timestamp() / SECONDS_PER_DAY
+        except (ValueError, OverflowError):
+            raise DataError(f"{value!r} cannot be read as a {self.kind}.") from None
+
+
+NUMBER, LOGICAL, DURATION = Unit(), Unit("logical"), Unit("duration")
+
+
+def level_name(level: Level) -> str:
+    """Write a level as R does. Levels with the same name are the same level."""
+    if isinstance(level, bool):
+        return "TRUE" if level else "FALSE"
+    if isinstance(level, float):
+        return str(int(level)) if level.is_integer() and abs(level) <= 2**53 else f"{level:.15g}"
+    return str(level)
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric:
+    """A column of float64 values. NaN marks a missing value; a Frame has none."""
+
+    values: Floats
+    unit: Unit = NUMBER
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def missing(self) -> Bools:
+        """Mark the missing values."""
+        return np.isnan(self.values)
+
+    def take(self, rows: Ints | Bools | slice) -> "Numeric":
+        """Return some rows."""
+        return Numeric(self.values[rows], self.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column of positions in ``levels``.
+
+    The code -1 marks a missing value. In a Frame, which has none, it marks a level that training
+    did not show, and only where the variable allows that. ``from_text`` says that nobody has
+    declared the column a factor: it was found as text.
+    """
+
+    codes: Ints
+    levels: tuple[Level, ...]
+    from_text: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def names(self) -> list[str]:
+        """The levels as text."""
+        return [level_name(level) for level in self.levels]
+
+    def missing(self) -> Bools:
+        """Mark the missing values."""
+        return self.codes < 0
+
+    def take(self, rows: Ints | Bools | slice) -> "Factor":
+        """Return some rows."""
+        return Factor(self.codes[rows], self.levels, self.from_text)
+
+    def recode(self, levels: tuple[Level, ...]) -> "Factor":
+        """Code the same values by other levels; a value that is not among them gets -1."""
+        position = {level_name(level): code for code, level in enumerate(levels)}
+        codes = np.array([*(position.get(name, -1) for name in self.names), -1])
+        return Factor(codes[self.codes], levels, self.from_text)
+
+    def without_unused(self) -> "Factor":
+        """Drop the levels that no row has."""
+        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
+        if used.all():
+            return self
+        return self.recode(tuple(self.levels[code] for code in np.flatnonzero(used)))
+
+
+Column: TypeAlias = Numeric | Factor
