@@ -1,0 +1,208 @@
+"""Draw one panel on one matplotlib Axes. Importing this module imports matplotlib."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps, ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import CenteredNorm, ListedColormap
+from numpy.typing import ArrayLike
+
+from gamformula.numerics.arrays import Floats
+from gamformula.report import thinning
+from gamformula.report.extras import import_extra
+from gamformula.report.panels import Curves, Levels, Line, Panel, Points, Surface
+
+# Hues that stay apart under the common kinds of colour blindness.
+_COLOURS = ("#1f5fa8", "#d55e00", "#009e73", "#b5569a", "#e69f00", "#56b4e9", "#333333")
+_DASHES = ("-", "--", ":", "-.")
+_REFERENCE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": "--", "zorder": 1.5}
+_MOST_NAMED_LEVELS = 40
+_MOST_LEGEND_ENTRIES = 14
+
+
+def as_typed(label: str, width: int = 44) -> str:
+    """Wrap a label, and keep matplotlib from reading dollar signs as mathematics."""
+    return textwrap.fill(label, width, break_on_hyphens=False).replace("$", r"\$")
+
+
+def names_run_down(panel: Levels) -> bool:
+    """Tell whether the levels are named down the side, for want of room along the bottom."""
+    count = len(panel.labels)
+    return count <= _MOST_NAMED_LEVELS and count * (max(map(len, panel.labels)) + 1) > 42
+
+
+def draw_panel(panel: Panel, ax: Axes) -> None:
+    """Draw the panel with its captions."""
+    ax.set_xlabel(as_typed(panel.xlabel))
+    ax.set_ylabel(as_typed(panel.ylabel, 36))
+    ax.set_title(as_typed(panel.title), fontsize="medium")
+    ax.tick_params(labelsize="small")
+    ax.spines[["top", "right"]].set_visible(isinstance(panel, Surface))
+    match panel:
+        case Curves():
+            draw_curves(panel, ax)
+        case Levels():
+            _draw_levels(panel, ax)
+        case Surface():
+            _draw_surface(panel, ax)
+
+
+def _place(values: ArrayLike, axis: Axis) -> Floats:
+    """Return positions as numbers, and make the axis show dates or days if they are such."""
+    given = values if isinstance(values, pd.Series | pd.Index) else np.asarray(values)
+    index = pd.Index(given, copy=False)
+    if isinstance(index, pd.DatetimeIndex):
+        dates = import_extra("matplotlib.dates", "plot")
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        return np.asarray(dates.date2num(index.tz_localize(None).to_numpy()))
+    if isinstance(index, pd.TimedeltaIndex):
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g} d"))
+        return np.asarray(index / pd.Timedelta(days=1))
+    return np.asarray(values, dtype=float)
+
+
+def draw_curves(panel: Curves, ax: Axes, legend: bool = True) -> None:
+    """Draw the marks of the panel, without its captions."""
+    if panel.log_x:
+        ax.set_xscale("log")
+    if panel.points is not None:
+        _scatter(*_finite(panel.points, ax), ax, "0.55")
+    entries, series = [], 0
+    for line in panel.lines:
+        entries.append((_draw_line(line, ax, series), line.label))
+        series += line.style != "reference"
+    if panel.rug is not None:
+        x = _place(panel.rug, ax.xaxis)
+        ax.vlines(
+            x[thinning.thin_rug(x)], 0, 0.025, "0.2", lw=0.5, transform=ax.get_xaxis_transform()
+        )
+    for height in panel.horizontal:
+        ax.axhline(height, **_REFERENCE)
+    for position in _place(panel.vertical, ax.xaxis):
+        ax.axvline(position, **_REFERENCE)
+    if panel.choice is not None:
+        _mark_choice(*panel.choice, ax)
+    if legend:
+        _legend(entries, panel.legend_title, ax)
+
+
+def _draw_line(line: Line, ax: Axes, series: int) -> Artist:
+    x, y = _place(line.x, ax.xaxis), np.asarray(line.y, dtype=float)
+    band = [np.asarray(edge, dtype=float) for edge in (line.lower, line.upper) if edge is not None]
+    cycle, hue = divmod(series, len(_COLOURS))
+    look: dict[str, Any] = {"color": _COLOURS[hue], "linestyle": _DASHES[cycle % len(_DASHES)]}
+    if line.style == "reference":
+        return ax.plot(x, y, **_REFERENCE)[0]
+    if line.style == "points":
+        if band:
+            ax.vlines(x, band[0], band[1], _COLOURS[hue], linewidth=0.9, alpha=0.6)
+        if ax.get_xscale() == "linear" and np.all(x == np.rint(x)):
+            ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
+        return ax.plot(x, y, marker="o", markersize=4, linewidth=1, **look)[0]
+    if line.style == "steps":
+        x, y, band = x.repeat(2)[1:-1], y.repeat(2), [edge.repeat(2) for edge in band]
+    if band:
+        ax.fill_between(x, band[0], band[1], color=_COLOURS[hue], alpha=0.2, lw=0, zorder=1.8)
+    return ax.plot(x, y, linewidth=1.8, **look)[0]
+
+
+def _finite(points: Points, ax: Axes) -> tuple[Floats, Floats]:
+    x, y = _place(points.x, ax.xaxis), _place(points.y, ax.yaxis)
+    kept = np.isfinite(x) & np.isfinite(y)
+    return x[kept], y[kept]
+
+
+def _scatter(x: Floats, y: Floats, ax: Axes, colour: str, scale: float = 1.0) -> None:
+    rows = thinning.thin_scatter(x, y)
+    crowding = max(1.0, len(rows) / 150)
+    size, opacity = scale * 14 * crowding**-0.35, 0.8 * crowding**-0.22
+    ax.scatter(x[rows], y[rows], size, color=colour, alpha=opacity, linewidths=0, zorder=1.2)
+
+
+def _mark_choice(x: float, y: float, ax: Axes) -> None:
+    ax.plot(x, y, "o", markersize=11, markerfacecolor="none", color="black", markeredgewidth=1.3)
+
+
+def _legend(entries: Sequence[tuple[Artist, str]], title: str, ax: Axes) -> None:
+    named = [(artist, label) for artist, label in entries if label]
+    if not 0 < len(named) <= _MOST_LEGEND_ENTRIES:
+        return
+    legend = ax.legend(
+        [artist for artist, _ in named],
+        ["?"] * len(named),
+        title=as_typed(title, 28) or None,
+        fontsize="small",
+        title_fontsize="small",
+        edgecolor="none",
+        framealpha=0.7,
+        ncols=1 + (len(named) > 7),
+    )
+    # Set afterwards, because matplotlib drops entries that start with an underscore.
+    for text, (_, label) in zip(legend.get_texts(), named, strict=True):
+        text.set_text(as_typed(label, 28))
+
+
+def _draw_levels(panel: Levels, ax: Axes) -> None:
+    y = np.atleast_2d(np.asarray(panel.y, dtype=float))
+    band = [np.reshape(edge, y.shape) for edge in (panel.lower, panel.upper) if edge is not None]
+    count, down = len(panel.labels), names_run_down(panel)
+    named = count <= _MOST_NAMED_LEVELS
+    places = np.arange(count) if named else 1 + np.argsort(np.argsort(y[0]))
+    entries = []
+    for group, values in enumerate(y):
+        colour = _COLOURS[group % len(_COLOURS)]
+        at = places + 0.4 * ((group + 0.5) / len(y) - 0.5)
+        if band:
+            bars = ax.hlines if down else ax.vlines
+            bars(at, band[0][group], band[1][group], colour if named else "#bccfe5", zorder=1)
+        spots = (values, at) if down else (at, values)
+        entries += ax.plot(*spots, "o", color=colour, markersize=5 if named else 1.5)
+        if panel.choice is not None:
+            _mark_choice(spots[0][panel.choice], spots[1][panel.choice], ax)
+    for height in panel.horizontal:
+        (ax.axvline if down else ax.axhline)(height, **_REFERENCE)
+    ax.margins(0.3 if panel.groups else 0.08 if named else 0.04)
+    _legend(list(zip(entries, panel.groups, strict=False)), panel.legend_title, ax)
+    if not named:
+        ax.set_xlabel(as_typed(f"{panel.xlabel} ({count:,} levels, by rank)"))
+    elif down:
+        ax.set_yticks(places, [as_typed(label, 26) for label in panel.labels])
+        ax.set(ylim=(count - 0.5, -0.5), xlabel=ax.get_ylabel(), ylabel=ax.get_xlabel())
+    else:
+        ax.set_xticks(places, [as_typed(label) for label in panel.labels])
+        ax.set_xlim(-0.5, count - 0.5)
+
+
+def _draw_surface(panel: Surface, ax: Axes) -> None:
+    x, y = _place(panel.x, ax.xaxis), _place(panel.y, ax.yaxis)
+    z = np.ma.masked_invalid(np.asarray(panel.z, dtype=float))
+    if panel.points is not None:
+        rows = _finite(panel.points, ax)
+        z[thinning.far_from_data(x, y, *rows)] = np.ma.masked
+        _scatter(*rows, ax, "0.15", scale=0.35)
+    # The darkest shades are left out, so that points and contour lines show on all the rest.
+    signed = z.min() < 0 < z.max()
+    palette, first, last = ("RdBu_r", 0.12, 0.88) if signed else ("Blues", 0.0, 0.7)
+    shades = colormaps[palette](np.linspace(first, last, 101))
+    filled = ax.contourf(
+        x,
+        y,
+        z.T,
+        10,
+        cmap=ListedColormap(shades),
+        norm=CenteredNorm() if signed else None,
+        zorder=1,
+    )
+    if z.min() < z.max():
+        ax.contour(filled, colors="0.3", linewidths=0.4, linestyles="solid")
+    bar = ax.figure.colorbar(filled, ax=ax, label=as_typed(panel.zlabel, 36), aspect=25, pad=0.02)
+    bar.ax.tick_params(labelsize="small")
+    ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]))

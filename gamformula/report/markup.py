@@ -1,0 +1,170 @@
+"""Lay out cells of text as plain text, HTML, Markdown or LaTeX, each label as it was typed."""
+
+import html
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+WIDTH = 100
+_GAP = 2
+_NARROWEST_WRAP = 24
+
+
+class Cells(NamedTuple):
+    """One column of a table as text, heading first."""
+
+    texts: list[str]
+    numeric: bool
+
+    @property
+    def width(self) -> int:
+        return max(map(len, self.texts))
+
+
+class Sheet(NamedTuple):
+    """A table whose numbers have been written out. Its first ``labels`` columns name the rows."""
+
+    title: str
+    columns: list[Cells]
+    labels: int
+    notes: list[str]
+
+
+def as_text(block: str | Sheet) -> str:
+    """Write a paragraph or table within ``WIDTH`` columns."""
+    if isinstance(block, str):
+        return "\n".join(
+            line if len(line) <= WIDTH else textwrap.fill(line, WIDTH, subsequent_indent="    ")
+            for line in block.splitlines()
+        )
+    notes = ["---", *block.notes] if block.notes else []
+    parts = [as_text(block.title), *map(_text_table, _fit_width(block)), *map(as_text, notes)]
+    return "\n".join(filter(None, parts))
+
+
+def _fit_width(sheet: Sheet) -> Iterator[list[Cells]]:
+    """Wrap long text; then put the columns that still do not fit in further tables below."""
+    columns = sheet.columns
+    if _total_width(columns) <= WIDTH:
+        yield columns
+        return
+    limit = next(
+        (n for n in range(WIDTH, _NARROWEST_WRAP, -1) if _total_width(columns, n) <= WIDTH),
+        _NARROWEST_WRAP,
+    )
+    columns = [Cells([_wrap(text, limit) for text in c.texts], c.numeric) for c in columns]
+    labels = part = columns[: sheet.labels]
+    for column in columns[sheet.labels :]:
+        if _total_width([*part, column], limit) > WIDTH:
+            yield part
+            part = labels
+        part = [*part, column]
+    yield part
+
+
+def _total_width(columns: Sequence[Cells], limit: int = WIDTH + 1) -> int:
+    return sum(min(column.width, limit) + _GAP for column in columns) - _GAP
+
+
+def _wrap(text: str, limit: int) -> str:
+    return textwrap.fill(text, limit, break_on_hyphens=False)
+
+
+def _text_table(columns: Sequence[Cells]) -> str:
+    # The heading goes in as a row, since tabulate pads real headings.
+    return _tabulate(list(zip(*(c.texts for c in columns), strict=True)), columns, "plain")
+
+
+def _tabulate(
+    rows: Sequence[Sequence[str]], columns: Sequence[Cells], style: str, heading: Sequence[str] = ()
+) -> str:
+    align = ["right" if column.numeric else "left" for column in columns] if rows else None
+    return tabulate(rows, heading, tablefmt=style, disable_numparse=True, colalign=align)
+
+
+def as_html(block: str | Sheet) -> str:
+    """Write a paragraph or table as HTML. The classes stop notebooks from reading ``$`` as TeX."""
+    no_math = 'class="tex2jax_ignore mathjax_ignore"'
+    if isinstance(block, str):
+        return f'<p {no_math} style="white-space: pre-wrap">{html.escape(block)}</p>'
+    heading, *rows = (
+        "<tr>" + "".join(_html_cell(block, i, j) for j in range(len(block.columns))) + "</tr>"
+        for i in range(len(block.columns[0].texts))
+    )
+    caption = '<caption style="caption-side: top; text-align: left; font-weight: bold">'
+    return "\n".join(
+        [
+            f"<table {no_math}>",
+            *([f"{caption}{html.escape(block.title)}</caption>"] if block.title else []),
+            f"<thead>{heading}</thead>",
+            "<tbody>",
+            *rows,
+            "</tbody>",
+            "</table>",
+            *map(as_html, block.notes),
+        ]
+    )
+
+
+def _html_cell(sheet: Sheet, row: int, column: int) -> str:
+    cells = sheet.columns[column]
+    tag = "th" if row == 0 or column < sheet.labels else "td"
+    align = "right" if cells.numeric else "left"
+    return f'<{tag} style="text-align: {align}">{html.escape(cells.texts[row])}</{tag}>'
+
+
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$~^&#@]|(?<=-)-")
+_MARKDOWN_LIST = re.compile(r"^(\d+(?=[.)] )|(?=[-+=:](?:[ \\=]|$)))")
+
+
+def _markdown_escape(text: str) -> str:
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", text)
+
+
+def as_markdown(block: str | Sheet) -> str:
+    """Write a paragraph or pipe table as Markdown."""
+    if isinstance(block, str):
+        lines = (_markdown_escape(line.strip()) for line in block.splitlines())
+        return "  \n".join(_MARKDOWN_LIST.sub(r"\1\\", line) for line in lines)
+    heading, *rows = zip(*(map(_markdown_escape, c.texts) for c in block.columns), strict=True)
+    title = block.title and f"**{_markdown_escape(block.title)}**"
+    table = _tabulate(rows, block.columns, "pipe", heading)
+    return "\n\n".join(filter(None, [title, table, *map(as_markdown, block.notes)]))
+
+
+# Brackets and stars are braced because a line break would take them as its own arguments.
+_LATEX_MARKS = str.maketrans(
+    {mark: "\\" + mark for mark in "#$%&_{}"}
+    | {mark: "{" + mark + "}" for mark in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "'": r"\textquotesingle{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+
+
+def _latex_escape(text: str, numeric: bool = False) -> str:
+    escaped = re.sub("-(?=-)", "-{}", text.translate(_LATEX_MARKS))
+    return re.sub(r"^-(?=\d)", "$-$", escaped) if numeric else escaped
+
+
+def as_latex(block: str | Sheet) -> str:
+    """Write a paragraph or ``tabular`` as LaTeX that needs no package."""
+    if isinstance(block, str):
+        lines = (_latex_escape(line.strip()) for line in block.splitlines() if line.strip())
+        return "\\noindent " + " \\\\\n".join(lines)
+    escaped = ([_latex_escape(text, c.numeric) for text in c.texts] for c in block.columns)
+    heading, *rows = zip(*escaped, strict=True)
+    title = block.title and f"\\noindent\\textbf{{{_latex_escape(block.title)}}}"
+    table = "\\noindent\n" + _tabulate(rows, block.columns, "latex_raw", heading)
+    return "\n\n".join(filter(None, [title, table, *map(as_latex, block.notes)]))
