@@ -10,6 +10,7 @@ from gamformula.engine.links import Link, get_link
 from gamformula.numerics.arrays import Bools, Floats
 
 _TINY = 1e-300
+_CERTAIN = 3e-16
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,20 @@ class Family:
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the working residuals and working weights of Fisher scoring."""
         slope = self.link.slope(eta, mu)
-        return (y - mu) / slope, weights * slope * (slope / self.variance(mu))
+        weights = weights * slope * (slope / self.variance(mu))
+        if self.limits[1] == 1 and (mu.min() < _CERTAIN or mu.max() > 1 - _CERTAIN):
+            # The mean is clipped there, and the weight that it leaves would let a far x dominate.
+            weights[np.abs(y - mu) < _CERTAIN] *= 1e-30
+        return (y - mu) / slope, weights
+
+    def mean_limits(self, eta: Floats, half_width: Floats) -> tuple[Floats, Floats]:
+        """Map the interval eta +- half_width to the mean, stopping at the edge of the link."""
+        low, high = eta - half_width, eta + half_width
+        if self.link.lowest == 0 or self.link.name == "inverse":
+            low = np.where(eta > 0, np.maximum(low, 5e-324), low)
+            high = np.where(eta < 0, np.minimum(high, -5e-324), high)
+        low, high = self.mean(low), self.mean(high)
+        return np.minimum(low, high), np.maximum(low, high)
 
 
 def _y_log_ratio(y: Floats, mu: Floats) -> Floats:

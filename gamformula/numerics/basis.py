@@ -46,10 +46,13 @@ class Basis:
         """Return B t, for a vector or a matrix t."""
         return np.asarray(self.rows @ self.local(coefficients))
 
+    def sums(self, values: Floats) -> Floats:
+        """Return ``rows``' v."""
+        return np.asarray(self._transposes[0] @ values)
+
     def transpose_dot(self, values: Floats) -> Floats:
         """Return B' v, for a vector or a matrix v."""
-        rows, mapping = self._transposes
-        sums = rows @ values
+        sums, mapping = self.sums(values), self._transposes[1]
         return np.asarray(sums if mapping is None else mapping @ sums)
 
     def tocsr(self) -> sparse.csr_array:

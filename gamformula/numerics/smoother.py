@@ -28,8 +28,8 @@ class Reduced:
     Attributes
     ----------
     directions
-        k x r, the most freely fitted first. Sparse and diagonal for random intercepts, whose
-        levels are not reduced.
+        k x r, the most freely fitted first. None for random intercepts, whose levels are not
+        reduced: then Z = B, and Z'WZ is diagonal.
     shrinkage
         The r singular values of the smoother under the weights.
     loadings
@@ -68,6 +68,39 @@ class Weighted(ABC):
         """Return the smoother in few dimensions, for inference."""
 
 
+class Penalised(Weighted):
+    """A smoother that minimises the weighted RSS plus sum of lam[m] * t' P[m] t.
+
+    Attributes
+    ----------
+    lam
+        One smoothing parameter for each penalty.
+    automatic
+        Whether the engine is to choose ``lam``.
+    largest_df
+        The limit of ``df`` as ``lam`` goes to zero.
+    """
+
+    lam: Floats
+    automatic: bool
+    largest_df: int
+
+    @abstractmethod
+    def at(self, lam: Floats) -> "Penalised":
+        """Return the smoother with the same weights and other smoothing parameters."""
+
+    @abstractmethod
+    def subspace(self, size: int) -> tuple[Any, Floats]:
+        """Return about ``size`` smooth directions (or all), and the penalties, diagonal in them.
+
+        The penalties have one row for each ``lam``. Directions of None are the identity.
+        """
+
+    def rougher(self) -> list["Penalised"]:
+        """Return much more flexible versions, which can show pattern that this one misses."""
+        return []
+
+
 class Smoother(Protocol):
     """A smoother on the training rows."""
 
@@ -77,3 +110,9 @@ class Smoother(Protocol):
 
     def weighted(self, weights: Floats, previous: Any = None) -> Weighted:
         """Prepare for positive weights; ``previous`` is the last result, as a starting point."""
+
+
+def rougher_dfs(smoother: Penalised) -> list[float]:
+    """Return the df at which to look for pattern that a smoother misses."""
+    ladder = (min(df, 0.6 * smoother.largest_df) for df in (12, 36, 108))
+    return sorted({df for df in ladder if df > 1.5 * smoother.df + 1})

@@ -1,0 +1,174 @@
+"""Backfitting: the additive fit to one working response, by accelerated Gauss-Seidel sweeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamformula.engine.parametric import Parametric
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.smoother import Weighted
+
+# Plain sweeps are left alone while each shrinks the change by this factor or better.
+_FAST_ENOUGH = 0.1
+_MEMORY = 60
+
+
+@dataclass
+class Estimate:
+    """The parametric coordinates u, and each smoother's coefficients t and values B t."""
+
+    u: Floats
+    coefficients: list[Floats]
+    curves: list[Floats | float]
+
+    def towards(self, other: "Estimate", share: float) -> "Estimate":
+        """Return the point that lies a ``share`` of the way to ``other``."""
+        return Estimate(
+            self.u + share * (other.u - self.u),
+            [
+                a + share * (b - a)
+                for a, b in zip(self.coefficients, other.coefficients, strict=True)
+            ],
+            [a + share * (b - a) for a, b in zip(self.curves, other.curves, strict=True)],
+        )
+
+
+@dataclass(frozen=True)
+class Precision:
+    """When to stop sweeping.
+
+    Attributes
+    ----------
+    tolerance
+        The largest change in the terms, in standard errors, that counts as converged.
+    scale
+        The dispersion that defines a standard error; None takes it from the residuals.
+    slack
+        Stop early, unconverged, once the change is this share of the whole move so far.
+    """
+
+    tolerance: float
+    max_sweeps: int
+    scale: float | None = None
+    slack: float = 0.0
+
+
+@dataclass(frozen=True)
+class Backfit:
+    """The estimate that sweeping reached, and its residuals."""
+
+    estimate: Estimate
+    residuals: Floats
+    sweeps: int
+    converged: bool
+
+
+class _Anderson:
+    """Anderson mixing: the combination of past sweeps whose changes cancel best."""
+
+    def __init__(self, size: int) -> None:
+        # Orthonormal differences of the changes, and the matching differences of the results.
+        self.changes, self.results = np.empty((2, _MEMORY, size))
+        self.count = 0
+        self.last: tuple[Floats, Floats] | None = None
+
+    def record(self, result: Floats, change: Floats) -> None:
+        last, self.last = self.last, (result, change)
+        if last is None:
+            return
+        self.count %= _MEMORY
+        new_result, new_change = result - last[0], change - last[1]
+        before = new_change @ new_change
+        overlap = self.changes[: self.count] @ new_change
+        new_change -= overlap @ self.changes[: self.count]
+        new_result -= overlap @ self.results[: self.count]
+        after = new_change @ new_change
+        if after > 1e-16 * before:
+            self.changes[self.count] = new_change / np.sqrt(after)
+            self.results[self.count] = new_result / np.sqrt(after)
+            self.count += 1
+        else:
+            self.count = 0
+
+    def correction(self, change: Floats) -> Floats:
+        """Return what to add to the last result."""
+        return -(self.changes[: self.count] @ change) @ self.results[: self.count]
+
+
+def backfit(
+    parametric: Parametric,
+    bases: Sequence[Basis],
+    smoothers: Sequence[Weighted],
+    weights: Floats,
+    start: Estimate,
+    residuals: Floats,
+    precision: Precision,
+) -> Backfit:
+    """Solve the backfitting equations, from ``start`` and its ``residuals``.
+
+    Each sweep smooths every term's partial residuals in turn and then refits the parametric block.
+    """
+    factor = parametric.factor(weights)
+    u, coefficients, curves = start.u.copy(), list(start.coefficients), list(start.curves)
+    residuals = residuals.copy()
+    weighted = np.empty_like(residuals)
+
+    def refit_parametric() -> float:
+        sums = parametric.transpose_dot(np.multiply(weights, residuals, out=weighted))
+        step = cholesky.solve(factor, sums)
+        np.add(u, step, out=u)
+        np.subtract(residuals, parametric.dot(step), out=residuals)
+        return float(step @ sums)
+
+    def replace(term: int, new: Floats | None = None) -> None:
+        np.add(residuals, curves[term], out=residuals)
+        if new is None:
+            new = smoothers[term].coefficients(np.multiply(weights, residuals, out=weighted))
+        coefficients[term], curves[term] = new, bases[term].dot(new)
+        np.subtract(residuals, curves[term], out=residuals)
+
+    def sum_of_squares() -> float:
+        return float(np.multiply(weights, residuals, out=weighted) @ residuals)
+
+    moved = refit_parametric()
+    if not smoothers:
+        refit_parametric()  # one step of refinement recovers what rounding lost
+        return Backfit(Estimate(u, [], []), residuals, 0, True)
+
+    norms = np.concatenate([smoother.norms for smoother in smoothers])
+    ends = np.cumsum([len(smoother.norms) for smoother in smoothers])[:-1]
+    rounding = 1e-22 * sum_of_squares()
+    mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
+    converged = accelerate = False
+    sweeps = 0
+    while sweeps < precision.max_sweeps:
+        sweeps += 1
+        for term in range(len(smoothers)):
+            replace(term)
+        refit_parametric()
+        result = np.concatenate(coefficients)
+        change = (result - state) * norms
+        size = float(change @ change)
+        moved += size if sweeps == 1 else 0.0
+        mixer.record(result, change)
+        accelerate = accelerate or size > _FAST_ENOUGH**2 * last_size
+        if accelerate:
+            correction = mixer.correction(change)
+            error = size + float(np.square(correction * norms).sum())
+        else:
+            # The sweeps contract quickly, so that the next change is nearly all the error left.
+            error = size if sweeps == 1 else size * min(1.0, 10 * size / last_size)
+        scale = sum_of_squares() / len(weights) if precision.scale is None else precision.scale
+        converged = error <= precision.tolerance**2 * scale + rounding
+        if converged or error <= precision.slack**2 * moved:
+            break
+        state, last_size = result, size
+        if accelerate:
+            state = result + correction
+            for term, new in enumerate(np.split(state, ends)):
+                replace(term, new)
+            refit_parametric()
+    return Backfit(Estimate(u, coefficients, curves), residuals, sweeps, converged)

@@ -1,0 +1,30 @@
+"""Tail areas and quantiles, where an infinite residual df stands for a known scale."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from gamformula.numerics.arrays import Floats
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
+    """Divide quietly: an exact fit gives infinite statistics, and an empty test NaN."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.asarray(np.divide(numerator, denominator), dtype=float)
+
+
+def upper_tail(chi_square: ArrayLike, df: ArrayLike, residual_df: float) -> Floats:
+    """Return the p-value of a scaled sum of squares: by F, or by chi-square if the scale is known."""
+    statistic, df = np.maximum(chi_square, 0.0), np.where(np.greater(df, 1e-4), df, np.nan)
+    if residual_df == np.inf:
+        return np.asarray(special.chdtrc(df, statistic))
+    return np.asarray(special.fdtrc(df, residual_df if residual_df > 0 else np.nan, statistic / df))
+
+
+def critical_value(level: float, residual_df: float) -> float:
+    """Return the t or normal multiple of a standard error that gives a two-sided interval."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    if residual_df == np.inf:
+        return float(special.ndtri((1 + level) / 2))
+    return float(special.stdtrit(residual_df, (1 + level) / 2)) if residual_df > 0 else np.nan

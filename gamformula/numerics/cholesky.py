@@ -1,0 +1,55 @@
+"""Cholesky factors of cross-product matrices, with and without dependent columns."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gamformula.numerics.arrays import Bools, Floats
+
+
+def cholesky(gram: Floats) -> Floats:
+    """Return the lower factor of a matrix that is positive definite but for rounding.
+
+    Weights that vanish, as under separation, can push a pivot below zero. The diagonal is then
+    inflated by the least amount that helps, which leaves that direction with a huge variance.
+    """
+    factor, failed = lapack.dpotrf(gram, lower=True, clean=True)
+    inflation = 1e-15
+    while failed and inflation < 1e3:
+        inflated = gram + np.diag(inflation * np.abs(np.diag(gram)) + 1e-300)
+        factor, failed = lapack.dpotrf(inflated, lower=True, clean=True)
+        inflation *= 30
+    return np.asarray(factor)
+
+
+def solve(factor: Floats, right: Floats) -> Floats:
+    """Solve L L' x = ``right``."""
+    return np.asarray(lapack.dpotrs(factor, right, lower=True)[0]) if len(factor) else right
+
+
+def forward_solve(factor: Floats, right: Floats) -> Floats:
+    """Solve L x = ``right``."""
+    return np.asarray(lapack.dtrtrs(factor, right, lower=True)[0]) if len(factor) else right
+
+
+def inverse(factor: Floats) -> Floats:
+    """Return the inverse of L L'."""
+    root = np.asarray(lapack.dtrtri(factor, lower=True)[0]) if len(factor) else factor
+    return root.T @ root
+
+
+def sequential_cholesky(gram: Floats, floors: Floats) -> tuple[Bools, Floats]:
+    """Factorise in order, leaving out each column whose squared residual is under its floor.
+
+    Returns which columns are kept, and their lower factor.
+    """
+    factor, failed = lapack.dpotrf(gram, lower=True, clean=True)
+    if not failed and (np.diag(factor) ** 2 > floors).all():
+        return np.ones(len(gram), dtype=bool), factor
+    if (np.diag(gram) <= floors).all():
+        return np.zeros(len(gram), dtype=bool), np.zeros((0, 0))
+    half = len(gram) // 2
+    first, top = sequential_cholesky(gram[:half, :half], floors[:half])
+    link = forward_solve(top, gram[:half, half:][first])
+    second, bottom = sequential_cholesky(gram[half:, half:] - link.T @ link, floors[half:])
+    factor = np.block([[top, np.zeros((len(top), len(bottom)))], [link[:, second].T, bottom]])
+    return np.concatenate((first, second)), factor

@@ -1,0 +1,172 @@
+"""Quadratic forms in a model's coefficients, for many rows: variances and leverages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.smoother import Remainder
+
+# For some parts, by position, a matrix whose rows multiply that part's coefficients.
+Rows: TypeAlias = Mapping[int, Floats | Basis]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One block of coefficients: t = ``directions`` @ u[``where``] + an independent remainder.
+
+    Directions of None are the identity, for blocks too wide to hold dense; a ``where`` of -1 then
+    marks an aliased coefficient. The remainder is a covariance, ``variances``, or nothing.
+    """
+
+    where: Ints
+    directions: Floats | None = None
+    remainder: Remainder | None = None
+    variances: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticForm:
+    """A symmetric matrix over the coefficients of all ``parts``, kept as that of u in ``core``."""
+
+    core: Floats
+    parts: tuple[Part, ...]
+
+    @cached_property
+    def _padded(self) -> Floats:
+        """The core with a last row and column of zeros, for aliased coefficients."""
+        return np.pad(self.core, (0, 1))
+
+    def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
+        """Return a' V a for each row a, less the row ``centre`` if one is given."""
+        projection = _Projection(self, rows, centre or {})
+        inner = self.core[np.ix_(projection.used, projection.used)]
+        wide, shift = projection.wide, projection.wide_centre
+        result = np.zeros(projection.count)
+        if wide is not None:
+            cross, pull = self._padded[:, projection.used], self._padded @ shift
+            result += Basis(wide).quadratic(self._padded) - 2 * (wide @ pull) + shift @ pull
+        for block in row_blocks(projection.count, len(inner), 400_000):
+            dense = projection.dense(block)
+            product = dense @ inner
+            if wide is not None:
+                product += 2 * (wide[block] @ cross - shift @ cross)
+            result[block] += np.einsum("ij,ij->i", product, dense)
+        for position, matrix in rows.items():
+            result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
+        return np.maximum(result, 0)
+
+    def draw(self, rows: Rows, count: int, rng: np.random.Generator) -> "NormalDraws":
+        """Draw the coefficients of the parts in ``rows``, with mean zero and this covariance."""
+        used = np.unique(np.concatenate([self.parts[position].where for position in rows]))
+        shared = _normal(self._padded[np.ix_(used, used)], count, rng)
+        draws = {}
+        for position in rows:
+            part = self.parts[position]
+            own = shared[used.searchsorted(part.where)]
+            own = own if part.directions is None else part.directions @ own
+            if part.remainder is not None:
+                own = own + _normal(part.remainder.covariance, count, rng)
+            if part.variances is not None:
+                own = own + np.sqrt(part.variances)[:, None] * rng.standard_normal(own.shape)
+            draws[position] = own
+        return draws
+
+    def matrix(self, positions: list[int]) -> Floats:
+        """Return V for the coefficients of parts that have no remainder, one after another."""
+
+        def spread(matrix: Floats) -> Floats:
+            parts = [self.parts[position] for position in positions]
+            return np.concatenate(
+                [
+                    matrix[part.where]
+                    if part.directions is None
+                    else part.directions @ matrix[part.where]
+                    for part in parts
+                ]
+            )
+
+        return spread(spread(self._padded).T) if positions else np.zeros((0, 0))
+
+
+NormalDraws: TypeAlias = dict[int, Floats]
+
+
+def row_count(matrix: Floats | Basis) -> int:
+    """Return the number of rows of either kind of matrix."""
+    return int((matrix.rows if isinstance(matrix, Basis) else matrix).shape[0])
+
+
+def take_rows(matrix: Any, block: slice) -> Any:
+    """Return a block of the rows of an array or a sparse matrix, without a copy if it is all."""
+    return matrix if block.stop - block.start == matrix.shape[0] else matrix[block]
+
+
+class _Projection:
+    """Rows in terms of u: dense in the coordinates ``used``, and sparse in those of wide parts."""
+
+    def __init__(self, form: QuadraticForm, rows: Rows, centre: Mapping[int, Floats]) -> None:
+        self.count = row_count(next(iter(rows.values())))
+        width = len(form.core) + 1
+        self.wide: Any = None
+        self.wide_centre, shift = np.zeros(width), np.zeros(width)
+        in_use = np.zeros(width, dtype=bool)
+        factors = []
+        for position, matrix in rows.items():
+            part = form.parts[position]
+            if part.directions is None:
+                own = matrix.tocsr() if isinstance(matrix, Basis) else sparse.csr_array(matrix)
+                moved = sparse.csr_array(
+                    (own.data, part.where[own.indices] % width, own.indptr), (self.count, width)
+                )
+                self.wide = moved if self.wide is None else self.wide + moved
+                self.wide_centre[part.where] = centre.get(position, 0.0)
+                continue
+            in_use[part.where] = True
+            if position in centre:
+                shift[part.where] += centre[position] @ part.directions
+            if isinstance(matrix, Basis):
+                factors.append((part.where, matrix.rows, matrix.local(part.directions)))
+            else:
+                factors.append((part.where, matrix, part.directions))
+        self.used = np.flatnonzero(in_use)
+        self._shift = shift[self.used]
+        # The coordinates of a part with directions are consecutive.
+        self._factors = [
+            (int(self.used.searchsorted(where[0])), left, right)
+            for where, left, right in factors
+            if len(where)
+        ]
+
+    def dense(self, block: slice) -> Floats:
+        dense = np.empty((block.stop - block.start, len(self.used)))
+        dense[:] = -self._shift
+        for start, left, right in self._factors:
+            dense[:, start : start + right.shape[1]] += take_rows(left, block) @ right
+        return dense
+
+
+def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> Floats | float:
+    if part.remainder is None and part.variances is None:
+        return 0.0
+    basis = matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))
+    if part.remainder is None:
+        return np.asarray(basis.tocsr().power(2) @ part.variances)
+    covariance = part.remainder.covariance
+    variance = basis.quadratic(covariance)
+    if centre is not None:
+        pull = covariance @ centre
+        variance += centre @ pull - 2 * basis.dot(pull)
+    return variance
+
+
+def _normal(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
+    scale = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
+    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    root = scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return np.asarray(root @ rng.standard_normal((len(root), count)))

@@ -1,0 +1,159 @@
+"""Cubic splines on given knots: their basis at any x, and their roughness."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.basis import Basis, sparse_rows
+
+_BEZIER_TO_POWERS = np.array([[1.0, 0, 0, 0], [-3, 3, 0, 0], [3, -6, 3, 0], [-1, 3, -3, 1]])
+_LINE_BEYOND = np.array([[[0.0, 0, 0, 1], [0, 0, -3, 3], [0, 0, 0, 0], [0, 0, 0, 0]]])
+_FOUR = np.arange(4, dtype=np.int32)
+
+
+def knot_count(distinct: int) -> int:
+    """Return the number of knots that R's smoothing splines use for this many distinct x."""
+    if distinct < 50:
+        return distinct
+    if distinct >= 3200:
+        return int(200 + (distinct - 3200) ** 0.2)
+    log_count = np.interp(distinct, (50, 200, 800, 3200), np.log2((50, 100, 140, 200)))
+    return int(2**log_count + 1e-9)
+
+
+def spread_knots(distinct: Floats, count: int) -> Floats:
+    """Pick ``count`` of the sorted distinct values, evenly by rank."""
+    return distinct[np.arange(count) * (len(distinct) - 1) // (count - 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class SplineSpace:
+    """The cubic B-splines on increasing ``knots``, continued linearly beyond the outer two.
+
+    A ``cyclic`` space instead repeats, with the distance between the outer knots as its period.
+    """
+
+    knots: Floats
+    cyclic: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of B-splines."""
+        return len(self.knots) + (-1 if self.cyclic else 2)
+
+    @cached_property
+    def widths(self) -> Floats:
+        """The width of each cell between two knots."""
+        return self.knots[1:] - self.knots[:-1]
+
+    @cached_property
+    def pieces(self) -> Floats:
+        """The four B-splines of each cell as polynomials: cell x power x spline.
+
+        They are in u, which runs from 0 to 1 across the cell, and come from inserting the cell's
+        knots until its Bezier points appear. A last cell starts at the last knot and holds the
+        line beyond it. A far outlier thus has u = 0, and its basis has no rounding error.
+        """
+        h = self.widths
+        padded = np.concatenate((h[-2:], h, h[:2]) if self.cyclic else ((0, 0), h, (0, 0)))
+        before, after = (padded[1:-3] / h)[:, None], (padded[3:-1] / h)[:, None]
+        far_before = before + (padded[:-4] / h)[:, None]
+        far_after = after + (padded[4:] / h)[:, None]
+        c0, c1, c2, c3 = np.eye(4)
+        span = 1 + before + after
+        second = ((1 + after) * c1 + before * c2) / span
+        third = (after * c1 + (1 + before) * c2) / span
+        first = ((c0 + far_before * c1) / (1 + far_before) + before * second) / (1 + before)
+        fourth = ((far_after * c2 + c3) / (1 + far_after) + after * third) / (1 + after)
+        bezier = np.concatenate((first, second, third, fourth), axis=1).reshape(-1, 4, 4)
+        pieces = _BEZIER_TO_POWERS @ bezier
+        return np.concatenate((pieces, pieces[:1] if self.cyclic else _LINE_BEYOND))
+
+    @cached_property
+    def linear(self) -> Floats:
+        """The coefficients of x - knots[0]."""
+        shifted = self.knots - self.knots[0]
+        padded = np.concatenate(((0, 0), shifted, shifted[[-1, -1]]))
+        return (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+
+    @cached_property
+    def penalty_root(self) -> Floats:
+        """E, such that the integral of g''^2 is |E t|^2: entry [a, j] is E[j, j + a].
+
+        g'' is piecewise linear. Its values at the knots are second divided differences of t, and
+        the integral is a tridiagonal form in them.
+        """
+        h = np.concatenate(((0, 0), self.widths, (0, 0)))
+        pairs = h[1:-2] + h[2:-1]
+        slopes = 3 / (h[:-2] + h[1:-1] + h[2:])
+        left, right = 2 * slopes[:-1] / pairs, 2 * slopes[1:] / pairs
+        differences = np.array([left, -left - right, right])
+        diagonal, upper, _ = lapack.dpttrf(pairs / 3, self.widths / 6)
+        root = np.zeros((4, len(pairs)))
+        root[:3] = differences
+        root[1:, :-1] += upper * differences[:, 1:]
+        return np.asarray(root * np.sqrt(diagonal))
+
+    def cells(self, x: Floats) -> Ints:
+        """Return the cell of each x; the outer cells are open-ended."""
+        inner = self.knots[1:]
+        if len(x) < 2000:
+            return inner.searchsorted(x, side="right")
+        # A binary search mispredicts its branches. Most slots of a fine, even grid hold no knot.
+        grid, scale = self._cell_of_slot
+        cells = grid.take(self._slots(x, scale, len(grid)))
+        unsure = np.flatnonzero(cells < 0)
+        cells[unsure] = inner.searchsorted(x[unsure], side="right")
+        return cells
+
+    def _slots(self, x: Floats, scale: float, count: int) -> Ints:
+        position = (x - self.knots[1]) * scale + 1
+        return np.clip(position, 0, count - 1, out=position).astype(np.intp)
+
+    @cached_property
+    def _cell_of_slot(self) -> tuple[Ints, float]:
+        count = 32 * len(self.knots)
+        scale = (count - 3) / (abs(self.knots[-2] - self.knots[1]) or self.widths[0])
+        knots_in_slot = np.bincount(self._slots(self.knots[1:], scale, count), minlength=count)
+        return np.where(knots_in_slot, -1, knots_in_slot.cumsum()), scale
+
+    def powers(self, x: Floats) -> sparse.csr_array:
+        """Return 1, u, u^2, u^3 for each x, in the four columns of its cell."""
+        values, columns = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
+        widths = np.append(self.widths, self.widths[0 if self.cyclic else -1])
+        for block in row_blocks(len(x), 12):
+            at = x[block]
+            if self.cyclic:
+                at = self.knots[0] + (at - self.knots[0]) % (self.knots[-1] - self.knots[0])
+            cells = self.cells(at)
+            u = (at - self.knots.take(cells)) / widths.take(cells)
+            square = u * np.maximum(u, 0)  # left of the first knot, only the line remains
+            first = 4 * cells.astype(np.int32)
+            for power, column in enumerate((1.0, u, square, square * u)):
+                values[block, power] = column
+                columns[block, power] = first + power
+        return sparse_rows(columns, values, 4 * len(self.knots))
+
+    def _splines(self, cells: Ints) -> Ints:
+        if self.cyclic:
+            return (cells[:, None] + _FOUR) % self.size
+        return np.minimum(cells, self.size - 4)[:, None] + _FOUR
+
+    @cached_property
+    def mapping(self) -> sparse.csr_array:
+        """The map from B-spline coefficients to the coefficients of ``powers``."""
+        cells = np.arange(len(self.knots), dtype=np.int32).repeat(4)
+        return sparse_rows(self._splines(cells), self.pieces.reshape(-1, 4), self.size)
+
+    def values(self, x: Floats) -> tuple[Ints, Floats]:
+        """Return which four B-splines are non-zero at each x, and their values."""
+        powers = self.powers(x)
+        return self._splines(powers.indices[::4] // 4), powers @ self.pieces.reshape(-1, 4)
+
+    def basis(self, x: Floats) -> Basis:
+        """Return the B-splines at x."""
+        return Basis(sparse_rows(*self.values(x), self.size))
