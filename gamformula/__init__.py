@@ -1,5 +1,6 @@
 """Generalized additive models and kernel methods from R formulas."""
 
+from gamformula import datasets
 from gamformula.errors import (
     ConvergenceWarning,
     DataError,
@@ -10,6 +11,7 @@ from gamformula.errors import (
     RankWarning,
     SeparationWarning,
 )
+from gamformula.models.loess import loess
 
 __all__ = [
     "ConvergenceWarning",
@@ -20,4 +22,6 @@ __all__ = [
     "GAMWarning",
     "RankWarning",
     "SeparationWarning",
+    "datasets",
+    "loess",
 ]

@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from gamformula.formula.columns import NUMBER
 from gamformula.formula.frame import Frame
+from gamformula.formula.reader import read_rows
 from gamformula.formula.variable import Variable
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Smoother
 from gamformula.terms.call import Call, Signature
@@ -40,17 +44,23 @@ class Term(ABC):
     shown: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    @abstractmethod
     def learn(cls, call: Call, frame: Frame) -> "Term":
         """Choose knots, breaks or levels from the training rows.
 
         A DataError or FormulaError raised here gets the term's label and a caret from the caller.
+        This default serves a term that has nothing to choose.
         """
+        return cls(call.label, call.variables)
 
     @property
     @abstractmethod
     def names(self) -> tuple[str, ...]:
         """The names of the parametric columns."""
+
+    @property
+    def width(self) -> int:
+        """The number of parametric columns."""
+        return len(self.names)
 
     @abstractmethod
     def columns(self, frame: Frame) -> Matrix:
@@ -68,3 +78,56 @@ class Term(ABC):
     def bounded(self) -> tuple[Variable, ...]:
         """The variables for which a value beyond the training range is an extrapolation."""
         return self.variables
+
+    def covers(self, frame: Frame) -> Bools:
+        """Mark the rows at which the term has a value: all, unless it has gaps as cut() may."""
+        return np.ones(frame.size, dtype=bool)
+
+    def design_matrix(self, data: Any) -> pd.DataFrame:
+        """Return the columns of the term for any table.
+
+        Parameters
+        ----------
+        data
+            A table that has the term's own inputs.
+
+        Returns
+        -------
+        DataFrame
+            The parametric columns, and then the basis functions of any smoother, on the index of
+            ``data``. A row with a missing input is NaN.
+
+        Examples
+        --------
+        >>> from gamformula.terms.design import learn_design
+        >>> design, _ = learn_design("y ~ g", {"y": [1, 2, 3], "g": ["a", "b", "c"]})
+        >>> design.terms["g"].design_matrix({"g": ["c", None]})
+            gb   gc
+        0  0.0  1.0
+        1  NaN  NaN
+        """
+        frame = read_rows(self.label, data, self.variables, [each.label for each in self.bounded])
+        blocks = [self.columns(frame), *(basis.tocsr() for basis in self.bases(frame))]
+        values = np.hstack([b if isinstance(b, np.ndarray) else b.toarray() for b in blocks])
+        extra = [f"{self.label}.{i + 1}" for i in range(values.shape[1] - self.width)]
+        return pd.DataFrame(frame.spread(values), frame.full_index, [*self.names, *extra])
+
+    def __repr__(self) -> str:
+        values = {name: getattr(self, name) for name in self.shown}
+        facts = [f"{k}={self._write(k, v)}" for k, v in values.items() if v is not None]
+        return f"<{type(self).__name__} {self.label}{': ' * bool(facts)}{', '.join(facts)}>"
+
+    def _write(self, name: str, value: object) -> str:
+        if isinstance(value, tuple | np.ndarray):
+            ends = value if len(value) <= 8 else [*value[:3], ..., *value[-2:]]
+            items = ", ".join("..." if item is ... else self._write(name, item) for item in ends)
+            return f"[{items}]" + f" ({len(value)})" * (len(value) > 8)
+        if isinstance(value, float):
+            on_axis = name.endswith(("knots", "breaks")) and np.isfinite(value)
+            return (self.variables[0].unit if on_axis else NUMBER).format(value)
+        return repr(value)
+
+
+def numbered(label: str, count: int) -> tuple[str, ...]:
+    """Name the columns of a basis as R does."""
+    return (label,) if count == 1 else tuple(f"{label}{i + 1}" for i in range(count))

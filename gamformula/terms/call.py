@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.errors import FormulaError
+from gamformula.errors import DataError, FormulaError
 from gamformula.formula.columns import NUMBER, Unit
 from gamformula.formula.variable import Role, Variable
 from gamformula.numerics.arrays import Floats
@@ -30,12 +30,15 @@ class Signature:
         unseen levels get the code -1 in new data.
     by
         Whether the data argument ``by=``, numeric or a factor, is accepted.
+    words
+        Names that stand for themselves as options, as ``sum`` does in C(g, sum).
     """
 
     options: Mapping[str, Any] = field(default_factory=dict)
     data: tuple[int, int] = (1, 1)
     role: Role = "numeric"
     by: bool = False
+    words: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,20 @@ class Call:
 
     def _refusal(self, name: str, expected: str) -> FormulaError:
         return FormulaError(f"{name} must be {expected}, not {self.options[name]!r}.")
+
+
+def check_distinct(variable: Variable, distinct: int, df: float, name: str = "df") -> None:
+    """Refuse more degrees of freedom, besides the constant, than the distinct values allow."""
+    if distinct < 2:
+        raise DataError(
+            f"{variable.label} is constant in the rows used, so the largest {name} possible is 0. "
+            "Leave the term out."
+        )
+    if df > distinct - 1:
+        raise DataError(
+            f"{variable.label} has too few distinct values for {name}={df:g}: the largest {name} "
+            f"possible is {distinct - 1}. Lower it, or write factor({variable.label})."
+        )
 
 
 def _is_number(value: object) -> bool:

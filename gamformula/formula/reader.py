@@ -1,0 +1,138 @@
+"""Read new data the way that the training data was read."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import numpy as np
+
+from gamformula.errors import ExtrapolationWarning, warn
+from gamformula.formula.blame import Blame, count_rows
+from gamformula.formula.caller import Functions
+from gamformula.formula.columns import Column, Numeric
+from gamformula.formula.frame import Frame
+from gamformula.formula.operations import Value
+from gamformula.formula.source import Source
+from gamformula.formula.variable import Variable
+from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.ties import TIE_SHARE
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """The variables of a formula, as learned from the training rows.
+
+    Attributes
+    ----------
+    formula, expanded
+        As typed, and with every term written out.
+    predictors, conditions, offsets
+        The variables before a ``|``, after it, and inside offset().
+    response, failures
+        The left side; both are set for cbind(successes, failures).
+    bounded
+        The labels of the variables that warn beyond their training range.
+    constants
+        The caller's variables that were used. Pass them as ``variables`` to refit.
+    """
+
+    formula: str
+    expanded: str
+    predictors: tuple[Variable, ...]
+    conditions: tuple[Variable, ...] = ()
+    offsets: tuple[Variable, ...] = ()
+    response: Variable | None = None
+    failures: Variable | None = None
+    bounded: tuple[str, ...] = ()
+    constants: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that are in a Frame's ``columns``."""
+        return self.predictors + self.conditions
+
+    @property
+    def _left(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in (self.response, self.failures) if variable)
+
+    def bind(self, functions: Functions) -> None:
+        """Give a reader that was loaded from a file the caller's functions back."""
+        for variable in self.variables + self.offsets + self._left:
+            variable.bind(functions)
+
+    def read(self, newdata: Any, response: bool = False, warn: bool = True) -> Frame:
+        """Return the complete rows of ``newdata``, with their response if asked.
+
+        With ``warn``, values beyond the training range give one ExtrapolationWarning.
+        """
+        bounded = self.bounded if warn else ()
+        left = self._left if response else ()
+        return read_rows(self.formula, newdata, self.variables, bounded, self.offsets, left)
+
+
+def read_rows(
+    text: str,
+    data: Any,
+    variables: Sequence[Variable],
+    bounded: Collection[str],
+    offsets: Sequence[Variable] = (),
+    left: Sequence[Variable] = (),
+) -> Frame:
+    """Evaluate learned variables on the rows of a table that have all their inputs."""
+    source = Source(data)
+    needed = [*variables, *offsets, *left]
+    missing = missing_rows(source, (each for variable in needed for each in variable.sources))
+    kept = np.flatnonzero(~missing)
+    columns = []
+    for variable in needed:
+        start = text.find(variable.label)
+        span = (0, len(text)) if start < 0 else (start, start + len(variable.label))
+        with Blame(text, *span, variable.label):
+            columns.append(variable.evaluate(source, None if len(kept) == source.size else kept))
+    named = {variable.label: column for variable, column in zip(variables, columns, strict=False)}
+    others = columns[len(variables) :]
+    frame = assemble(source, kept, named, others[: len(offsets)], others[len(offsets) :])
+    _warn_beyond([variable for variable in variables if variable.label in bounded], frame)
+    return replace(frame, dropped={"missing": int(missing.sum())}) if missing.any() else frame
+
+
+def missing_rows(source: Source, columns: Iterable[tuple[str, int]]) -> Bools:
+    """Mark the rows in which any of some columns, each at its lag, is missing."""
+    missing = np.zeros(source.size, dtype=bool)
+    for name, lag in dict.fromkeys(columns):
+        missing |= source.column(name, lag).missing()
+    return missing
+
+
+def assemble(
+    source: Source,
+    kept: Ints,
+    columns: Mapping[str, Column],
+    offsets: Sequence[Column],
+    left: Sequence[Column],
+    weights: Floats | None = None,
+) -> Frame:
+    """Make a Frame from evaluated columns; ``left`` is the response, and perhaps the failures."""
+    return Frame(
+        columns,
+        source.index,
+        kept,
+        np.ones(len(kept)) if weights is None else weights,
+        sum((cast(Numeric, column).values for column in offsets), np.zeros(len(kept))),
+        left[0] if left else None,
+        cast(Numeric, left[1]).values if len(left) == 2 else None,
+    )
+
+
+def _warn_beyond(variables: Sequence[Variable], frame: Frame) -> None:
+    reports = []
+    for variable in variables:
+        if variable.is_factor:
+            continue
+        x, (low, high) = frame.numbers(variable.label), variable.range
+        slack = TIE_SHARE * (high - low)
+        if count := np.count_nonzero((x < low - slack) | (x > high + slack)):
+            ends = " to ".join(map(variable.unit.format, variable.range))
+            reports.append(f"{variable.label} is outside {ends} in {count_rows(int(count))}")
+    if reports:
+        warn(f"Extrapolating beyond the training data: {'; '.join(reports)}.", ExtrapolationWarning)

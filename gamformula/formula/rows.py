@@ -1,0 +1,135 @@
+"""Choose the training rows: one positional mask for subset, missing values and zero weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.blame import count_rows
+from gamformula.formula.caller import Caller
+from gamformula.formula.columns import Column, Factor, Numeric
+from gamformula.formula.dtypes import clean_column
+from gamformula.formula.evaluate import Scope
+from gamformula.formula.operations import is_column
+from gamformula.formula.reader import missing_rows
+from gamformula.formula.source import Source
+from gamformula.formula.syntax import parse
+from gamformula.formula.text import not_numbers
+from gamformula.formula.variable import MAX_MAGNITUDE
+from gamformula.numerics.arrays import Bools, Floats
+
+
+@dataclass
+class Selection:
+    """The rows that are still in, how many went for each cause, and the weights of all rows."""
+
+    mask: Bools
+    dropped: dict[str, int]
+    weights: Floats | None = None
+
+    def drop(self, rows: Bools, cause: str, detail: str = "") -> None:
+        """Leave out some rows, and refuse to leave out the last."""
+        if count := int(np.count_nonzero(rows & self.mask)):
+            self.mask = self.mask & ~rows
+            self.dropped[cause] = self.dropped.get(cause, 0) + count
+            if not self.mask.any():
+                causes = ", ".join(f"{name}: {n:,}" for name, n in self.dropped.items())
+                raise DataError(f"No rows are left to fit ({causes}). {detail}".strip())
+
+
+def select_rows(
+    source: Source,
+    caller: Caller,
+    columns: Sequence[tuple[str, int]],
+    weights: Any,
+    subset: Any,
+    missing: str,
+) -> Selection:
+    """Keep the rows that ``subset`` selects, that have all ``columns``, and that have weight."""
+    if missing not in ("drop", "raise"):
+        raise ValueError(f'missing must be "drop" or "raise", not {missing!r}.')
+    if source.size == 0:
+        raise DataError("The data has no rows.")
+    selection = Selection(np.ones(source.size, dtype=bool), {})
+    if subset is not None:
+        selection.drop(~_subset(subset, source, caller), "subset")
+    incomplete = missing_rows(source, columns)
+    if weights is not None:
+        selection.weights = _weights(weights, source, caller)
+        incomplete |= np.isnan(selection.weights)
+    if incomplete.any():
+        detail = _describe_missing(source, columns, selection)
+        if missing == "raise" and detail:
+            raise DataError(f'{detail} Fill them in, or pass missing="drop".')
+        selection.drop(incomplete, "missing", detail)
+    if selection.weights is not None:
+        _check_weights(weights, selection.weights, selection.mask, source)
+        selection.drop(selection.weights == 0, "zero weight")
+    return selection
+
+
+def _describe_missing(
+    source: Source, columns: Sequence[tuple[str, int]], selection: Selection
+) -> str:
+    """Count the missing values by column. Rows that merely lack history for a lag are not."""
+    marks = {name: source.column(name).missing() for name, _ in columns}
+    if selection.weights is not None:
+        marks["the weights"] = np.isnan(selection.weights)
+    counts = {name: int(np.count_nonzero(mark & selection.mask)) for name, mark in marks.items()}
+    found = ", ".join(f"{name} ({count_rows(count)})" for name, count in counts.items() if count)
+    return f"Values are missing in {found}." if found else ""
+
+
+def _per_row(argument: str, value: Any, source: Source, caller: Caller) -> Column:
+    """Read an argument that is a column's name, an expression, or one value per row."""
+    if isinstance(value, str):
+        if value in source.names:
+            return source.column(value)
+        node = parse(value)
+        with node.blame(value, named=False):
+            result = Scope(source, None, caller, sees_missing=True).evaluate(node)
+        if not is_column(result):
+            raise DataError(f"{argument}={value!r} must name or use a column of the data.")
+        return result if isinstance(result, Factor) else Numeric(result.values, result.unit)
+    if np.shape(value) != (source.size,):
+        raise DataError(
+            f"{argument} must have one value for each of the {source.size:,} rows of the data, "
+            f"not the shape {np.shape(value)}."
+        )
+    if isinstance(value, pd.Series) and not value.index.equals(source.index):
+        raise DataError(
+            f"The index of {argument} differs from that of the data. Align it with "
+            ".reindex(data.index), or match by position with .to_numpy()."
+        )
+    series = pd.Series(value if isinstance(value, pd.Series | np.ndarray) else list(value))
+    return clean_column(series, argument)
+
+
+def _subset(subset: Any, source: Source, caller: Caller) -> Bools:
+    column = _per_row("subset", subset, source, caller)
+    if isinstance(column, Factor) or column.unit.kind != "logical":
+        raise DataError('subset must be True or False for each row, as in subset="age > 30".')
+    return np.asarray(column.values == 1)
+
+
+def _weights(weights: Any, source: Source, caller: Caller) -> Floats:
+    column = _per_row("weights", weights, source, caller)
+    if isinstance(column, Factor):
+        raise not_numbers(weights if isinstance(weights, str) else "weights", column)
+    if column.unit.kind == "date":
+        raise DataError("weights must be numbers, not dates.")
+    return column.values
+
+
+def _check_weights(argument: Any, weights: Floats, mask: Bools, source: Source) -> None:
+    bad = mask & ((weights < 0) | (weights > MAX_MAGNITUDE))
+    if bad.any():
+        name, first = f" ({argument})" if isinstance(argument, str) else "", int(np.argmax(bad))
+        raise DataError(
+            f"The weights{name} must be finite and not negative, but are not in "
+            f"{count_rows(int(bad.sum()))}, such as {weights[first]:g} at index "
+            f"{source.index[first]}."
+        )

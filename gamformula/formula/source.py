@@ -1,0 +1,86 @@
+"""The caller's table, read one column at a time."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.blame import listing, suggestion
+from gamformula.formula.columns import Column, Factor, Numeric
+from gamformula.formula.dtypes import clean_column
+from gamformula.formula.syntax import quote_name
+
+
+def as_dataframe(data: Any) -> pd.DataFrame:
+    """Return a pandas, polars or pyarrow table, or a dict of columns, as a DataFrame.
+
+    A dict of single values is one row.
+    """
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        one_row = all(pd.api.types.is_scalar(value) for value in data.values())
+        try:
+            return pd.DataFrame(dict(data), index=[0] if one_row else None)
+        except (ValueError, TypeError) as error:
+            raise DataError(f"The dict of columns is not a table: {error}.") from None
+    table = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
+        raise DataError(
+            "The data must be a table with named columns (pandas, polars, pyarrow, or a dict of "
+            f"columns), not {type(data).__name__}."
+        )
+    if table.implementation.is_polars():
+        # Unlike an Enum, a polars Categorical has no order of its own, only that of its rows.
+        table = table.with_columns(nw.selectors.categorical().cast(nw.String))
+    return table.to_pandas()
+
+
+class Source:
+    """A table whose columns are found by name, cleaned once, and never changed."""
+
+    def __init__(self, data: Any) -> None:
+        self.table = as_dataframe(data)
+        self.index = self.table.index.view()
+        self.size = len(self.index)
+        keys = self.table.columns.tolist()
+        self.names = {str(key): key for key in keys}
+        counts = Counter(map(str, keys)) if len(keys) > len(self.names) else {}
+        self._repeated = {name for name, count in counts.items() if count > 1}
+        self._cleaned: dict[str, Column] = {}
+
+    def column(self, name: str, lag: int = 0) -> Column:
+        """Return a whole column, moved down by ``lag`` rows."""
+        if name not in self._cleaned:
+            if name not in self.names:
+                raise DataError(self.unknown(name))
+            if name in self._repeated:
+                raise DataError(
+                    f"The data has several columns named {name!r}. Rename or drop some."
+                )
+            self._cleaned[name] = clean_column(self.table[self.names[name]], name)
+        return _shift(self._cleaned[name], lag) if lag else self._cleaned[name]
+
+    def unknown(self, name: str) -> str:
+        """Say that there is no column ``name``, and what may have been meant."""
+        message = f"The data has no column {name!r}."
+        names = list(self.names)
+        if name in self.index.names:
+            return f"{message} It is in the index: use data.reset_index()."
+        if len(names) <= 2 and any(mark in each for each in names for mark in ";\t,|"):
+            return f"{message} It has only {listing(names)}: check sep= in pd.read_csv."
+        near = suggestion(name, map(quote_name, names)) or suggestion(name, names)
+        return message + (near or f" Its columns are {listing(names) or 'none'}.")
+
+
+def _shift(column: Column, lag: int) -> Column:
+    earlier = column.take(slice(max(0, len(column) - lag)))
+    gap = len(column) - len(earlier)
+    if isinstance(earlier, Numeric):
+        return Numeric(np.concatenate([np.full(gap, np.nan), earlier.values]), earlier.unit)
+    codes = np.concatenate([np.full(gap, -1), earlier.codes])
+    return Factor(codes, earlier.levels, earlier.from_text)

@@ -1,0 +1,187 @@
+"""The one way in: from a formula and a table to clean training rows and their reader."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gamformula.errors import FormulaError
+from gamformula.formula.algebra import expand, sides
+from gamformula.formula.caller import Caller, Functions
+from gamformula.formula.columns import Column, Numeric
+from gamformula.formula.evaluate import Scope
+from gamformula.formula.frame import Frame
+from gamformula.formula.functions import CONSTANTS
+from gamformula.formula.operations import Value, as_list, is_column
+from gamformula.formula.reader import Reader, assemble
+from gamformula.formula.rows import Selection, select_rows
+from gamformula.formula.source import Source
+from gamformula.formula.syntax import Node
+from gamformula.formula.variable import Role, Variable, learn_variable
+from gamformula.numerics.arrays import Ints
+
+Request: TypeAlias = tuple[Node, Role]
+
+
+def read_variables(
+    formula: str,
+    data: Any,
+    *,
+    response: Role | None = "numeric",
+    predictors: Role = "numeric",
+    conditions: Role | None = None,
+    offsets: bool = False,
+    cbind: bool = False,
+    bounded: bool = True,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
+) -> tuple[Reader, Frame]:
+    """Read the training rows of a model that has variables rather than terms.
+
+    ``response``, ``predictors`` and ``conditions`` (after a ``|``) say what each must be; None
+    says that the formula must not have that part. ``offsets`` and ``cbind`` allow those calls.
+    ``bounded`` says whether new data beyond the training range warns. As in R's loess, ``x * z``
+    means no more than ``x + z``.
+    """
+    training = Training(formula, data, functions, variables)
+    training.check_shape(response is not None, conditions is not None, offsets, cbind)
+    if not training.formula.terms:
+        raise sides(formula)[1].error(formula, "This model needs at least one predictor.")
+    requests = [(node, predictors) for node in training.formula.parts]
+    requests += [(node, conditions or "either") for node in training.formula.conditions]
+    reader, frame = training.read(requests, response or "either", weights, subset, missing)
+    labels = tuple(variable.label for variable in reader.variables) if bounded else ()
+    return replace(reader, bounded=labels), frame
+
+
+class Training:
+    """A formula and the table that it is being fitted to."""
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        functions: Functions | None,
+        variables: Mapping[str, Any] | None,
+    ) -> None:
+        sides(formula)
+        self.text = formula
+        self.source = Source(data)
+        self.formula = expand(formula, self.source.names)
+        self.caller = Caller(variables, functions)
+        self.rows: Ints | None = None
+
+    def check_shape(self, response: bool, conditions: bool, offsets: bool, cbind: bool) -> None:
+        """Refuse a formula that lacks the response, or has a part that the model has not."""
+        formula, left = self.formula, self.formula.response
+        if response and left is None:
+            raise sides(self.text)[1].error(self.text, 'A response is needed, as in "y ~ x".')
+        if left and not response:
+            raise left.error(self.text, 'This model has no response. Write "~ x + z".')
+        if left and left.is_call("cbind") and not (cbind and len(left.args) == 2):
+            message = "cbind() takes the successes and the failures of a binomial model."
+            raise left.error(self.text, message)
+        if formula.conditions and not conditions:
+            message = "This model has no | part. In gam(), write s(x, by=g) or re(g) for groups."
+            raise formula.conditions[0].error(self.text, message)
+        if formula.offsets and not offsets:
+            raise formula.offsets[0].error(self.text, "This model takes no offset.")
+        for node in formula.removed:
+            if node.kind == "name" and node.value not in self.source.names:
+                raise node.error(self.text, self.source.unknown(node.value))
+
+    def read(
+        self, requests: Sequence[Request], response: Role, weights: Any, subset: Any, missing: str
+    ) -> tuple[Reader, Frame]:
+        """Choose the rows, and then learn each variable from them."""
+        left = self._left(response)
+        offsets: list[Request] = [(node.args[0], "numeric") for node in self.formula.offsets]
+        sources = self._sources(node for node, _ in [*left, *requests, *offsets])
+        selection = select_rows(self.source, self.caller, sources, weights, subset, missing)
+        if len(left) == 2:
+            self._drop_empty_trials(left, selection)
+        kept = self._keep(selection)
+        responses, shifts = self._learn(left), self._learn(offsets)
+        learned = self._learn({node.label: (node, role) for node, role in requests}.values())
+        conditions = {node.label for node in self.formula.conditions}
+        parts = {node.label for node in self.formula.parts} if conditions else set()
+        reader = Reader(
+            self.text,
+            self.formula.expanded,
+            tuple(v for v in learned if v.label in parts or v.label not in conditions),
+            tuple(v for v in learned if v.label in conditions),
+            tuple(shifts),
+            response=next(iter(responses), None),
+            failures=list(responses)[1] if len(responses) == 2 else None,
+            constants=self.caller.used,
+        )
+        frame = assemble(
+            self.source,
+            kept,
+            {variable.label: column for variable, column in learned.items()},
+            list(shifts.values()),
+            list(responses.values()),
+            None if selection.weights is None else selection.weights[kept],
+        )
+        return reader, replace(frame, dropped=selection.dropped)
+
+    def constant(self, node: Node) -> Value:
+        """Evaluate an option of a term, such as df=k or knots=quantile(x, 0.5).
+
+        A column is of no use here, so a bare name is a variable of the caller's first.
+        """
+        if node.kind == "name" and self.caller.has(node.value):
+            return self.caller.used[node.value]
+        if node.kind == "name" and node.value in CONSTANTS:
+            return CONSTANTS[node.value]
+        value = self._scope().evaluate(node)
+        if is_column(value):
+            raise FormulaError(
+                f"{node.label} is a column, but a constant is needed there. "
+                "For a surface in several variables, write te(x, z) or lo(x, z)."
+            )
+        return as_list(value)[0] if isinstance(value, Numeric) else value
+
+    def _scope(self) -> Scope:
+        return Scope(self.source, self.rows, self.caller)
+
+    def _left(self, role: Role) -> list[Request]:
+        node = self.formula.response
+        if node and node.is_call("cbind"):
+            return [(arg.args[0] if arg.kind == "keyword" else arg, "numeric") for arg in node.args]
+        return [(node, role)] if node else []
+
+    def _sources(self, nodes: Iterable[Node]) -> list[tuple[str, int]]:
+        """List the columns that are read, and clean them while their place is known."""
+        scope, sources = self._scope(), []
+        for node in nodes:
+            with node.blame(self.text):
+                for name, lag in scope.sources(node):
+                    self.source.column(name)
+                    sources.append((name, lag))
+        return sources
+
+    def _keep(self, selection: Selection) -> Ints:
+        kept = np.flatnonzero(selection.mask)
+        self.rows = kept if selection.dropped else None
+        return kept
+
+    def _drop_empty_trials(self, left: Sequence[Request], selection: Selection) -> None:
+        """A row with no successes and no failures has no weight."""
+        kept = self._keep(selection)
+        counts = [c.values for c in self._learn(left).values() if isinstance(c, Numeric)]
+        empty = np.zeros(self.source.size, dtype=bool)
+        empty[kept] = (counts[0] == 0) & (counts[1] == 0)
+        selection.drop(empty, "zero weight")
+
+    def _learn(self, requests: Iterable[Request]) -> dict[Variable, Column]:
+        learned = {}
+        for node, role in requests:
+            with node.blame(self.text):
+                variable, column = learn_variable(node, role, self._scope())
+            learned[variable] = column
+        return learned

@@ -1,0 +1,140 @@
+"""From the left side of a formula to the response, weights and trials that a family needs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gamformula.engine.families import Family
+from gamformula.errors import DataError, DataWarning, FormulaError, warn
+from gamformula.formula.algebra import sides
+from gamformula.formula.blame import count_rows, listing
+from gamformula.formula.columns import Factor, Level, Numeric
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.text import not_numbers
+from gamformula.numerics.arrays import Bools, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The response as the engine sees it.
+
+    Attributes
+    ----------
+    label
+        The left side of the formula.
+    y, weights
+        For a binomial family, the share of successes, and the prior weights times the trials.
+    trials
+        The totals of cbind(successes, failures); otherwise the prior weights, as in R.
+    levels
+        What 0 and 1 stand for if the response is logical or a factor; otherwise empty.
+    """
+
+    label: str
+    y: Floats
+    weights: Floats
+    trials: Floats
+    levels: tuple[Level, ...] = ()
+
+
+def read_response(reader: Reader, frame: Frame, family: Family) -> Response:
+    """Convert the response of ``frame``, and refuse values that the family cannot produce."""
+    left = sides(reader.formula)[0]
+    assert left is not None
+    assert frame.response is not None
+    with left.blame(reader.formula):
+        if isinstance(frame.response, Factor):
+            response = _two_valued(left.label, frame.response, frame, family)
+        elif frame.failures is not None:
+            response = _counts(left.label, frame.response.values, frame.failures, frame, family)
+        else:
+            response = _numbers(left.label, frame.response, frame)
+        _check_range(response, frame, family)
+    _check_whole(response, family)
+    return response
+
+
+def _is_binomial(family: Family) -> bool:
+    return family.name.endswith("binomial")
+
+
+def _two_valued(label: str, factor: Factor, frame: Frame, family: Family) -> Response:
+    levels, y = factor.levels, factor.codes.astype(np.float64)
+    if all(isinstance(level, bool) for level in levels):
+        levels, y = (False, True), np.array(levels, dtype=np.float64)[factor.codes]
+    elif not _is_binomial(family):
+        if len(levels) == 2:
+            raise DataError(
+                f"{label} has the levels {listing(levels)}, but the {family.name} family needs "
+                'numbers. Pass family="binomial".'
+            )
+        raise not_numbers(label, replace(factor, from_text=isinstance(levels[0], str)))
+    elif len(levels) != 2:
+        raise DataError(
+            f"A binomial response needs two levels, but {label} has {len(levels)}: "
+            f"{listing(levels)}. To model one against the rest, write I({label} == {levels[-1]!r})."
+        )
+    return Response(label, y, frame.weights, frame.weights, levels)
+
+
+def _counts(
+    label: str, successes: Floats, failures: Floats, frame: Frame, family: Family
+) -> Response:
+    if not _is_binomial(family):
+        raise FormulaError(f'{label} is a binomial response. Pass family="binomial".')
+    negative = (successes < 0) | (failures < 0)
+    if negative.any():
+        raise DataError(
+            f"{label} has a negative count {_where(negative, frame)}. "
+            "Its arguments are the successes and the failures."
+        )
+    trials = successes + failures
+    y = np.divide(successes, trials, out=np.zeros(frame.size), where=trials > 0)
+    return Response(label, y, frame.weights * trials, trials)
+
+
+def _numbers(label: str, column: Numeric, frame: Frame) -> Response:
+    if column.unit.kind == "date":
+        raise DataError(
+            f"The response {label} holds dates. Subtract a date to model a number of days, as in "
+            f'I({label} - "2024-01-01").'
+        )
+    return Response(label, column.values, frame.weights, frame.weights)
+
+
+def _check_range(response: Response, frame: Frame, family: Family) -> None:
+    outside = ~family.admits(response.y)
+    if outside.any():
+        advice = (
+            f"Write cbind(successes, failures) for counts, or factor({response.label})."
+            if _is_binomial(family)
+            else "Correct or leave out those rows, or choose another family."
+        )
+        raise DataError(
+            f"The {family.name} family needs a response that is {family.support}, but "
+            f"{response.label} is not {_where(outside, frame)}, where it is "
+            f"{response.y[outside][0]:g}. {advice}"
+        )
+
+
+def _where(bad: Bools, frame: Frame) -> str:
+    return f"in {count_rows(int(bad.sum()))}, first at index {frame.index[int(np.argmax(bad))]}"
+
+
+def _check_whole(response: Response, family: Family) -> None:
+    """Warn of fractional counts, for which a dispersion of 1 has no basis."""
+    if family.name == "poisson":
+        counts, advice = response.y, "For a rate, model the count with offset(log(exposure))"
+    elif family.name == "binomial":
+        mixed = (response.y > 0) & (response.y < 1)
+        counts = response.y[mixed] * response.trials[mixed]
+        advice = "For proportions, pass the numbers of trials as weights"
+    else:
+        return
+    if (np.abs(counts - np.rint(counts)) > 1e-3).any():
+        warn(
+            f"{response.label} gives counts that are not whole numbers. {advice}, or use "
+            f'family="quasi{family.name}".',
+            DataWarning,
+        )

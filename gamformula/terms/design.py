@@ -1,0 +1,171 @@
+"""The terms of a formula, learned from the training rows, and their columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from gamformula.errors import DataError, FormulaError
+from gamformula.formula.algebra import Formula, term_label
+from gamformula.formula.blame import listing, suggestion
+from gamformula.formula.caller import Functions
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.syntax import Node
+from gamformula.formula.training import Training
+from gamformula.formula.variable import Variable
+from gamformula.terms.base import Matrix, Term
+from gamformula.terms.call import Call
+from gamformula.terms.categorical import Categorical
+from gamformula.terms.interaction import Interaction
+from gamformula.terms.linear import Linear
+from gamformula.terms.plan import Plan, plan_terms
+
+MAX_COLUMNS = 5_000
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The right-hand side of a model, as plain data.
+
+    Attributes
+    ----------
+    terms
+        By label, in R's order. Neither the intercept nor an offset is a term.
+    contains
+        For each term, the other terms that are marginal to it, as a and b are to a:b.
+    """
+
+    reader: Reader
+    intercept: bool
+    terms: dict[str, Term]
+    contains: dict[str, tuple[str, ...]]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names of all parametric columns, with the intercept first."""
+        names = [name for term in self.terms.values() for name in term.names]
+        return (INTERCEPT, *names) if self.intercept else tuple(names)
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        """Where each term's columns are among ``names``."""
+        slices, start = {}, int(self.intercept)
+        for label, term in self.terms.items():
+            slices[label] = slice(start, start := start + term.width)
+        return slices
+
+    def columns(self, frame: Frame) -> dict[str, Matrix]:
+        """Return the parametric columns of each term, without the intercept."""
+        return {label: term.columns(frame) for label, term in self.terms.items()}
+
+    def term(self, label: str) -> Term:
+        """Find a term by its label, whatever the spacing."""
+        if label in self.terms:
+            return self.terms[label]
+        for known, term in self.terms.items():
+            if "".join(known.split()) == "".join(str(label).split()):
+                return term
+        labels = list(self.terms)
+        near = suggestion(str(label), labels)
+        raise KeyError(f"The model has no term {label!r}.{near} It has {listing(labels, 20)}.")
+
+    def bind(self, functions: Functions) -> None:
+        """Give a design that was loaded from a file the caller's functions back."""
+        self.reader.bind(functions)
+        for term in self.terms.values():
+            for variable in term.variables:
+                variable.bind(functions)
+
+
+def learn_design(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
+) -> tuple[Design, Frame]:
+    """Choose the training rows, and learn the terms of ``formula`` from them.
+
+    ``variables`` are found before those of the calling frame. A logical response is a factor.
+    """
+    training = Training(formula, data, functions, variables)
+    training.check_shape(response=True, conditions=False, offsets=True, cbind=True)
+    plan = plan_terms(training.formula)
+    reader, frame = training.read(plan.requests, "either", weights, subset, missing)
+    learned = {variable.label: variable for variable in reader.predictors}
+    parts = {node: _learn(node, plan, training, learned, frame) for node in plan.arguments}
+    terms = _code_terms(training.formula, parts)
+    _check_width(training.formula, terms)
+    bounded = {variable.label: None for term in terms for variable in term.bounded}
+    reader = replace(reader, bounded=tuple(bounded))
+    by_label = {term.label: term for term in terms}
+    return Design(reader, training.formula.intercept, by_label, _margins(training.formula)), frame
+
+
+def _learn(
+    node: Node, plan: Plan, training: Training, learned: Mapping[str, Variable], frame: Frame
+) -> Term:
+    arguments, kind = plan.arguments[node], plan.kinds.get(node)
+    variables = tuple(learned[arg.label] for arg in arguments.data)
+    with node.blame(training.text):
+        if kind is None:
+            plain = Categorical if variables[0].is_factor else Linear
+            return plain.learn(Call(node.label, variables, {}), frame)
+        options = dict(kind.signature.options)
+        for name, arg in arguments.options.items():
+            is_word = arg.kind == "name" and arg.value in kind.signature.words
+            options[name] = arg.value if is_word else training.constant(arg)
+        by = learned[arguments.by.label] if arguments.by else None
+        return kind.learn(Call(node.label, variables, options, by, plan.neighbors(node)), frame)
+
+
+def _code_terms(formula: Formula, parts: Mapping[Node, Term]) -> list[Term]:
+    """Code each factor as R does.
+
+    A factor has contrasts if the rest of its term lies within an earlier term, and else an
+    indicator for every level. Without an intercept, so has the first factor of the model.
+    """
+    terms: list[Term] = []
+    holders: dict[Node, set[int]] = {node: set() for node in parts}
+    spans_intercept = formula.intercept
+    for position, nodes in enumerate(formula.terms):
+        coded = []
+        for node in nodes:
+            part, rest = parts[node], [holders[other] for other in nodes if other is not node]
+            if isinstance(part, Categorical):
+                if not spans_intercept or (rest and not set.intersection(*rest)):
+                    part = replace(part, contrasts="none", reference=None)
+                spans_intercept = True
+            coded.append(part)
+        terms.append(coded[0] if len(coded) == 1 else Interaction.of(coded))
+        for node in nodes:
+            holders[node].add(position)
+    return terms
+
+
+def _check_width(formula: Formula, terms: Sequence[Term]) -> None:
+    widths = [term.width for term in terms]
+    if sum(widths) + formula.intercept > MAX_COLUMNS:
+        widest = widths.index(max(widths))
+        with formula.terms[widest][0].blame(formula.text, named=False):
+            raise DataError(
+                f"The model would have {sum(widths) + formula.intercept:,} columns, "
+                f"{widths[widest]:,} of them for {terms[widest].label}; the limit is "
+                f"{MAX_COLUMNS:,}. Leave out an identifier, or write re(g) for many groups."
+            )
+    if not terms and not formula.intercept and formula.response:
+        with formula.response.blame(formula.text, named=False):
+            raise FormulaError("The model has no terms and no intercept: nothing is left to fit.")
+
+
+def _margins(formula: Formula) -> dict[str, tuple[str, ...]]:
+    sets = {term_label(nodes): frozenset(nodes) for nodes in formula.terms}
+    return {
+        label: tuple(other for other in sets if sets[other] < own) if len(own) > 1 else ()
+        for label, own in sets.items()
+    }
