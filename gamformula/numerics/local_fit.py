@@ -165,6 +165,11 @@ class LocalFit:
     inverse: Floats
     ranks: Ints
 
+    @property
+    def singular(self) -> bool:
+        """Whether some window has too few distinct points to determine its polynomial."""
+        return bool((self.ranks < self.inverse.shape[2]).any())
+
     def coefficients(self, weighted_response: Floats) -> Floats:
         """Return targets x coefficients for the response y, given as w * y."""
         sums = self.windows.sums(weighted_response, self.windows.degree)

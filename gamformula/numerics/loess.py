@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.local_fit import Windows, monomial_factors
-from gamformula.numerics.loess_tree import Tree, grow_tree
+from gamformula.numerics.loess_tree import Corner, Tree, grow_tree
 from gamformula.numerics.ties import TIE_SHARE, starts_group
 
 # A cell has 2^d corners, so that more predictors leave no room to cut.
@@ -19,6 +20,9 @@ MAX_PREDICTORS = 6
 MAX_SPAN = 1e12
 # A cell holds at most this share of a neighbourhood.
 CELL = 0.2
+# Interpolation carries a vertex's slope across its cells, and overshoots wildly where a cell is
+# many bandwidths wide. If one is wider than STRETCHED, all are cut until no point is beyond REACH.
+STRETCHED, REACH = 50.0, 3.0
 # Kernel weights are kept between passes up to this many numbers, and computed again beyond it.
 MEMORY = 16_000_000
 
@@ -94,7 +98,7 @@ class Neighbourhood:
             )
 
     def radii(self, points: Floats, targets: Floats) -> Floats:
-        """Return each target's bandwidth; zero where all its neighbours would get no weight.
+        """Return each target's bandwidth.
 
         Points that tie with the farthest neighbour get no weight either, whichever way their
         distance is rounded. With one predictor the points must be sorted.
@@ -102,22 +106,24 @@ class Neighbourhood:
         search = _search_line if len(points) == 1 else _search_space
         nearest, farthest = search(points, targets, self.count)
         radii = farthest * math.sqrt(max(self.span, 1.0))
-        return radii * (nearest < radii) * (1 - 4 * np.finfo(float).eps)
+        if (nearest >= radii).any():
+            raise self._empty_window(points)
+        return radii * (1 - 4 * np.finfo(float).eps)
 
-    def windows(self, points: Floats, targets: Floats, radii: Floats, keep: bool) -> Windows:
-        """Return the windows of the targets; ``keep`` says that they will be used many times."""
-        return Windows(points, targets, radii, self.degree, KERNELS["tricube"], MEMORY * keep)
+    def windows(self, points: Floats, targets: Floats, radii: Floats) -> Windows:
+        """Return the windows of the targets."""
+        return Windows(points, targets, radii, self.degree, KERNELS["tricube"], MEMORY)
 
-    def refuse_empty(self, points: Floats, radii: Floats) -> None:
-        """Refuse windows that ties leave empty."""
-        if not radii.all():
-            most = np.unique(points, axis=1, return_counts=True)[1].max()
-            total = points.shape[1]
-            raise DataError(
-                f"span={self.span:g} takes {self.count} of the {total} points, and somewhere they "
-                f"are all equally far away, so that none gets any weight: as many as {most} are "
-                f"tied. Use a span above {_round_up(max(most, self.count) / total):g}."
-            )
+    def _empty_window(self, points: Floats) -> DataError:
+        most = np.unique(points, axis=1, return_counts=True)[1].max()
+        total = points.shape[1]
+        remedy = "Use a larger span, or correct any value that lies very far from the rest."
+        if most >= self.count:
+            remedy = f"As many as {most} are tied; use a span above {_round_up(most / total):g}."
+        return DataError(
+            f"span={self.span:g} takes {self.count} of the {total} points, and somewhere they are "
+            f"all equally far away, so that none gets any weight. {remedy}"
+        )
 
 
 def _round_up(share: float) -> float:
@@ -170,7 +176,7 @@ class Vertices:
             places = np.empty_like(order)
             places[order] = np.arange(len(order))
             points, positions = points.take(order, axis=1), places.take(positions)
-        return self.neighbourhood.windows(points, self.tree.vertices, self.radii, True), positions
+        return self.neighbourhood.windows(points, self.tree.vertices, self.radii), positions
 
 
 def place_vertices(points: Floats, neighbourhood: Neighbourhood, cap: int) -> Vertices:
@@ -178,5 +184,16 @@ def place_vertices(points: Floats, neighbourhood: Neighbourhood, cap: int) -> Ve
     leaf_size = math.floor(points.shape[1] * (CELL * neighbourhood.span))
     tree = grow_tree(points, leaf_size, cap)
     radii = neighbourhood.radii(points, tree.vertices)
-    neighbourhood.refuse_empty(points, radii)
-    return Vertices(neighbourhood, tree, radii)
+    if tree.stretch(radii) <= STRETCHED:
+        return Vertices(neighbourhood, tree, radii)
+
+    @cache
+    def radius(corner: Corner) -> float:
+        return float(neighbourhood.radii(points, np.array(corner)[:, None])[0])
+
+    def too_wide(corners: list[Corner], inside: Floats) -> bool:
+        extremes = np.array([inside.min(axis=1), inside.max(axis=1)])
+        return any(np.abs(extremes - corner).max() > REACH * radius(corner) for corner in corners)
+
+    tree = grow_tree(points, leaf_size, cap, too_wide)
+    return Vertices(neighbourhood, tree, neighbourhood.radii(points, tree.vertices))

@@ -1,6 +1,7 @@
 """The k-d tree at whose vertices loess fits its local polynomials."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,6 +42,12 @@ class Tree:
         """The lowest and the highest corner, each d x 1."""
         return self.vertices[:, :1], self.vertices[:, -1:]
 
+    def stretch(self, radii: Floats) -> float:
+        """Return the largest ratio of a leaf's side to the bandwidth at one of its corners."""
+        corners = self.corners[self.children == 0]
+        sides = self.vertices[:, corners[:, -1]] - self.vertices[:, corners[:, 0]]
+        return float((sides.max(axis=0) / radii[corners].min(axis=1)).max())
+
     @cached_property
     def _descent(self) -> tuple[Floats, Ints]:
         """Each node's cut and lower child, where a leaf leads to itself."""
@@ -59,9 +66,15 @@ class Tree:
         return nodes
 
 
-def grow_tree(points: Floats, leaf_size: int, cap: int) -> Tree:
+def grow_tree(
+    points: Floats,
+    leaf_size: int,
+    cap: int,
+    too_wide: Callable[[list[Corner], Floats], bool] = lambda corners, inside: False,
+) -> Tree:
     """Halve cells, breadth first, until none holds more than ``leaf_size`` points.
 
+    A cell with fewer is still halved if ``too_wide`` says so, given its corners and its points.
     The tree has at most ``cap`` nodes and vertices. With one predictor the points must be sorted.
     """
     dimensions = len(points)
@@ -74,11 +87,12 @@ def grow_tree(points: Floats, leaf_size: int, cap: int) -> Tree:
         axes.append(0)
         children.append(0)
         full = len(cells) + 2 > cap or len(vertices) + 2 ** (dimensions - 1) > cap
-        if full or inside.shape[1] <= max(leaf_size, 0):
+        crowded = inside.shape[1] > leaf_size
+        if full or not (crowded or (inside.size and too_wide(_corners(lowest, highest), inside))):
             continue
         axis = 0
         if dimensions > 1:
-            ranges = np.ptp(inside, axis=1)
+            ranges = np.ptp(inside, axis=1) if crowded else np.subtract(highest, lowest)
             axis = int(np.argmax(ranges >= ranges.max() * (1 - TIE_SHARE)))
             inside = inside.take(np.argsort(inside[axis]), axis=1)
         below = _count_below(inside[axis])

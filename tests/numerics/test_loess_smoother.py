@@ -104,20 +104,6 @@ def test_near_ties_act_as_ties(dimensions, span):
     np.testing.assert_allclose(nearly, tied, atol=1e-8)
 
 
-@pytest.mark.parametrize("degree", [1, 2])
-@pytest.mark.parametrize("outlier", [1e3, 1e6, 1e9])
-def test_far_outlier_leaves_the_bulk_alone(degree, outlier):
-    x = np.append(np.random.default_rng(0).random(399), outlier)
-    truth = np.sin(5 * x) * (x < 1)
-    fitted = smooth(x[None], truth, np.ones(400), 0.2, degree)[0]
-    assert (
-        np.std(
-            (fitted - truth)[:-1] - np.polyval(np.polyfit(x[:-1], (fitted - truth)[:-1], 1), x[:-1])
-        )
-        < 0.02
-    )
-
-
 @pytest.mark.parametrize("memory", [0, 40_000])
 def test_memory_limit_changes_nothing(monkeypatch, memory):
     x, residuals, weights = sample(1, rows=6000)

@@ -102,12 +102,14 @@ lo <- lapply(seq_along(lo_cases), function(number) {
   system2("Rscript", c("loess.R", number, path))
   readRDS(path)
 })
-table <- do.call(anova, lapply(compared, fit_loess))
+fits <- lapply(compared, fit_loess)
+table <- do.call(anova, fits)
+# With three fits, R gives each test the other's numerator df. The last is right when made alone.
 write_json(
   list(
     made_with = paste0(R.version.string, ", gam ", packageVersion("gam")),
     loess = lapply(loess_cases, record_loess),
-    anova = list(cases = compared, F = table$`F-value`[-1], p = table$`Pr(>F)`[-1]),
+    anova = list(cases = compared, F = table$`F-value`[-1], p = anova(fits[[2]], fits[[3]])$`Pr(>F)`[2]),
     lo = lo
   ),
   "loess.json", auto_unbox = TRUE, digits = I(12), pretty = TRUE

@@ -1,0 +1,302 @@
+"""What the stand-alone smoothers share: predictions, residuals, a summary and a plot."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from gamformula.formula.columns import Numeric
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.variable import Variable
+from gamformula.inference.distributions import critical_value
+from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.numerics.arrays import Floats
+from gamformula.report.formats import format_value
+from gamformula.report.panels import Curves, Line, Panel, Points, Surface
+from gamformula.report.plots import Where, draw
+from gamformula.report.tables import Report, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CURVE_POINTS, SURFACE_POINTS = 200, 60
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SmootherFit(ABC):
+    """A fitted smoother of one response on numeric predictors.
+
+    A kind of smoother is a subclass, declared as ``@dataclass(frozen=True, eq=False,
+    repr=False)``. Its ``_evaluate`` and ``_variance`` get ``_frame`` itself for the training rows.
+    """
+
+    _reader: Reader
+    _frame: Frame
+
+    @abstractmethod
+    def _evaluate(self, frame: Frame) -> Floats:
+        """Return the smooth at some rows."""
+
+    @abstractmethod
+    def _variance(self, frame: Frame) -> Floats:
+        """Return the variance of the smooth at some rows, at unit scale."""
+
+    @abstractmethod
+    def _leverages(self) -> Floats:
+        """Return the diagonal of the smoother matrix."""
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """Return the settings that the summary and the repr show, by their argument names."""
+
+    @abstractmethod
+    def _statistics(self) -> dict[str, float]:
+        """Return the figures that the summary shows, by their captions."""
+
+    @property
+    @abstractmethod
+    def scale(self) -> float:
+        """The estimated variance of a row of unit weight."""
+
+    @property
+    @abstractmethod
+    def df_resid(self) -> float:
+        """The degrees of freedom of ``scale``, which intervals use."""
+
+    @property
+    def formula(self) -> str:
+        """The formula as typed."""
+        return self._reader.formula
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._frame.size
+
+    @property
+    def _response(self) -> Floats:
+        return cast(Numeric, self._frame.response).values
+
+    @property
+    def fittedvalues(self) -> pd.Series[float]:
+        """The smooth at the rows used, on their index."""
+        return pd.Series(self._evaluate(self._frame), self._frame.index, name="fit", copy=True)
+
+    @property
+    def hatvalues(self) -> pd.Series[float]:
+        """The weight of each row's response in its own fitted value."""
+        return pd.Series(self._leverages(), self._frame.index, name="hat", copy=True)
+
+    def residuals(self, type: str = "response") -> pd.Series[float]:
+        """Return the residuals of the rows used.
+
+        Parameters
+        ----------
+        type : {"response", "pearson"}
+            The response less the fit; or that times the square root of the prior weight.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.loess("y ~ x", {"x": range(9), "y": [1, 3, 2, 5, 4, 7, 9, 8, 12]}, span=1)
+        >>> len(fit.residuals())
+        9
+        """
+        check_choice("type", type, ("response", "pearson"))
+        residuals = self._response - self._evaluate(self._frame)
+        if type == "pearson":
+            residuals *= np.sqrt(self._frame.weights)
+        return pd.Series(residuals, self._frame.index, name="residual")
+
+    def predict(
+        self,
+        newdata: Any = None,
+        *,
+        se_fit: bool = False,
+        interval: str | None = None,
+        level: float = 0.95,
+    ) -> Prediction:
+        """Evaluate the smooth.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the rows that were used. A row with a missing input gives NaN.
+        se_fit : bool
+            Whether to add standard errors.
+        interval : {None, "confidence", "prediction"}
+            Limits for the smooth, or for a new row of unit weight.
+        level : float
+            The coverage of the interval.
+
+        Returns
+        -------
+        Series or DataFrame
+            The fit; or ``fit`` and ``se``, and with an interval ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.loess("y ~ x", {"x": range(9), "y": [1, 3, 2, 5, 4, 7, 9, 8, 12]}, span=1)
+        >>> list(fit.predict({"x": [2.5, 6]}, interval="confidence"))
+        ['fit', 'se', 'lower', 'upper']
+        """
+        check_choice("interval", interval, (None, "confidence", "prediction"))
+        training = newdata is None
+        frame = self._frame if training else self._reader.read(newdata)
+        fit = self._evaluate(frame)
+        se = self._standard_errors(frame) if se_fit or interval else None
+        limits = self._limits(fit, se, interval, level) if interval and se is not None else None
+        return prediction_frame(frame, fit, se, limits, training=training)
+
+    def _standard_errors(self, frame: Frame) -> Floats:
+        return np.asarray(np.sqrt(self.scale * np.maximum(self._variance(frame), 0.0)))
+
+    def _limits(
+        self, fit: Floats, se: Floats, interval: str, level: float
+    ) -> tuple[Floats, Floats]:
+        spread = np.hypot(se, math.sqrt(self.scale)) if interval == "prediction" else se
+        margin = critical_value(level, self.df_resid) * spread
+        return fit - margin, fit + margin
+
+    def summary(self) -> SmootherSummary:
+        """Return the settings, the statistics and the quartiles of the residuals.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.loess("y ~ x", {"x": range(9), "y": [1, 3, 2, 5, 4, 7, 9, 8, 12]}, span=1)
+        >>> fit.summary().settings["degree"]
+        2
+        """
+        quartiles = np.quantile(self.residuals("pearson").to_numpy(), [0, 0.25, 0.5, 0.75, 1])
+        return SmootherSummary(
+            f"{type(self).__name__}: {self.formula}",
+            self.nobs,
+            dict(self._frame.dropped),
+            self._settings(),
+            pd.Series(self._statistics()),
+            pd.Series(quartiles, ["Min", "1Q", "Median", "3Q", "Max"]),
+            weighted=bool((self._frame.weights != 1).any()),
+        )
+
+    def __repr__(self) -> str:
+        settings = _write_settings(self._settings())
+        return f"<{type(self).__name__} {self.formula}: {self.nobs} rows, {settings}>"
+
+    def plot(
+        self, *, interval: str | None = "confidence", level: float = 0.95, ax: Where = None
+    ) -> Figure:
+        """Draw the smooth with the data, and return the figure.
+
+        One predictor gives a curve with a band, and two give contours. More give contours for each
+        pair, with the other predictors at their medians.
+
+        Parameters
+        ----------
+        interval : {"confidence", "prediction", None}
+            The band around a curve.
+        level : float
+            Its pointwise coverage.
+        ax : Axes or sequence of Axes, optional
+            One for each panel.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.loess("y ~ x", {"x": range(9), "y": [1, 3, 2, 5, 4, 7, 9, 8, 12]}, span=1)
+        >>> fit.plot().axes[0].get_ylabel()
+        'y'
+        """
+        check_choice("interval", interval, (None, "confidence", "prediction"))
+        variables = self._reader.variables
+        if len(variables) == 1:
+            return draw(self._curve(variables[0], interval, level), ax)
+        return draw([self._contours(*pair) for pair in itertools.combinations(variables, 2)], ax)
+
+    @property
+    def _response_label(self) -> str:
+        return cast(Variable, self._reader.response).label
+
+    def _curve(self, variable: Variable, interval: str | None, level: float) -> Panel:
+        x = self._frame.numbers(variable.label)
+        # Quantiles among the even steps keep the detail where skewed data is dense.
+        shares = np.linspace(0, 1, CURVE_POINTS)
+        grid = np.union1d(np.linspace(*variable.range, CURVE_POINTS), np.quantile(x, shares))
+        frame = Frame.of({variable.label: Numeric(grid, variable.unit)})
+        fit = self._evaluate(frame)
+        band = (
+            self._limits(fit, self._standard_errors(frame), interval, level) if interval else None
+        )
+        show = variable.unit.show
+        line = Line(show(grid), fit, *(band or (None, None)))
+        points = Points(show(x), self._response)
+        return Curves(variable.label, self._response_label, (line,), points)
+
+    def _contours(self, first: Variable, second: Variable) -> Panel:
+        grids = [np.linspace(*variable.range, SURFACE_POINTS) for variable in (first, second)]
+        mesh = np.meshgrid(*grids, indexing="ij")
+        columns = {first.label: Numeric(mesh[0].ravel()), second.label: Numeric(mesh[1].ravel())}
+        held = []
+        for other in self._reader.variables:
+            if other.label not in columns:
+                median = float(np.median(self._frame.numbers(other.label)))
+                columns[other.label] = Numeric(np.full(mesh[0].size, median))
+                held.append(f"{other.label} = {other.unit.format(median, 4)}")
+        return Surface(
+            first.label,
+            second.label,
+            first.unit.show(grids[0]),
+            second.unit.show(grids[1]),
+            self._evaluate(Frame.of(columns)).reshape(mesh[0].shape),
+            Points(*(each.unit.show(self._frame.numbers(each.label)) for each in (first, second))),
+            self._response_label,
+            title=", ".join(held),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SmootherSummary(Report):
+    """The summary of a stand-alone smoother.
+
+    Attributes
+    ----------
+    nobs, dropped
+        The number of rows used, and of those left out for each cause.
+    settings
+        The arguments that shaped the fit.
+    statistics
+        Its degrees of freedom and its error, unrounded.
+    residuals
+        The extremes and quartiles of the residuals, times the square root of their weights.
+    """
+
+    title: str
+    nobs: int
+    dropped: dict[str, int]
+    settings: dict[str, Any]
+    statistics: pd.Series[float]
+    residuals: pd.Series[float]
+    weighted: bool
+
+    def blocks(self) -> list[str | Table]:
+        dropped = ", ".join(f"{count} ({cause})" for cause, count in self.dropped.items())
+        rows = f"Rows used: {self.nobs}" + f"; dropped: {dropped}" * bool(dropped)
+        title = "Weighted residuals:" if self.weighted else "Residuals:"
+        names = tuple(self.residuals.index)
+        return [
+            f"{self.title}\n{_write_settings(self.settings)}\n{rows}",
+            Table(self.residuals.to_frame().T, title, shared=names, index=False),
+            "\n".join(f"{name}: {format_value(value)}" for name, value in self.statistics.items()),
+        ]
+
+
+def _write_settings(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={format_value(value)}" for name, value in settings.items())
