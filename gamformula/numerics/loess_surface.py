@@ -188,7 +188,7 @@ class DirectSurface(LoessSurface):
         points, neighbourhood = self.rows.points, self.rows.neighbourhood
         radii = neighbourhood.radii(points, targets)
         order, weights = np.argsort(targets[0]), weights[self._order]
-        for block in row_blocks(len(order), max(len(weights), 500), 100_000):
+        for block in row_blocks(len(order), min(len(weights), 1000), 20_000):
             batch = order[block]
             windows = neighbourhood.windows(points, targets[:, batch], radii[batch])
             yield batch, windows.weighted(weights)
