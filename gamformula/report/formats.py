@@ -3,7 +3,7 @@
 import datetime
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -83,6 +83,12 @@ def _format_moment(moment: datetime.datetime) -> str:
     """Write the local date, and the time to the nearest second unless it is midnight."""
     clock = pd.Timestamp(moment.replace(tzinfo=None)).round("s")
     return f"{str(clock).removesuffix(' 00:00:00')} {moment.tzname() or ''}".rstrip()
+
+
+def describe_rows(used: int, dropped: Mapping[str, int]) -> str:
+    """Write the line of a summary that counts the rows used, and those left out by cause."""
+    causes = ", ".join(f"{count} ({cause})" for cause, count in dropped.items())
+    return f"Rows used: {used}" + f"; dropped: {causes}" * bool(causes)
 
 
 def stars(p_value: float) -> str:
