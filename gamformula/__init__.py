@@ -11,7 +11,10 @@ from gamformula.errors import (
     RankWarning,
     SeparationWarning,
 )
+from gamformula.models.classifiers import kde_classifier, mixture_classifier, naive_bayes
+from gamformula.models.kde import kde
 from gamformula.models.loess import loess
+from gamformula.models.mixture import gaussian_mixture
 
 __all__ = [
     "ConvergenceWarning",
@@ -23,5 +26,10 @@ __all__ = [
     "RankWarning",
     "SeparationWarning",
     "datasets",
+    "gaussian_mixture",
+    "kde",
+    "kde_classifier",
     "loess",
+    "mixture_classifier",
+    "naive_bayes",
 ]

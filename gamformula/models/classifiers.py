@@ -1,0 +1,318 @@
+"""Classifiers from a formula: a density for each class, joined by Bayes' rule."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.blame import listing
+from gamformula.formula.caller import Functions
+from gamformula.formula.columns import Factor, level_name
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.training import read_variables
+from gamformula.formula.variable import Role, Variable
+from gamformula.models.classifier_fit import Classifier, Densities, Frequencies
+from gamformula.models.density_fit import by_label, check_spread, points_of
+from gamformula.models.kde import describe_bandwidth, fit_parzen, read_bandwidth, read_bounds
+from gamformula.models.mixture import MixtureOptions, read_sizes
+from gamformula.models.prediction import check_choice
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.bandwidth import standard_deviations
+from gamformula.numerics.density import Normal
+from gamformula.numerics.kernels import Kernel, find_kernel
+
+MOST_CLASSES = 1000
+
+
+def kde_classifier(
+    formula: str,
+    data: Any,
+    bandwidth: Any = None,
+    kernel: str = "gaussian",
+    *,
+    priors: Any = None,
+    bounds: Any = None,
+    normalize: bool = True,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+) -> Classifier:
+    """Classify by a joint kernel density estimate of the predictors in each class.
+
+    Parameters
+    ----------
+    formula : str
+        As in ``"class ~ x + z"``, with numeric predictors.
+    data : table
+    bandwidth, kernel, bounds, normalize
+        As in ``kde``. A rule chooses a bandwidth for each class; a given one serves all.
+    priors : dict, sequence or "equal", optional
+        The probabilities of the classes; by default their shares of the weight.
+    weights, subset, missing, functions
+        As in ``gam``.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> data = {"x": [1, 2, 3, 6, 7, 9], "kind": ["a", "a", "a", "b", "b", "b"]}
+    >>> gf.kde_classifier("kind ~ x", data, bandwidth=1).predict({"x": [2.5, 8]}).tolist()
+    ['a', 'b']
+    """
+    shape = find_kernel(kernel)
+    classes = _read_classes(formula, data, "numeric", weights, subset, missing, functions)
+    shares, variables = classes.priors(priors), classes.reader.predictors
+    points = points_of(classes.frame, variables)
+    width = read_bandwidth(bandwidth, variables, points, classes.frame.weights, normalize)
+    part = classes.kernel_densities(variables, width, shape, read_bounds(bounds, variables))
+    settings = f"Kernel: {shape.name}; bandwidth {describe_bandwidth(width, len(variables))}"
+    return Classifier(*classes[:2], "Kernel density classifier", settings, shares, (part,))
+
+
+def naive_bayes(
+    formula: str,
+    data: Any,
+    density: str = "kernel",
+    *,
+    priors: Any = None,
+    laplace: float = 0.0,
+    bandwidth: Any = None,
+    kernel: str = "gaussian",
+    bounds: Any = None,
+    normalize: bool = True,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+) -> Classifier:
+    """Classify as if the predictors were independent within each class.
+
+    Parameters
+    ----------
+    formula : str
+        As in ``"class ~ x + group"``. Predictors may be numeric or categorical.
+    data : table
+    density : {"kernel", "gaussian"}
+        How the distribution of each numeric predictor in each class is estimated.
+    priors : dict, sequence or "equal", optional
+        The probabilities of the classes; by default their shares of the weight.
+    laplace : float
+        A count added to every level of each categorical predictor in each class.
+    bandwidth, kernel, bounds, normalize
+        As in ``kde``, for the numeric predictors. A rule is applied to each in each class.
+    weights, subset, missing, functions
+        As in ``gam``.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> data = {"x": [1, 2, 3, 5, 6, 7], "g": list("uuvuvv"), "kind": list("aaabbb")}
+    >>> fit = gf.naive_bayes("kind ~ x + g", data, density="gaussian")
+    >>> fit.predict_proba({"x": [4], "g": ["v"]}).round(3)
+           a      b
+    0  0.333  0.667
+    """
+    check_choice("density", density, ("kernel", "gaussian"))
+    shape = find_kernel(kernel)
+    if not (isinstance(laplace, int | float | np.number) and 0 <= laplace < np.inf):
+        raise ValueError(f"laplace must be a number from 0 up, not {laplace!r}.")
+    if density == "gaussian" and (bandwidth is not None or bounds is not None):
+        raise ValueError('bandwidth and bounds apply only with density="kernel".')
+    classes = _read_classes(formula, data, "either", weights, subset, missing, functions)
+    shares, variables = classes.priors(priors), classes.reader.predictors
+    numeric = [variable for variable in variables if not variable.is_factor]
+    parts: dict[Variable, Densities | Frequencies] = {
+        variable: classes.frequencies(variable, laplace)
+        for variable in variables
+        if variable.is_factor
+    }
+    settings = "Margins: Gaussian" if numeric else "Margins: categorical"
+    if density == "gaussian":
+        parts |= {variable: classes.normals(variable) for variable in numeric}
+    elif numeric:
+        points = np.array([classes.frame.numbers(variable.label) for variable in numeric])
+        width = read_bandwidth(bandwidth, numeric, points, classes.frame.weights, normalize)
+        limits = read_bounds(bounds, numeric)
+        for axis, variable in enumerate(numeric):
+            own = width[[axis]] if isinstance(width, np.ndarray) else width
+            parts[variable] = classes.kernel_densities([variable], own, shape, limits[:, [axis]])
+        settings = f"Margins: {shape.name} kernel; bandwidths {describe_bandwidth(width, 1)}"
+    ordered = tuple(parts[variable] for variable in variables)
+    return Classifier(*classes[:2], "Naive Bayes classifier", settings, shares, ordered)
+
+
+def mixture_classifier(
+    formula: str,
+    data: Any,
+    components: int | Iterable[int] | Mapping[Any, Any] | None = None,
+    covariance: str = "full",
+    *,
+    priors: Any = None,
+    restarts: int = 10,
+    seed: int = 0,
+    normalize: bool = True,
+    tolerance: float = 1e-12,
+    max_iterations: int = 2000,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+) -> Classifier:
+    """Classify by a Gaussian mixture of the predictors in each class.
+
+    Parameters
+    ----------
+    formula : str
+        As in ``"class ~ x + z"``, with numeric predictors.
+    data : table
+    components : int, sequence of int or dict, optional
+        As in ``gaussian_mixture``, for every class or, in a dict, for each. BIC chooses separately
+        in each class. One component gives quadratic discriminant analysis.
+    priors : dict, sequence or "equal", optional
+        The probabilities of the classes; by default their shares of the weight.
+    covariance, restarts, seed, normalize, tolerance, max_iterations
+        As in ``gaussian_mixture``.
+    weights, subset, missing, functions
+        As in ``gam``.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> data = {"x": [1, 2, 3, 21, 22, 23, 11, 12, 13], "kind": list("aaaaaabbb")}
+    >>> fit = gf.mixture_classifier("kind ~ x", data, components={"a": 2, "b": 1})
+    >>> fit.predict({"x": [2, 12, 22]}).tolist()
+    ['a', 'b', 'a']
+    """
+    classes = _read_classes(formula, data, "numeric", weights, subset, missing, functions)
+    shares, variables = classes.priors(priors), classes.reader.predictors
+    if isinstance(components, Mapping):
+        sizes = [read_sizes(each) for each in classes.in_order("components", components)]
+    else:
+        sizes = [read_sizes(components)] * len(shares)
+    fits = []
+    for own, (points, counts, place) in zip(sizes, classes.split(variables), strict=True):
+        options = MixtureOptions(
+            own, covariance, restarts, seed, normalize, tolerance, max_iterations
+        )
+        fits.append(options.fit(points, counts, variables, place)[0])
+    details: dict[str, Sequence[float]] = {
+        "components": [fit.size for fit in fits],
+        "llf": [fit.llf for fit in fits],
+        "BIC": [fit.bic for fit in fits],
+        "collapsed": [len(fit.collapsed) for fit in fits],
+    }
+    part = Densities(variables, tuple(fit.mixture for fit in fits), details)
+    settings = f"Covariance: {covariance}"
+    return Classifier(*classes[:2], "Gaussian mixture classifier", settings, shares, (part,))
+
+
+class _Classes(NamedTuple):
+    """The training rows, and the positions of those in each class."""
+
+    reader: Reader
+    frame: Frame
+    names: list[str]
+    rows: list[Ints]
+
+    def in_order(self, name: str, values: Mapping[Any, Any]) -> list[Any]:
+        """List an option that was given for each class."""
+        given = by_label(
+            name, {level_name(key): value for key, value in values.items()}, self.names
+        )
+        if absent := [label for label in self.names if label not in given]:
+            raise ValueError(f"{name} needs an entry for every class, and lacks {listing(absent)}.")
+        return [given[label] for label in self.names]
+
+    def priors(self, priors: Any) -> Floats:
+        if priors is None:
+            totals = np.array([self.frame.weights[rows].sum() for rows in self.rows])
+            return np.asarray(totals / totals.sum())
+        if isinstance(priors, str):
+            check_choice("priors, unless they are numbers,", priors, ("equal",))
+            return np.full(len(self.rows), 1 / len(self.rows))
+        if isinstance(priors, Mapping | pd.Series):
+            priors = self.in_order("priors", dict(priors.items()))
+        shares = np.array(priors, dtype=float)
+        if (
+            shares.shape != (len(self.rows),)
+            or not shares.min() >= 0 >= abs(shares.sum() - 1) - 1e-6
+        ):
+            raise ValueError(
+                f"priors must be probabilities that sum to 1, one for each of "
+                f"{listing(self.names)}, not {priors!r}."
+            )
+        return shares
+
+    def split(self, variables: Sequence[Variable]) -> Iterator[tuple[Floats, Floats, str]]:
+        """Yield each class's points and weights, and words that name it in a message."""
+        points = points_of(self.frame, variables)
+        for name, rows in zip(self.names, self.rows, strict=True):
+            yield points.take(rows, axis=1), self.frame.weights[rows], f" in class {name!r}"
+
+    def kernel_densities(
+        self,
+        variables: Sequence[Variable],
+        bandwidth: Floats | str | None,
+        kernel: Kernel,
+        bounds: Floats,
+    ) -> Densities:
+        densities = tuple(
+            fit_parzen(points, weights, variables, bandwidth, kernel, bounds, place)
+            for points, weights, place in self.split(variables)
+        )
+        details: dict[str, Sequence[float]] = {
+            f"{variable.label}: bandwidth": [density.bandwidths[axis] for density in densities]
+            for axis, variable in enumerate(variables)
+        }
+        return Densities(tuple(variables), densities, details)
+
+    def normals(self, variable: Variable) -> Densities:
+        normals = []
+        for points, weights, place in self.split([variable]):
+            check_spread(points, [variable], place, "Leave it out, or make it a factor().")
+            shares = weights / weights.sum()
+            normals.append(Normal(points @ shares, standard_deviations(points, shares)))
+        details: dict[str, Sequence[Any]] = {
+            f"{variable.label}: mean": variable.unit.show(np.array([n.mean[0] for n in normals])),
+            f"{variable.label}: sd": [normal.deviation[0] for normal in normals],
+        }
+        return Densities((variable,), tuple(normals), details)
+
+    def frequencies(self, variable: Variable, laplace: float) -> Frequencies:
+        codes, weights = self.frame.codes(variable.label), self.frame.weights
+        counts = laplace + np.array(
+            [np.bincount(codes[rows], weights[rows], len(variable.levels)) for rows in self.rows]
+        )
+        return Frequencies(variable, counts / counts.sum(axis=1, keepdims=True))
+
+
+def _read_classes(
+    formula: str,
+    data: Any,
+    predictors: Role,
+    weights: Any,
+    subset: Any,
+    missing: str,
+    functions: Functions | None,
+) -> _Classes:
+    reader, frame = read_variables(
+        formula,
+        data,
+        response="factor",
+        predictors=predictors,
+        weights=weights,
+        subset=subset,
+        missing=missing,
+        functions=functions,
+    )
+    response, label = cast(Factor, frame.response), cast(Variable, reader.response).label
+    if not 2 <= len(response.levels) <= MOST_CLASSES:
+        raise DataError(
+            f"A classifier needs 2 to {MOST_CLASSES} classes, but {label} has "
+            f"{len(response.levels):,} in the rows used: {listing(response.levels)}."
+        )
+    rows = [np.flatnonzero(response.codes == code) for code in range(len(response.levels))]
+    return _Classes(reader, frame, response.names, rows)

@@ -1,0 +1,246 @@
+"""What the density estimates and the classifiers built on them share."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.blame import listing
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.variable import Variable
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.density import SampledDensity
+from gamformula.report.formats import describe_rows
+from gamformula.report.panels import Curves, Line, Panel, Points, Surface
+from gamformula.report.plots import Where, draw
+from gamformula.report.tables import Report, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DensityT = TypeVar("DensityT", bound=SampledDensity)
+MOST_VARIABLES = 200
+
+
+def points_of(frame: Frame, variables: Sequence[Variable]) -> Floats:
+    """Return numeric variables as an array of shape (variables, rows), which is only to be read."""
+    if len(variables) > MOST_VARIABLES:
+        raise DataError(
+            f"A joint density takes at most {MOST_VARIABLES} variables, not {len(variables)}."
+        )
+    columns = [frame.numbers(variable.label) for variable in variables]
+    return columns[0][None] if len(columns) == 1 else np.array(columns)
+
+
+def check_spread(points: Floats, variables: Sequence[Variable], place: str, advice: str) -> None:
+    """Refuse a variable that has one value. ``place`` is empty, or names the class."""
+    for variable, low, high in zip(variables, points.min(axis=1), points.max(axis=1), strict=True):
+        if high - low <= max(1e-15 * abs(high), 1e-150):
+            raise DataError(
+                f"{variable.label} is {variable.unit.format(low)} in every row{place}, so it has "
+                f"no spread to estimate. {advice}"
+            )
+
+
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    """Return an option as an int, or refuse it."""
+    if isinstance(value, numbers.Integral) and least <= int(value) <= most:
+        return int(value)
+    raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def by_label(name: str, values: Mapping[Any, Any], labels: Sequence[str]) -> dict[str, Any]:
+    """Key an option by the labels that it names, ignoring spaces, and refuse other keys."""
+    known = {label.replace(" ", "").strip("`"): label for label in labels}
+    keyed = {key: known.get(str(key).replace(" ", "").strip("`")) for key in values}
+    if unknown := [key for key, label in keyed.items() if label is None]:
+        raise ValueError(f"{name} names {listing(unknown)}, but can name only {listing(labels)}.")
+    return {str(label): values[key] for key, label in keyed.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DensitySummary(Report):
+    """The summary of a density estimate or a classifier.
+
+    Attributes
+    ----------
+    lines
+        The formula, the rows used, the settings and the statistics, as text.
+    tables
+        The unrounded DataFrames, by their titles.
+    """
+
+    lines: tuple[str, ...]
+    tables: dict[str, pd.DataFrame]
+
+    def blocks(self) -> list[str | Table]:
+        tables = [Table(frame, f"{title}:") for title, frame in self.tables.items()]
+        return ["\n".join(self.lines), *tables]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FormulaFit:
+    """A fit that keeps the rows it was given."""
+
+    _reader: Reader
+    _frame: Frame
+
+    @property
+    def formula(self) -> str:
+        """The formula as typed."""
+        return self._reader.formula
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._frame.size
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.formula}: {self.nobs} rows>"
+
+    def _at_rows(
+        self, newdata: Any, evaluate: Callable[[Frame], Floats]
+    ) -> tuple[Floats, pd.Index[Any]]:
+        """Evaluate on all rows of new data, with NaN for incomplete ones; or on the rows used."""
+        if newdata is None:
+            return evaluate(self._frame), self._frame.index
+        frame = self._reader.read(newdata)
+        return frame.spread(evaluate(frame)), frame.full_index
+
+    def _summary(
+        self, title: str, lines: Sequence[str], tables: dict[str, pd.DataFrame]
+    ) -> DensitySummary:
+        rows = describe_rows(self.nobs, self._frame.dropped)
+        return DensitySummary((f"{title}: {self.formula}", rows, *lines), tables)
+
+    def _curves(
+        self,
+        variable: Variable,
+        ylabel: str,
+        x: Floats,
+        curves: Mapping[str, Floats],
+        key: str = "",
+    ) -> Curves:
+        show = variable.unit.show
+        lines = tuple(Line(show(x), y, label=label) for label, y in curves.items())
+        rug = show(self._frame.numbers(variable.label))
+        return Curves(variable.label, ylabel, lines, rug=rug, legend_title=key)
+
+    def _line(self, variable: Variable, margin: float = 0.08) -> Floats:
+        """Return places to draw a curve at, closer together where the rows are dense."""
+        x, (low, high) = self._frame.numbers(variable.label), variable.range
+        beyond = margin * (high - low) if high > low else 1.0
+        even = np.linspace(low - beyond, high + beyond, 400)
+        return np.union1d(even, np.quantile(x, np.linspace(0, 1, 200)))
+
+    def _surfaces(
+        self, labels: Sequence[str], evaluate: Callable[[Floats], Floats], margin: float
+    ) -> list[Panel]:
+        """Return contours over the two predictors for each row that ``evaluate`` gives."""
+        first, second = self._reader.predictors
+        x, y = (np.linspace(*self._line(v, margin)[[0, -1]], 80) for v in (first, second))
+        heights = evaluate(np.reshape(np.meshgrid(x, y, indexing="ij"), (2, -1)))
+        grid = first.unit.show(x), second.unit.show(y)
+        rows = Points(*(v.unit.show(self._frame.numbers(v.label)) for v in (first, second)))
+        return [
+            Surface(first.label, second.label, *grid, z.reshape(len(x), -1), rows, label)
+            for label, z in zip(labels, heights, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DensityFit(FormulaFit, Generic[DensityT]):
+    """A fitted density of numeric variables."""
+
+    _density: DensityT
+
+    def _points(self, frame: Frame) -> Floats:
+        return points_of(frame, self._reader.predictors)
+
+    def _heights(self, points: Floats) -> Floats:
+        return np.exp(self._density.log_density(points))
+
+    def pdf(self, newdata: Any = None) -> pd.Series[float]:
+        """Return the density. For dates and durations it is per day.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the rows that were used. A row with a missing input gives NaN.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.kde("~ x", {"x": [0, 1]}, 1, "uniform").pdf({"x": [0.5, 1.5, 3]}).tolist()
+        [0.5, 0.25, 0.0]
+        """
+        values = self._at_rows(newdata, lambda frame: self._heights(self._points(frame)))
+        return pd.Series(*values, name="pdf", copy=False)
+
+    def logpdf(self, newdata: Any = None) -> pd.Series[float]:
+        """Return the log density, which stays accurate where the density itself underflows.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the rows that were used. A row with a missing input gives NaN.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.kde("~ x", {"x": [0, 1]}, bandwidth=1).logpdf({"x": [101]}).round(2).tolist()
+        [-5001.61]
+        """
+        logs = self._at_rows(newdata, lambda frame: self._density.log_density(self._points(frame)))
+        return pd.Series(*logs, name="logpdf", copy=False)
+
+    def sample(self, n: int = 1, seed: int = 0) -> pd.DataFrame:
+        """Draw ``n`` new rows from the density, with a column for each variable of the formula.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.kde("~ x", {"x": [0, 1, 3]}).sample(5, seed=1).shape
+        (5, 1)
+        """
+        draws = self._density.sample(whole_number("n", n, 0, 10**8), np.random.default_rng(seed))
+        return self._table(draws)
+
+    def _table(self, points: Floats) -> pd.DataFrame:
+        pairs = zip(self._reader.predictors, points, strict=True)
+        return pd.DataFrame({variable.label: variable.unit.show(x) for variable, x in pairs})
+
+    def plot(self, *, ax: Where = None) -> Figure:
+        """Draw the density: a curve for one variable, contours for two, and else each margin.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            One for each panel.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.kde("~ x", {"x": [0, 1, 3]}).plot().axes[0].get_ylabel()
+        'density'
+        """
+        count = len(self._reader.predictors)
+        if count == 2:
+            return draw(self._surfaces(["density"], lambda at: self._heights(at)[None], 0.08), ax)
+        return draw([self._margin(axis) for axis in range(count)], ax)
+
+    def _margin(self, axis: int) -> Curves:
+        variable = self._reader.predictors[axis]
+        x = self._margin_line(axis)
+        heights = np.exp(self._density.margin(axis).log_density(x[None]))
+        return self._curves(variable, "density", x, {"": heights})
+
+    def _margin_line(self, axis: int) -> Floats:
+        return self._line(self._reader.predictors[axis])

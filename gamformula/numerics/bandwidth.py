@@ -1,0 +1,165 @@
+"""Choose the standard deviation of a Gaussian kernel for a density estimate.
+
+Weights are relative and sum to one. With them, n is the effective size 1 / sum w^2.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.binning import Grid
+from gamformula.numerics.density_sums import kernel_sums
+from gamformula.numerics.kernels import KERNELS
+from gamformula.numerics.ties import TIE_SHARE
+
+
+def effective_size(weights: Floats) -> float:
+    """Return the number of equally weighted rows that would be as informative."""
+    return float(1 / (weights @ weights))
+
+
+def standard_deviations(points: Floats, weights: Floats) -> Floats:
+    """Return the unbiased spread along the last axis: R's ``sd`` for equal weights."""
+    centred = points - points[..., :1]  # exactly zero for a constant
+    centred -= (centred @ weights)[..., None]
+    variance = np.square(centred, out=centred) @ weights
+    return np.asarray(np.sqrt(variance / max(1 - weights @ weights, TIE_SHARE)))
+
+
+def sort_rows(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return x in order, with its weights."""
+    if weights.min() == weights.max():
+        return np.sort(x), weights
+    order = np.lexsort((weights, x))
+    return x[order], weights[order]
+
+
+def robust_spread(x: Floats, weights: Floats, normal_iqr: float = 1.349) -> float:
+    """Return min(sd, IQR / normal_iqr) of sorted x, or the sd if the quartiles tie."""
+    if weights.min() == weights.max():
+        rank = np.array([0.25, 0.75]) * (len(x) - 1)
+        below = rank.astype(int)
+        first, third = x[below] + (rank - below) * (x[np.ceil(rank).astype(int)] - x[below])
+    else:
+        middles = np.cumsum(weights) - weights / 2
+        first, third = np.interp(middles[0] + np.ptp(middles) * np.array([0.25, 0.75]), middles, x)
+    deviation = float(standard_deviations(x, weights))
+    if third - first <= TIE_SHARE * deviation:
+        return deviation
+    return min(deviation, float(third - first) / normal_iqr)
+
+
+def normal_reference(points: Floats, weights: Floats) -> Floats:
+    """Return Silverman's rule of thumb for one variable, and the normal scale rule for several."""
+    dimensions, n = len(points), effective_size(weights)
+    if dimensions == 1:
+        return np.array([0.9 * robust_spread(*sort_rows(points[0], weights), 1.34) * n**-0.2])
+    factor = math.pow(4 / ((dimensions + 2) * n), 1 / (dimensions + 4))
+    return factor * standard_deviations(points, weights)
+
+
+class _PairSums:
+    """Sums over all pairs of rows of a derivative of the Gaussian density, through the spectrum.
+
+    sum_ij w_i w_j |phi_h^(r)|(x_i - x_j) = (1 / pi) int_0^inf f^r exp(-f^2 h^2 / 2) P(f) df up to
+    sign, where P is the squared modulus of the Fourier transform of the weights. One P serves a
+    range of h. Gaps too wide to matter for that range are closed first, so skew costs little.
+    """
+
+    def __init__(self, ordered: Floats, weights: Floats) -> None:
+        self.gaps, self.weights = np.diff(ordered, prepend=ordered[0]), weights
+        self.narrowest = self.widest = 0.0
+
+    def __call__(self, derivative: int, h: float) -> float:
+        if not self.narrowest <= h <= self.widest:
+            self._transform(h)
+        count = int(10 / (h * self.step))
+        squares = self.squares[:count]
+        terms = np.exp(squares * (-h * h / 2)) * squares ** (derivative // 2)
+        return float(terms @ self.power[:count])
+
+    def _transform(self, h: float) -> None:
+        from scipy import fft
+
+        self.widest = 1.5 * h
+        reach = 9 * self.widest
+        x = np.cumsum(np.minimum(self.gaps, reach))
+        spacing = min(h / 8, (x[-1] + reach) / max(2000, len(x) / 20))
+        self.narrowest = 6 * spacing
+        grid = Grid(x[:1], x[-1:], spacing, degree=3)
+        size = fft.next_fast_len(int(grid.size + reach / spacing), real=True)
+        transform = fft.rfft(grid.bin(x[None], self.weights), size)
+        cycles = np.arange(len(transform)) / size
+        self.step = 2 * math.pi / (size * spacing)
+        self.squares = (cycles * (2 * math.pi / spacing)) ** 2
+        # Cubic binning multiplies the transform by sinc^4.
+        self.power = np.abs(transform) ** 2 / np.sinc(cycles) ** 8 * (self.step / math.pi)
+        self.power[0] /= 2
+
+
+def sheather_jones(points: Floats, weights: Floats) -> Floats:
+    """Return the solve-the-equation plug-in bandwidth of Sheather and Jones, for one variable.
+
+    It solves h^5 = 1 / (2 sqrt(pi) n R(h)), where R estimates the integral of f''^2 with a pilot
+    bandwidth proportional to h^(5/7). The root is the first one met from the oversmoothed
+    bandwidth, since rounded data can have smaller, spurious ones.
+    """
+    from scipy.optimize import brentq
+
+    x, weights = sort_rows(points[0], weights)
+    n, spread = effective_size(weights), robust_spread(x, weights)
+    pairs = _PairSums((x - x[len(x) // 2]) / spread, weights)
+    third = pairs(6, 1.23 * n ** (-1 / 9))
+    pilot = 1.357 * (pairs(4, 1.24 * n ** (-1 / 7)) / third) ** (1 / 7)
+
+    def excess(log_h: float) -> float:
+        roughness = pairs(4, pilot * math.exp(5 / 7 * log_h)) * n / (n - 1)
+        return log_h + math.log(2 * math.sqrt(math.pi) * n * roughness) / 5
+
+    start = math.log(1.144 * n**-0.2)
+    step = -math.copysign(0.35, excess(start))
+    while excess(start + step) * step < 0:
+        start += step
+    return np.array([spread * math.exp(brentq(excess, start, start + step, xtol=1e-9))])
+
+
+def cross_validated(points: Floats, weights: Floats) -> Floats:
+    """Return the multiple of the normal reference that minimises least-squares cross-validation.
+
+    The criterion is the integral of f^2 less twice the mean of f at rows left out in turn. Ties
+    send it to minus infinity at zero, so its lowest local minimum is taken when it has one.
+    """
+    from scipy.optimize import minimize_scalar
+
+    reference, own = normal_reference(points, weights), 1 / effective_size(weights)
+    overlap = _overlap((points - points.mean(axis=1)[:, None]) / reference[:, None], weights)
+
+    def criterion(log_h: float) -> float:
+        h = math.exp(log_h)
+        others = overlap(h) - own / (h * math.sqrt(2 * math.pi)) ** len(points)
+        return overlap(h * math.sqrt(2)) - 2 * others / (1 - own)
+
+    logs = math.log(2) * np.arange(2, -7.5 if len(points) == 1 else -4.5, -0.25)
+    scores = np.array([criterion(log_h) for log_h in logs])
+    dips = 1 + np.flatnonzero((scores[1:-1] <= scores[:-2]) & (scores[1:-1] <= scores[2:]))
+    if len(dips) == 0:
+        return reference * math.exp(logs[scores.argmin()])
+    best = dips[scores[dips].argmin()]
+    bounds = logs[best + 1], logs[best - 1]
+    found = minimize_scalar(criterion, bounds=bounds, method="bounded", options={"xatol": 1e-6})
+    return reference * math.exp(found.x)
+
+
+def _overlap(points: Floats, weights: Floats) -> Callable[[float], float]:
+    """Return the function h -> sum_ij w_i w_j phi_h(x_i - x_j)."""
+    if len(points) == 1:
+        pairs = _PairSums(*sort_rows(points[0], weights))
+        return lambda h: pairs(0, h)
+
+    def overlap(h: float) -> float:
+        sums = kernel_sums(points / h, weights, points / h, KERNELS["gaussian"])
+        return float(weights @ sums) / (h * math.sqrt(2 * math.pi)) ** len(points)
+
+    return overlap

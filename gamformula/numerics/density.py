@@ -1,0 +1,185 @@
+"""Parzen's density estimate with a radial kernel, reflected at bounds, and draws from it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.density_sums import (
+    EXACT_PAIRS,
+    GAUSSIAN_REACH,
+    kernel_sums,
+    log_kernel_sums,
+)
+from gamformula.numerics.kernels import KERNELS, Kernel
+
+FAR = 1e100  # positions are held within this many spreads, so that their squares are finite
+
+
+class Density(Protocol):
+    """A probability density. Points have shape (dimensions, count)."""
+
+    def log_density(self, points: Floats) -> Floats: ...
+
+    def margin(self, axis: int) -> "Density": ...
+
+
+class SampledDensity(Density, Protocol):
+    """A density that can be drawn from."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats: ...
+
+
+def standardised(points: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Return (points - centre) / scale for points of shape (dimensions, count)."""
+    with np.errstate(over="ignore"):
+        scaled = points - centre[:, None]
+        scaled /= scale[:, None]
+    return np.asarray(np.clip(scaled, -FAR, FAR, out=scaled))
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """The Gaussian density on the line. Its two parameters are arrays of length one."""
+
+    mean: Floats
+    deviation: Floats
+
+    def log_density(self, points: Floats) -> Floats:
+        logs = standardised(points, self.mean, self.deviation)[0]
+        logs *= logs
+        logs *= -0.5
+        logs -= math.log(self.deviation[0] * math.sqrt(2 * math.pi))
+        return np.asarray(logs)
+
+    def margin(self, axis: int) -> "Normal":
+        return self
+
+
+def _radial_moment(kernel: Kernel, power: int) -> float:
+    """Return the integral of r^power D(r) / D(0) over r > 0."""
+    if math.isinf(kernel.support):
+        return math.pow(2, (power - 1) / 2) * math.gamma((power + 1) / 2)
+    nodes, weights = np.polynomial.legendre.leggauss(6 + power // 2)
+    r = (nodes + 1) / 2
+    return float(weights @ (r**power * kernel.profile(r)) / 2 / kernel.profile(np.zeros(1))[0])
+
+
+def kernel_deviation(kernel: Kernel, dimensions: int) -> float:
+    """Return the standard deviation of one coordinate under the radial kernel of bandwidth 1."""
+    squared_radius = _radial_moment(kernel, dimensions + 1) / _radial_moment(kernel, dimensions - 1)
+    return math.sqrt(squared_radius / dimensions)
+
+
+@dataclass(frozen=True, eq=False)
+class Parzen:
+    """The density proportional to sum_i w_i D(|(x - x_i) / h|) between ``lower`` and ``upper``.
+
+    ``points`` has shape (dimensions, rows) and the weights sum to one. The bandwidths and bounds
+    have one entry for each dimension. Mass that would cross a finite bound is reflected at it.
+    """
+
+    points: Floats
+    weights: Floats
+    bandwidths: Floats
+    kernel: str
+    lower: Floats
+    upper: Floats
+
+    @property
+    def copies(self) -> int:
+        """The number of copies of the rows that reflection makes, counting the rows themselves."""
+        return math.prod(1 + sum(turns) for turns in self._reflections)
+
+    def density(self, points: Floats) -> Floats:
+        """Return the density. In a large job it is zero where the Gaussian is below 1e-14."""
+        if points.shape[1] * len(self.weights) <= EXACT_PAIRS:
+            return np.exp(self.log_density(points))
+        values = kernel_sums(*self._rows, self._scaled(points), KERNELS[self.kernel])
+        values *= math.exp(-self._log_volume)
+        values[self._outside(points)] = 0.0
+        return values
+
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log density, accurate in the tails too."""
+        logs = log_kernel_sums(*self._rows, self._scaled(points), KERNELS[self.kernel])
+        logs[self._outside(points)] = -np.inf
+        return logs - self._log_volume
+
+    def margin(self, axis: int) -> "Parzen":
+        """Return the estimate from one coordinate alone, with the same bandwidth and bounds."""
+        one = [axis]
+        bounds = self.lower[one], self.upper[one]
+        return Parzen(self.points[one], self.weights, self.bandwidths[one], self.kernel, *bounds)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        """Draw rows by weight, move each by a draw from the kernel, and fold it into the bounds."""
+        order = np.lexsort((self.weights, *self.points))
+        rows = rng.choice(order, size, p=self.weights[order])
+        draws = self.points[:, rows] + self.bandwidths[:, None] * self._noise(size, rng)
+        for values, low, high in zip(draws, self.lower, self.upper, strict=True):
+            while ((values < low) | (values > high)).any():
+                values[:] = 2 * np.clip(values, low, high) - values
+        return np.asarray(draws)
+
+    def _noise(self, size: int, rng: np.random.Generator) -> Floats:
+        kernel, normal = KERNELS[self.kernel], rng.normal(size=(len(self.points), size))
+        if math.isinf(kernel.support):
+            return normal
+        edges = np.linspace(0, 1, 4097)
+        shells = np.diff(edges ** len(normal)) * kernel.profile((edges[1:] + edges[:-1]) / 2)
+        radii = np.interp(rng.random(size) * shells.sum(), np.append(0, shells.cumsum()), edges)
+        return np.asarray(normal * radii / np.linalg.norm(normal, axis=0))
+
+    def _scaled(self, points: Floats) -> Floats:
+        return standardised(points, self._origin, self.bandwidths)
+
+    def _outside(self, points: Floats) -> Bools:
+        beyond = (points < self.lower[:, None]) | (points > self.upper[:, None])
+        return np.asarray(beyond.any(axis=0))
+
+    @cached_property
+    def _origin(self) -> Floats:
+        """A point amid the rows, about which positions keep their digits."""
+        sample = np.sort(self.points[:, :: 1 + len(self.weights) // 100])
+        return sample[:, sample.shape[1] // 2]
+
+    @cached_property
+    def _log_volume(self) -> float:
+        """The log of the integral of D(|x / h|) / D(0) over space."""
+        dimensions = len(self.points)
+        log_sphere = math.log(2) + dimensions / 2 * math.log(math.pi) - math.lgamma(dimensions / 2)
+        radial = _radial_moment(KERNELS[self.kernel], dimensions - 1)
+        return log_sphere + math.log(radial) + float(np.log(self.bandwidths).sum())
+
+    @property
+    def _reflections(self) -> list[tuple[int, int]]:
+        """For each axis, the number of images beyond its lower and its upper bound."""
+        reach = min(KERNELS[self.kernel].support, GAUSSIAN_REACH) * self.bandwidths
+        turns = np.clip(np.ceil(reach / (self.upper - self.lower)), 1, 1e9).astype(int)
+        below, above = turns * np.isfinite(self.lower), turns * np.isfinite(self.upper)
+        return list(zip(below.tolist(), above.tolist(), strict=True))
+
+    @cached_property
+    def _rows(self) -> tuple[Floats, Floats]:
+        """The rows and their mirror images in units of the bandwidth, with their weights."""
+        rows, weights = self._scaled(self.points), self.weights
+        for axis, (below, above) in enumerate(self._reflections):
+            if below or above:
+                low, high = self._scaled(np.column_stack([self.lower, self.upper]))[axis]
+                x = rows[axis]
+                images = [x, *_mirrored(x, low, high, below), *_mirrored(x, high, low, above)]
+                rows, weights = np.tile(rows, len(images)), np.tile(weights, len(images))
+                rows[axis] = np.concatenate(images)
+        return rows, weights
+
+
+def _mirrored(x: Floats, bound: float, opposite: float, turns: int) -> Iterator[Floats]:
+    """Yield the images beyond one bound. With two bounds they repeat, as between two mirrors."""
+    for turn in range(turns):
+        x = 2 * (bound + turn * (bound - opposite)) - x
+        yield x
