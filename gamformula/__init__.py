@@ -11,12 +11,15 @@ from gamformula.errors import (
     RankWarning,
     SeparationWarning,
 )
+from gamformula.models.additive.fit import GAM, gam, load
+from gamformula.models.anova import anova
 from gamformula.models.classifiers import kde_classifier, mixture_classifier, naive_bayes
 from gamformula.models.kde import kde
 from gamformula.models.loess import loess
 from gamformula.models.mixture import gaussian_mixture
 
 __all__ = [
+    "GAM",
     "ConvergenceWarning",
     "DataError",
     "DataWarning",
@@ -25,10 +28,13 @@ __all__ = [
     "GAMWarning",
     "RankWarning",
     "SeparationWarning",
+    "anova",
     "datasets",
+    "gam",
     "gaussian_mixture",
     "kde",
     "kde_classifier",
+    "load",
     "loess",
     "mixture_classifier",
     "naive_bayes",

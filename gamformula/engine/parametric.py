@@ -111,6 +111,10 @@ class Parametric:
         """Return the Cholesky factor of X'WX."""
         return cholesky.cholesky(cross_products(self.blocks, weights).matrix)
 
+    def fit(self, weights: Floats, response: Floats) -> Floats:
+        """Return u for the weighted least squares fit of ``response``."""
+        return cholesky.solve(self.factor(weights), self.transpose_dot(weights * response))
+
     def coefficients(self, u: Floats) -> list[Floats]:
         """Return each block's own coefficients, with zero for those that are aliased."""
         padded = np.append(u, 0.0)

@@ -10,7 +10,6 @@ from gamformula.engine.families import Family
 from gamformula.engine.parametric import Parametric
 from gamformula.engine.smoothness import Chooser
 from gamformula.errors import DataError
-from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Smoother, Weighted
 
@@ -173,8 +172,7 @@ def _constant_fit(problem: Problem) -> tuple[Estimate, _Point]:
             mean = family.start(mean, mean)
         with np.errstate(all="ignore"):
             level = np.nan_to_num(family.link.forward(mean), posinf=0.0, neginf=0.0)
-        sums = parametric.transpose_dot(weights * (level - problem.offset))
-        u = cholesky.solve(parametric.factor(weights), sums)
+        u = parametric.fit(weights, level - problem.offset)
         eta = eta + parametric.dot(u)
     sizes = [smoother.basis.size for smoother in problem.smoothers]
     estimate = Estimate(u, [np.zeros(size) for size in sizes], [0.0] * len(sizes))

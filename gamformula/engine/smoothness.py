@@ -13,7 +13,6 @@ import numpy as np
 from gamformula.engine.criteria import Regression, Trial, minimise, minimise_reml
 from gamformula.engine.gram import Lazy, cross_products, directed, widest_sparse
 from gamformula.engine.parametric import Parametric
-from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Part, QuadraticForm
@@ -74,9 +73,7 @@ class Chooser:
             size = int(8 + 4 * np.log10(len(weights)))
             self.subspaces = [_subspace(smoother, size) for smoother in smoothers]
         # Without its parametric part, a response with a large mean keeps its digits when squared.
-        sums = self.parametric.transpose_dot(weights * response)
-        fitted = self.parametric.dot(cholesky.solve(self.parametric.factor(weights), sums))
-        response = response - fitted
+        response = response - self.parametric.dot(self.parametric.fit(weights, response))
 
         chosen, starts = automatic, [automatic]
         probe = self.choices <= 2

@@ -1,6 +1,6 @@
 """Quadratic forms in a model's coefficients, for many rows: variances and leverages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -61,12 +61,15 @@ class QuadraticForm:
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
 
-    def draw(self, rows: Rows, count: int, rng: np.random.Generator) -> "NormalDraws":
-        """Draw the coefficients of the parts in ``rows``, with mean zero and this covariance."""
-        used = np.unique(np.concatenate([self.parts[position].where for position in rows]))
+    def draw(
+        self, positions: Iterable[int], count: int, rng: np.random.Generator
+    ) -> dict[int, Floats]:
+        """Draw the coefficients of some parts, with mean zero and this covariance."""
+        positions = sorted(positions)
+        used = np.unique(np.concatenate([self.parts[position].where for position in positions]))
         shared = _normal(self._padded[np.ix_(used, used)], count, rng)
         draws = {}
-        for position in rows:
+        for position in positions:
             part = self.parts[position]
             own = shared[used.searchsorted(part.where)]
             own = own if part.directions is None else part.directions @ own
@@ -92,9 +95,6 @@ class QuadraticForm:
             )
 
         return spread(spread(self._padded).T) if positions else np.zeros((0, 0))
-
-
-NormalDraws: TypeAlias = dict[int, Floats]
 
 
 def row_count(matrix: Floats | Basis) -> int:

@@ -1,14 +1,13 @@
 """Smoothers with a dense basis in which every penalty is diagonal: cyclic and tensor splines."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.smoother import Penalised, Reduced, rougher_dfs
+from gamformula.numerics.smoother import Penalised, Reduced, Remainder, rougher_dfs
 from gamformula.numerics.spline_smoother import START_DF
 
 
@@ -66,14 +65,12 @@ class _Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class FactoredRemainder:
+class FactoredRemainder(Remainder):
     """A covariance given by a factor F, as F F'."""
 
     factor: Floats
 
-    @cached_property
-    def covariance(self) -> Floats:
-        """The k x k covariance of the coefficients, at unit scale."""
+    def _covariance(self) -> Floats:
         return self.factor @ self.factor.T
 
 

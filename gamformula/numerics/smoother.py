@@ -7,18 +7,23 @@ among the model's parametric columns, and has been projected out of f under the 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 
 
-class Remainder(Protocol):
+class Remainder(ABC):
     """What a penalised smoother's own covariance holds beyond its leading directions."""
 
-    @property
+    @cached_property
     def covariance(self) -> Floats:
         """The k x k covariance of the coefficients, at unit scale."""
+        return self._covariance()
+
+    @abstractmethod
+    def _covariance(self) -> Floats: ...
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.smoother import Remainder
 from gamformula.numerics.spline_space import SplineSpace
 
 _BAND = 6
@@ -177,15 +178,13 @@ class SplineSystem:
 
 
 @dataclass(frozen=True, eq=False)
-class SplineRemainder:
+class SplineRemainder(Remainder):
     """A spline's own covariance, less ``leading`` @ ``leading``'."""
 
     system: SplineSystem
     lam: float
     leading: Floats
 
-    @cached_property
-    def covariance(self) -> Floats:
-        """The k x k covariance of the coefficients, at unit scale."""
+    def _covariance(self) -> Floats:
         whole = self.system.solve(self.system.factor(self.lam), np.eye(self.system.space.size))
         return whole - self.leading @ self.leading.T

@@ -40,6 +40,8 @@ class Term(ABC):
 
     signature: ClassVar[Signature] = Signature()
     is_smoother: ClassVar[bool] = False
+    # Random effects are predictions around zero, so they are never centred.
+    is_random: ClassVar[bool] = False
     # The attributes that the repr shows, unless they are None.
     shown: ClassVar[tuple[str, ...]] = ()
 
@@ -62,6 +64,11 @@ class Term(ABC):
         """The number of parametric columns."""
         return len(self.names)
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether ``columns`` gives a sparse matrix."""
+        return False
+
     @abstractmethod
     def columns(self, frame: Frame) -> Matrix:
         """Return the parametric columns, n x len(names). Callers must not write to them."""
@@ -73,6 +80,15 @@ class Term(ABC):
     def smoothers(self, frame: Frame) -> list[Smoother]:
         """Return the smoother of each non-linear part on the training rows."""
         return []
+
+    def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Term":
+        """Return the term with more knots if the non-linear df chosen for its smoothers need them."""
+        return self
+
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether its parametric columns silently give way to other terms that have them too."""
+        return False
 
     @property
     def bounded(self) -> tuple[Variable, ...]:

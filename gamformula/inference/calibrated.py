@@ -1,0 +1,208 @@
+"""Tests that hold their level: nested F tests on the leading directions of each smoother.
+
+A smoother of df d is much like a regression on its d leading eigenvectors, and a regression's F
+test is exact. The terms that are not being tested get twice as many directions, so that what
+their smoothers leave unfitted cannot pass for an effect of a correlated predictor. Random
+intercepts that are not being tested stay random.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamformula.engine.gram import Gram, Lazy, cross_products, directed, widest_sparse
+from gamformula.engine.parametric import Parametric
+from gamformula.inference.distributions import ratio, upper_tail
+from gamformula.inference.system import System
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.smoother import Penalised, Weighted
+
+# A df chosen from the data is high by chance exactly when a test on it would reject.
+_LEAST_AUTOMATIC = 3
+_DEPENDENT = 1e-10
+
+
+@dataclass(frozen=True)
+class Test:
+    """A sum of squares over its scale, which is chi-square if ``residual_df`` is infinite."""
+
+    chi_square: float
+    df: int
+    residual_df: float
+
+    @property
+    def p(self) -> float:
+        """The p-value; NaN if there is nothing to test."""
+        return float(upper_tail(self.chi_square, self.df, self.residual_df))
+
+
+def tested_count(smoother: Weighted) -> int:
+    """Return how many directions stand for a smoother when it is tested."""
+    if isinstance(smoother, Penalised) and smoother.automatic:
+        return max(_LEAST_AUTOMATIC, round(smoother.df))
+    return max(round(smoother.df), int(smoother.df > 1e-4))
+
+
+def _generous_counts(tested: Sequence[int], available: Sequence[int], room: int) -> list[int]:
+    """Return twice each term's df, or as much of it as leaves half the residual df."""
+    extra = np.minimum(np.add(tested, 2) * np.greater(tested, 0), np.subtract(available, tested))
+    share = min(1.0, max(room - sum(tested), 0) / 2 / max(np.sum(extra), 1))
+    return [count + int(share * more) for count, more in zip(tested, extra, strict=True)]
+
+
+class _Regression:
+    """Least squares of a Gram matrix's last column on some of the others, in the order given.
+
+    ``penalty`` keeps random intercepts random, and ``level_penalty`` does so for those that are
+    kept apart: zero makes them fixed, and infinity leaves them out.
+    """
+
+    def __init__(
+        self, gram: Gram, columns: Ints, penalty: Floats, level_penalty: Floats | float
+    ) -> None:
+        matrix = gram.absorbed(level_penalty)
+        own = matrix[np.ix_(columns, columns)] + np.diag(penalty[columns])
+        floors = _DEPENDENT * np.diag(gram.matrix)[columns]
+        kept, self.factor = cholesky.sequential_cholesky(own, floors)
+        self.columns = columns[kept]
+        self.effects = cholesky.forward_solve(self.factor, matrix[self.columns, -1])
+        self.rss = max(float(matrix[-1, -1] - self.effects @ self.effects), 0.0)
+        self.rank = int(np.count_nonzero(penalty[self.columns] == 0))
+        self.rank += 0 if np.any(level_penalty) else len(gram.totals)
+
+    def test(self, sum_of_squares: float, df: int, rows: int, known_scale: bool) -> Test:
+        """Refer a sum of squares to this regression's residual mean square."""
+        if known_scale:
+            return Test(max(sum_of_squares, 0.0), df, np.inf)
+        scale = ratio(self.rss, rows - self.rank)
+        return Test(float(ratio(max(sum_of_squares, 0.0), scale)), df, rows - self.rank)
+
+
+class TermTests:
+    """The tests of one fit, whose ``system`` has the working response less X ``u``."""
+
+    def __init__(
+        self, system: System, smoothers: Sequence[Weighted], u: Floats, known_scale: bool
+    ) -> None:
+        self.system, self.known_scale = system, known_scale
+        rank = system.parametric.rank
+        self.is_random = [each.directions is None for each in system.reduced]
+        available = [
+            0 if random else len(where)
+            for random, where in zip(self.is_random, system.columns, strict=True)
+        ]
+        self.tested = list(np.minimum([tested_count(each) for each in smoothers], available))
+        generous = _generous_counts(self.tested, available, len(system.weights) - rank)
+        self.own = [
+            where if random else where[:count]
+            for where, random, count in zip(system.columns, self.is_random, generous, strict=True)
+        ]
+        self.penalty = np.zeros(len(system.penalty))
+        for where, random in zip(system.columns, self.is_random, strict=True):
+            self.penalty[where] = system.penalty[where] * random
+        self.columns = np.concatenate([np.arange(rank), *self.own])
+        self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
+        self.root = np.zeros((len(self.penalty), len(self.full.columns)))
+        self.root[self.full.columns] = cholesky.forward_solve(
+            self.full.factor, np.eye(len(self.full.columns))
+        ).T
+        # The estimates are root @ effects, and have the covariance root @ root'.
+        shift = np.append(u, np.zeros(len(self.penalty) - rank))[self.full.columns]
+        self.effects = self.full.effects + shift @ self.full.factor
+
+    @property
+    def size(self) -> int:
+        """The number of columns in the regression that stands for the fit."""
+        system = self.system
+        levels = [b.size for b, random in zip(system.bases, self.is_random, strict=True) if random]
+        return int(system.parametric.rank + sum(self.tested) + sum(levels))
+
+    def non_linearity(self, smoothers: Sequence[int]) -> Test:
+        """Test that the smoothers at these positions are nothing but their polynomials."""
+        return self.whole_term(None, smoothers, ())
+
+    def whole_term(self, block: int | None, smoothers: Sequence[int], above: Sequence[int]) -> Test:
+        """Test a parametric block with its smoothers, given all but the blocks ``above`` it."""
+        if any(self.is_random[position] for position in smoothers):
+            return self._random(smoothers[0])
+        # The null hypothesis and the alternative both set these aside.
+        aside = [self.root[self.own[at][self.tested[at] :]] for at in smoothers]
+        aside += [self._block(position) for position in above]
+        tested = [self.root[self.own[at][: self.tested[at]]] for at in smoothers]
+        tested += [] if block is None else [self._block(block)]
+        contrasts = np.concatenate(aside + tested)
+        gram = contrasts @ contrasts.T
+        if not len(gram):
+            return Test(np.nan, 0, np.inf)
+        kept, factor = cholesky.sequential_cholesky(gram, 1e-14 * np.diag(gram))
+        effects = cholesky.forward_solve(factor, contrasts[kept] @ self.effects)
+        effects = effects[np.count_nonzero(kept[: sum(map(len, aside))]) :]
+        rows = len(self.system.weights)
+        return self.full.test(float(effects @ effects), len(effects), rows, self.known_scale)
+
+    def _block(self, position: int) -> Floats:
+        """Return contrasts that are zero exactly if a parametric block's coefficients are."""
+        part = self.system.parametric.parts[position]
+        if part.directions is None:
+            return self.root[part.where[part.where >= 0]]
+        directions = part.directions[part.directions.any(axis=1)]
+        if len(directions) > 1:
+            directions = np.linalg.qr(directions.T)[0].T
+        return np.asarray(directions @ self.root[part.where])
+
+    def _random(self, position: int) -> Test:
+        system, own = self.system, self.own[position]
+        penalty = self.penalty.copy()
+        penalty[own] = 0
+        absent, fixed = (np.inf, 0.0) if position == system.apart else [system.level_penalty] * 2
+        others = self.columns[~np.isin(self.columns, own)]
+        null = _Regression(system.gram, others, penalty, absent)
+        full = _Regression(system.gram, self.columns, penalty, fixed)
+        rows = len(system.weights)
+        return full.test(null.rss - full.rss, full.rank - null.rank, rows, self.known_scale)
+
+
+def compare(
+    small: TermTests, large: TermTests, partners: dict[int, int], same: Collection[int], z: Floats
+) -> Test:
+    """Test a smaller fit against a larger one, whose working response is ``z``.
+
+    ``partners`` maps each smoother of the larger fit to that of the smaller on the same variables;
+    those in ``same`` are also the same term. The others add the directions that they have more.
+    """
+    weights, null_parametric = large.system.weights, small.system.parametric
+    z = z - null_parametric.dot(null_parametric.fit(weights, z))
+    lone = [at for at in range(len(small.own)) if at not in {partners[each] for each in same}]
+    sources = [(small, at) for at in lone] + [(large, at) for at in range(len(large.own))]
+    parametrics: list[Parametric] = [null_parametric, large.system.parametric]
+    blocks = [block for parametric in parametrics for block in parametric.blocks]
+    first = len(blocks)
+    for tests, at in sources:
+        directions = tests.system.reduced[at].directions
+        leading = None if directions is None else directions[:, : len(tests.own[at])]
+        blocks.append(directed(tests.system.bases[at], leading))
+    apart = widest_sparse(blocks, first + len(lone))
+    gram = cross_products([*blocks, Lazy.of(z[:, None])], weights, apart)
+
+    null = [np.arange(null_parametric.rank)]
+    added = [null_parametric.rank + np.arange(large.system.parametric.rank)]
+    spare, penalty = [np.arange(0)], np.zeros(len(gram.matrix))
+    for (tests, at), span in zip(sources, gram.slices[first:], strict=False):
+        where, random = np.arange(span.start, span.stop), tests.is_random[at]
+        count = len(where) if random else tests.tested[at]
+        if tests is small or at in same:
+            null.append(where[:count] if tests is small else where)
+            penalty[where] = tests.penalty[tests.own[at]] if len(tests.own[at]) else 0
+        else:
+            known = small.tested[partners[at]] if at in partners else 0
+            added.append(where[known:count])
+            spare.append(where[count:])
+    shared = large.system.apart is None or large.system.apart in same
+    absent, fixed = [large.system.level_penalty] * 2 if shared else (np.inf, 0.0)
+    before = _Regression(gram, np.concatenate(null), penalty, absent)
+    after = _Regression(gram, np.concatenate(null + added), penalty, fixed)
+    full = _Regression(gram, np.concatenate(null + added + spare), penalty, fixed)
+    df = after.rank - before.rank
+    return full.test(before.rss - after.rss, df, len(weights), large.known_scale)

@@ -1,0 +1,37 @@
+"""Separation: rows that some direction of the coefficients fits ever better without end."""
+
+import numpy as np
+
+from gamformula.engine.scoring import Problem, Solution
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Bools
+from gamformula.numerics.quadratic import QuadraticForm
+
+_PERFECT = 1e-5
+
+
+def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
+    """Mark the rows whose fitted values run off to the edge of the response's range, if any do.
+
+    A row may be fitted almost perfectly just because its predictors are extreme. It is separated
+    only if such rows alone determine some parametric direction, so that their leverages add up to
+    one, or if they keep the iterations from ending.
+    """
+    family, y = problem.family, problem.y
+    if not family.closed:
+        return None
+    unit = 1.0 if family.limits[1] == 1 else max(float(y.mean()), 1.0 * (not y.any()))
+    perfect = np.abs(y - solution.mean) < _PERFECT * unit
+    perfect &= (y == family.limits[0]) | (y == family.limits[1])
+    if not perfect.any():
+        return None
+    if not solution.converged or perfect.all():
+        return perfect
+    weights = solution.working_weights
+    inverse = cholesky.inverse(problem.parametric.factor(weights))
+    rows, parts = problem.parametric.own_rows()
+    variances = QuadraticForm(inverse, tuple(parts)).diagonal(dict(enumerate(rows)))
+    if (weights * variances)[perfect].sum() < 0.5:
+        return None
+    moving = np.abs(problem.parametric.dot(solution.last_step))
+    return np.asarray(perfect & (moving > 0.01 * min(moving.max(), 1.0)))

@@ -1,0 +1,258 @@
+"""The effect of one term along a grid: its curve, contrasts of it, and its slope."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.columns import Column, Factor, Numeric
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import read_rows
+from gamformula.formula.variable import Variable
+from gamformula.inference.distributions import critical_value
+from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.model import Centres
+from gamformula.models.prediction import check_choice
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.quadratic import Rows
+from gamformula.terms.base import Term
+from gamformula.terms.categorical import Categorical
+from gamformula.terms.interaction import Interaction
+from gamformula.terms.smooth import Smooth
+
+MAX_GRID = 2_000_000
+# Points along each numeric variable, by how many such variables there are.
+_POINTS = {1: 100, 2: 40, 3: 12}
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Which interval to put around an effect."""
+
+    kind: str = "confidence"
+    level: float = 0.95
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One term, as a function of its variables.
+
+    An interaction or a term with ``by`` means little without the terms that it builds on, so its
+    effect includes those. With a numeric ``by``, the effect is the coefficient of that variable.
+    """
+
+    estimates: Estimates
+    term: Term
+
+    @cached_property
+    def multiplier(self) -> Variable | None:
+        """The numeric ``by``, if there is one."""
+        by = self.term.by if isinstance(self.term, Smooth) else None
+        return by if by is not None and not by.is_factor else None
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables along which the effect varies."""
+        unique = {variable.label: variable for variable in self.term.variables}
+        return tuple(each for each in unique.values() if each is not self.multiplier)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The terms that add up to the effect."""
+        term = self.term
+        if not (isinstance(term, Interaction) or (isinstance(term, Smooth) and term.by)):
+            return [term.label]
+        own = {variable.label for variable in term.variables}
+        terms = self.estimates.model.design.terms.values()
+        return [other.label for other in terms if {each.label for each in other.variables} <= own]
+
+    def grid(self, at: Any = None, fixed: dict[str, Column] | None = None) -> Frame:
+        """Return every combination of the values ``at``, or of even steps and all levels."""
+        given = (self.read(at) if at is not None else {}) | (fixed or {})
+        free = [v for v in self.variables if not v.is_factor and v.label not in given]
+        count = _POINTS.get(len(free), 5)
+        axes: dict[str, Column] = {
+            variable.label: given.get(variable.label) or _steps(variable, count)
+            for variable in self.variables
+        }
+        shape = [len(axis) for axis in axes.values()][::-1]
+        if np.prod(shape, dtype=float) > MAX_GRID:
+            raise ValueError(
+                f"The grid would have more than {MAX_GRID:,} points. Give fewer in at."
+            )
+        positions = np.indices(shape).reshape(len(shape), -1)[::-1]
+        pairs = zip(axes.items(), positions, strict=True)
+        frame = Frame.of({label: axis.take(rows) for (label, axis), rows in pairs})
+        return frame if at is not None else frame.take(self.term.covers(frame))
+
+    def read(self, values: Any) -> dict[str, Column]:
+        """Read values of the first variable, or a mapping from variables to values."""
+        known = {variable.label: variable for variable in self.variables}
+        if not isinstance(values, Mapping | pd.DataFrame):
+            values = {self.variables[0].label: values}
+        columns = {}
+        for label, given in values.items():
+            check_choice(f"A variable of {self.term.label}", label, list(known))
+            series = pd.Series(given if pd.api.types.is_list_like(given) else [given])
+            variable = known[str(label)]
+            if variable.unit.is_time and pd.api.types.is_string_dtype(series):
+                series = pd.Series(
+                    variable.unit.show(np.array([variable.unit.read(v) for v in series]))
+                )
+            name = "`" + variable.label.replace("`", "'") + "`"
+            plain = Variable(
+                name, ((name[1:-1], 0),), variable.unit, variable.range, variable.levels
+            )
+            bounded = [name] if variable in self.term.bounded else []
+            frame = read_rows(name, {name[1:-1]: series.array}, [plain], bounded)
+            if frame.size < max(len(series), 1):
+                raise DataError(f"The values given for {label} are empty or have missing ones.")
+            columns[variable.label] = frame[name]
+        return columns
+
+    def rows(self, frame: Frame) -> Rows:
+        """Return the rows whose values are the effect, not centred."""
+        model = self.estimates.model
+        if self.multiplier is None:
+            return model.rows(frame, self.labels)
+        one, zero = (
+            _with(frame, {self.multiplier.label: Numeric(np.full(1, value))})
+            for value in (1.0, 0.0)
+        )
+        return _difference(model.rows(one, self.labels), model.rows(zero, self.labels))
+
+    @property
+    def centre(self) -> Centres:
+        """The row whose value is the effect's mean over the training data."""
+        return {} if self.multiplier else self.estimates.centre(self.labels)
+
+    def contrast(self, frame: Frame, first: dict[str, Column], second: dict[str, Column]) -> Rows:
+        """Return the rows for the effect with the ``first`` values set, less with the ``second``."""
+        if any(len(column) != 1 for column in (*first.values(), *second.values())):
+            raise ValueError("Give one value of each variable to compare with.")
+        return _difference(self.rows(_with(frame, first)), self.rows(_with(frame, second)))
+
+    def slope(self, frame: Frame, along: str | None) -> Rows:
+        """Return the rows for the derivative, by a central difference that is tiny for a cubic."""
+        numeric = {each.label: each for each in self.variables if not each.is_factor}
+        parts = self.term.parts if isinstance(self.term, Interaction) else (self.term,)
+        for part in parts:
+            if isinstance(part, Categorical):
+                numeric.pop(part.variables[0].label, None)
+        if not numeric:
+            raise ValueError(f"{self.term.label} is constant between its levels: it has no slope.")
+        if along is not None or len(numeric) > 1:
+            check_choice("along", along, list(numeric))
+        variable = numeric[along or next(iter(numeric))]
+        x, (low, high) = frame.numbers(variable.label), variable.range
+        # A skewed variable has its detail near one end, so the step shrinks towards both.
+        room = np.minimum(np.abs(x - low), np.abs(x - high)) + 1e-4 * (high - low)
+        step = np.maximum(1e-4 * room, 4 * np.spacing(np.abs(x)))
+        above, below = (
+            self.rows(_with(frame, {variable.label: Numeric(x + side, variable.unit)}))
+            for side in (step, -step)
+        )
+        return _difference(above, below, 1 / ((x + step) - (x - step)))
+
+    def values(self, rows: Rows, centre: Centres, interval: Interval) -> dict[str, Floats]:
+        """Return fit, se, lower and upper."""
+        check_choice("interval", interval.kind, ("confidence", "simultaneous"))
+        estimates = self.estimates
+        fit, se = estimates.model.evaluate(rows, centre), estimates.errors(rows, centre)
+        if interval.kind == "simultaneous":
+            multiple = estimates.simultaneous(rows, centre, interval.level, interval.seed)
+        else:
+            multiple = critical_value(interval.level, estimates.model.test_df)
+        return {"fit": fit, "se": se, "lower": fit - multiple * se, "upper": fit + multiple * se}
+
+    def curve(
+        self, frame: Frame, type: str, reference: Any, interval: Interval
+    ) -> dict[str, Floats]:
+        """Return the effect on the link scale, as a mean response, or as a ratio."""
+        check_choice("type", type, ("link", "response", "ratio"))
+        if type == "response":
+            if reference is not None:
+                raise ValueError('A reference goes with type="link" or type="ratio".')
+            return self._response(frame, interval)
+        if reference is not None:
+            rows, centre = self.contrast(frame, {}, self.read(reference)), {}
+        elif type == "ratio" and self.multiplier is None:
+            raise ValueError('type="ratio" needs a reference value to compare with.')
+        else:
+            rows, centre = self.rows(frame), self.centre
+        return self.scaled(self.values(rows, centre, interval), type)
+
+    def scaled(self, values: dict[str, Floats], type: str) -> dict[str, Floats]:
+        """Return differences on the link scale as they are, or as odds or rate ratios."""
+        if type == "link":
+            return values
+        link = self.estimates.model.link_name
+        if link not in ("log", "logit", "cloglog"):
+            raise ValueError(f"Ratios need a log, logit or cloglog link, and this fit has {link}.")
+        ratios = {name: np.exp(np.clip(column, -700, 300)) for name, column in values.items()}
+        return ratios | {"se": ratios["fit"] * values["se"]}
+
+    def _response(self, frame: Frame, interval: Interval) -> dict[str, Floats]:
+        """The mean response, with every other term at its average and no offset."""
+        if self.multiplier is not None:
+            raise ValueError(f'{self.term.label} is a coefficient: use type="link" or "ratio".')
+        model = self.estimates.model
+        others = self.estimates.centre([label for label in model.parts if label not in self.labels])
+        rows = dict(self.rows(frame))
+        rows |= {at: np.zeros((frame.size, len(row))) for at, row in others.items()}
+        link = self.values(rows, {at: -row for at, row in others.items()}, interval)
+        mean = model.family.mean(link["fit"])
+        lower, upper = model.family.mean_limits(link["fit"], link["upper"] - link["fit"])
+        se = link["se"] * np.abs(model.family.link.slope(link["fit"], mean))
+        return {"fit": mean, "se": se, "lower": lower, "upper": upper}
+
+    def table(self, frame: Frame, values: dict[str, Floats], without: str = "") -> pd.DataFrame:
+        """Return a tidy frame: the variables, then the values."""
+        shown = {
+            variable.label + "_" * (variable.label in values): shown_column(frame[variable.label])
+            for variable in self.variables
+            if variable.label != without
+        }
+        return pd.DataFrame(shown | values)
+
+
+def shown_column(column: Column) -> Any:
+    """Return a column as users know it: numbers, dates or categories."""
+    if isinstance(column, Factor):
+        return pd.Categorical.from_codes(column.codes.astype(int), pd.Index(column.levels))
+    return column.unit.show(column.values)
+
+
+def _steps(variable: Variable, count: int) -> Column:
+    if variable.is_factor:
+        return Factor(np.arange(len(variable.levels)), variable.levels)
+    return Numeric(np.linspace(*variable.range, count), variable.unit)
+
+
+def _with(frame: Frame, columns: Mapping[str, Column]) -> Frame:
+    """Return the frame with some columns set; a single value stands for every row."""
+    everywhere = np.zeros(frame.size, dtype=np.intp)
+    full = {k: v if len(v) == frame.size else v.take(everywhere) for k, v in columns.items()}
+    return replace(frame, columns={**frame.columns, **full})
+
+
+def _difference(first: Rows, second: Rows, scale: Floats | None = None) -> Rows:
+    rows: dict[int, Floats | Basis] = {}
+    for at, left in first.items():
+        right = second[at]
+        if isinstance(left, Basis) and isinstance(right, Basis):
+            change = left.rows - right.rows
+            rows[at] = Basis(
+                change if scale is None else (change * scale[:, None]).tocsr(), left.mapping
+            )
+        else:
+            rows[at] = np.subtract(np.asarray(left), np.asarray(right)) * (
+                1.0 if scale is None else scale[:, None]
+            )
+    return rows

@@ -1,0 +1,118 @@
+"""A fitted additive model as plain data, and the linear combinations of its coefficients."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from gamformula.engine.families import Family, get_family
+from gamformula.errors import DataError
+from gamformula.formula.frame import Frame
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.quadratic import Rows
+from gamformula.terms.design import INTERCEPT, Design
+
+# The mean row of each part over the training data, by the part's position.
+Centres: TypeAlias = dict[int, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The terms and their coefficients, with the figures that come with every fit.
+
+    Attributes
+    ----------
+    parts
+        For the intercept and each term, the position in ``coefficients`` of its parametric
+        columns, and then of each of its smoothers.
+    coefficients
+        Zero for the parametric columns that are not ``estimable``.
+    estimable
+        Which of the design's columns are not aliased.
+    smoother_df
+        The non-linear df of each term's smoothers.
+    weighted
+        Whether any prior weight is not 1.
+    """
+
+    design: Design
+    family_name: str
+    link_name: str
+    parts: dict[str, tuple[int, ...]]
+    coefficients: tuple[Floats, ...]
+    estimable: Bools
+    smoother_df: dict[str, tuple[float, ...]]
+    nobs: int
+    deviance: float
+    df_resid: float
+    scale: float
+    weighted: bool
+    converged: bool
+
+    @cached_property
+    def family(self) -> Family:
+        """The family with its link."""
+        return get_family(self.family_name, self.link_name)
+
+    @property
+    def test_df(self) -> float:
+        """The df of t and F distributions, which is infinite if the scale is known."""
+        return np.inf if self.family.known_scale else self.df_resid
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        """The number of each term's parametric columns that are not aliased."""
+        spans = self.design.slices
+        return {label: int(np.count_nonzero(self.estimable[spans[label]])) for label in spans}
+
+    @cached_property
+    def edf(self) -> dict[str, float]:
+        """Each term's effective df, linear and non-linear together."""
+        return {
+            label: rank + sum(self.smoother_df[label], 0.0) for label, rank in self.ranks.items()
+        }
+
+    @cached_property
+    def shown(self) -> Bools:
+        """Mark the columns that tables show: all but those that a smoother turned out not to need."""
+        shown = self.estimable.copy()
+        for label, term in self.design.terms.items():
+            shown[self.design.slices[label]] |= not term.fills_gaps
+        return shown
+
+    def rows(self, frame: Frame, labels: Iterable[str] | None = None) -> Rows:
+        """Return the rows that multiply the coefficients of some terms, or of the whole model."""
+        rows: dict[int, Floats | Basis] = {}
+        for label in self.parts if labels is None else labels:
+            first, *others = self.parts[label]
+            if label == INTERCEPT:
+                rows[first] = np.ones((frame.size, 1))
+                continue
+            term = self.design.terms[label]
+            columns = term.columns(frame)
+            rows[first] = columns if isinstance(columns, np.ndarray) else Basis(columns)
+            rows.update(zip(others, term.bases(frame), strict=True))
+        return rows
+
+    def evaluate(self, rows: Rows, centre: Centres | None = None) -> Floats:
+        """Return the value of each row, less that of the row ``centre``."""
+        values = sum(matrix.dot(self.coefficients[at]) for at, matrix in rows.items())
+        return np.asarray(
+            values - sum(row @ self.coefficients[at] for at, row in (centre or {}).items())
+        )
+
+    def information_criterion(self, llf: float, per_parameter: float) -> float:
+        """Return AIC or BIC, counting all effective df and an estimated scale."""
+        parameters = self.nobs - self.df_resid + (not self.family.known_scale)
+        return -2 * llf + per_parameter * parameters
+
+    def sizes(self, weights: Floats) -> Floats:
+        """Return what sets the spread of each response: its trials, or its weight over the scale."""
+        if self.family_name == "poisson":
+            return np.ones(len(weights))
+        if self.family_name == "binomial" and (np.abs(weights - np.rint(weights)) > 1e-6).any():
+            raise DataError("The binomial weights are not whole numbers, so they are not trials.")
+        return weights / max(self.scale, 1e-200)

@@ -1,0 +1,27 @@
+"""What a saved file holds in place of the training rows."""
+
+from dataclasses import dataclass
+
+from gamformula.models.additive.model import Centres, Model
+from gamformula.models.additive.summary import Summary
+from gamformula.numerics.quadratic import QuadraticForm
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """A model with all that was worked out from its rows, but none of them."""
+
+    model: Model
+    covariance: QuadraticForm
+    centres: Centres
+    summary: Summary
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance without any term."""
+        return self.summary.null_deviance
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood."""
+        return self.summary.llf

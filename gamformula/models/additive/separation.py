@@ -1,0 +1,81 @@
+"""Name the levels or terms that separate the response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamformula.engine.scoring import Problem, Solution
+from gamformula.formula.blame import count_rows, listing
+from gamformula.formula.columns import level_name
+from gamformula.formula.frame import Frame
+from gamformula.inference.separation import separated_rows
+from gamformula.models.additive.model import Model
+from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.terms.base import Term
+from gamformula.terms.categorical import Categorical
+from gamformula.terms.design import INTERCEPT
+from gamformula.terms.interaction import Interaction
+
+
+@dataclass(frozen=True)
+class Separation:
+    """What separates, in words, and the terms and coefficients whose tests that spoils."""
+
+    message: str
+    terms: tuple[str, ...]
+    coefficients: tuple[str, ...]
+
+
+def find_separation(
+    model: Model, frame: Frame, problem: Problem, solution: Solution
+) -> Separation | None:
+    """Describe the separation in a fit, if there is any."""
+    rows = separated_rows(problem, solution)
+    if rows is None or not rows.any():
+        return None
+    design = model.design
+    steps = problem.parametric.coefficients(solution.last_step)
+    reach: dict[str, float] = {}
+    pushes = [np.abs(steps[model.parts[INTERCEPT][0]])] if design.intercept else []
+    for label, term in design.terms.items():
+        columns, step = term.columns(frame), steps[model.parts[label][0]]
+        reach[label] = float(np.ptp(columns @ step))
+        pushes.append(np.abs(step) * np.sqrt(np.ones(frame.size) @ (columns * columns)))
+        if not solution.converged and term.is_smoother:
+            reach[label] += float(np.ptp(model.evaluate(model.rows(frame, [label]))))
+    largest = max(reach.values(), default=0.0)
+    terms = tuple(label for label in reach if reach[label] > 0.02 * largest)
+    push: Floats = np.concatenate(pushes)
+    names = tuple(np.array(design.names)[push > 0.01 * min(push.max(), 1.0)].tolist())
+
+    levels = {label: _pure_levels(design.terms[label], frame, rows, problem.y) for label in terms}
+    causes = [f"{label} is {listing(pure, 5)}" for label, pure in levels.items() if pure]
+    if causes:
+        cause = f"the response never varies where {' or '.join(causes)}"
+        remedy = "Merge such a level with another, or leave its rows out."
+    elif np.ptp(problem.y) == 0:
+        cause, remedy = "the response is the same in every row", "Check the response."
+    else:
+        culprits = [label for label in terms if reach[label] > 0.25 * largest]
+        cause = f"{' + '.join(culprits)} fits {count_rows(int(rows.sum()))} perfectly"
+        remedy = "Lower its df, or leave it out."
+    if rows.all():
+        terms, names = tuple(design.terms), design.names
+    message = f"Separation: {cause}, so some estimates are infinite and their tests mean nothing."
+    return Separation(f"{message} {remedy}", terms, names)
+
+
+def _pure_levels(term: Term, frame: Frame, rows: Bools, y: Floats) -> list[str]:
+    """Return the levels, or cells of an interaction, whose rows are all separated and alike."""
+    parts = term.parts if isinstance(term, Interaction) else (term,)
+    factors = [part for part in parts if isinstance(part, Categorical)]
+    if len(factors) < len(parts):
+        return []
+    shape = [len(factor.levels) for factor in factors]
+    cells: Ints = np.ravel_multi_index([factor.codes(frame) for factor in factors], shape)
+    sizes, ones = np.bincount(cells), np.bincount(cells, y)
+    pure = (sizes > 0) & (np.bincount(cells, rows) == sizes) & ((ones == 0) | (ones == sizes))
+    return [
+        ":".join(level_name(f.levels[code]) for f, code in zip(factors, codes, strict=True))
+        for codes in zip(*np.unravel_index(np.flatnonzero(pure), shape), strict=True)
+    ]

@@ -1,0 +1,188 @@
+"""Work out the tables of a summary from the training rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.formula.columns import Column, Factor, Numeric, level_name
+from gamformula.formula.frame import Frame
+from gamformula.inference.classical import non_linear_squares, sequential_squares
+from gamformula.inference.distributions import ratio, upper_tail
+from gamformula.models.additive.effects import Effect
+from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.summary import CALIBRATED, QUARTILES, Summary
+from gamformula.models.additive.training import Training
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.smoother import Penalised
+from gamformula.terms.interaction import Interaction
+from gamformula.terms.linear import Linear
+from gamformula.terms.smooth import Smooth
+
+
+def summarise(training: Training, estimates: Estimates) -> Summary:
+    """Return the summary of a fit."""
+    model, solution = training.model, training.solution
+    rank = training.problem.parametric.rank
+    gram = training.system.gram.matrix[:rank, :rank]
+    return Summary(
+        formula=model.design.reader.formula,
+        family=model.family_name,
+        link=model.link_name,
+        nobs=model.nobs,
+        dropped=dict(training.frame.dropped),
+        residual_quartiles=quartiles(training.residuals("deviance")),
+        scale=model.scale,
+        null_deviance=training.null_deviance,
+        df_null=model.nobs - model.design.intercept,
+        deviance=model.deviance,
+        df_resid=model.df_resid,
+        llf=training.llf,
+        aic=model.information_criterion(training.llf, 2),
+        iterations=solution.iterations,
+        sweeps=solution.sweeps,
+        converged=model.converged,
+        separation=training.separation,
+        coefficients=estimates.coefficient_table(),
+        parametric=_parametric(training, gram),
+        nonparametric=_nonparametric(training, cholesky.cholesky(gram)),
+        terms=_terms(training),
+        pointwise=_pointwise(training, estimates),
+        smoothness=_smoothness(training),
+    )
+
+
+def quartiles(values: Floats) -> Floats:
+    """Return the minimum, the quartiles and the maximum. A sort is quicker than np.quantile."""
+    ordered, positions = np.sort(values), np.arange(5) * (len(values) - 1) / 4
+    below, above = ordered[positions.astype(int)], ordered[np.ceil(positions).astype(int)]
+    return np.asarray(below + positions % 1 * (above - below))
+
+
+def _frame(columns: dict[str, Any], index: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(np.array(list(columns.values()), dtype=float).T, index, list(columns))
+
+
+def _parametric(training: Training, gram: Floats) -> pd.DataFrame:
+    model, solution = training.model, training.solution
+    added = sequential_squares(training.problem.parametric, gram, solution.u)
+    labels = [label for label, rank in model.ranks.items() if rank]
+    labels.sort(key=lambda label: model.parts[label][0])
+    df = np.array([*(model.ranks[label] for label in labels), model.df_resid])
+    residual = solution.working_weights @ solution.working_residuals**2
+    squares = np.array([*(added[model.parts[label][0]] for label in labels), residual])
+    chi_square = np.append(ratio(squares[:-1], model.scale), np.nan)
+    p_values = upper_tail(chi_square, df, model.test_df)
+    columns = {"Df": df, "Sum Sq": squares, "Mean Sq": ratio(squares, np.where(df, df, np.nan))}
+    if model.family.known_scale:
+        columns |= {"Chisq": chi_square, "Pr(>Chi)": p_values}
+    else:
+        columns |= {"F value": ratio(chi_square, df), "Pr(>F)": p_values}
+    return _frame(columns, [*labels, "Residuals"])
+
+
+def _nonparametric(training: Training, factor: Floats) -> pd.DataFrame:
+    model, solution = training.model, training.solution
+    labels = [label for label, dfs in model.smoother_df.items() if dfs]
+    df = np.array([sum(model.smoother_df[label]) for label in labels])
+    squares = [
+        non_linear_squares(
+            training.problem.parametric,
+            factor,
+            solution.working_weights,
+            training.curve(label),
+            solution.working_residuals,
+        )
+        for label in labels
+    ]
+    chi_square = np.where(df > 1e-4, ratio(squares, model.scale), np.nan)
+    p_values = upper_tail(chi_square, df, model.test_df)
+    columns: dict[str, Any] = {"Npar Df": df}
+    if model.family.known_scale:
+        columns |= {"Npar Chisq": chi_square, "P(Chi)": p_values}
+    else:
+        columns |= {"Npar F": ratio(chi_square, df), "Pr(F)": p_values}
+    tests = [training.tests.non_linearity(training.smoothers_of(label)) for label in labels]
+    return _frame(columns | {CALIBRATED: [test.p for test in tests]}, labels)
+
+
+def _terms(training: Training) -> pd.DataFrame:
+    model, tests = training.model, []
+    for label in model.design.terms:
+        above = [
+            model.parts[other][0]
+            for other, below in model.design.contains.items()
+            if label in below
+        ]
+        block, smoothers = model.parts[label][0], training.smoothers_of(label)
+        tests.append(training.tests.whole_term(block, smoothers, above))
+    df, chi_square = [test.df for test in tests], [test.chi_square for test in tests]
+    columns: dict[str, Any] = {"edf": list(model.edf.values()), "Test Df": df}
+    columns |= {"Chisq": chi_square} if model.family.known_scale else {"F": ratio(chi_square, df)}
+    return _frame(columns | {CALIBRATED: [test.p for test in tests]}, list(model.edf))
+
+
+def _smoothness(training: Training) -> pd.DataFrame:
+    model, rows = training.model, {}
+    for label, term in model.design.terms.items():
+        levels = term.by.levels if isinstance(term, Smooth) and term.by else ()
+        for position, at in enumerate(training.smoothers_of(label)):
+            smoother = training.solution.smoothers[at]
+            if not (isinstance(smoother, Penalised) and smoother.automatic):
+                continue
+            name = f"{label} {level_name(levels[position])}" if levels else label
+            line = isinstance(term, Smooth) and term.period is None
+            df = smoother.df + line if isinstance(term, Smooth) else model.edf[label]
+            spread = np.sqrt(model.scale / smoother.lam[0]) if term.is_random else np.nan
+            rows[name] = (df, training.control.method.upper(), spread)
+    table = pd.DataFrame(list(rows.values()), list(rows), ["df", "method", "Std. Dev."])
+    is_random = any(term.is_random for term in model.design.terms.values())
+    return table if is_random or not rows else table[["df", "method"]]
+
+
+def _pointwise(training: Training, estimates: Estimates) -> pd.DataFrame:
+    terms: list[str] = []
+    points: list[str] = []
+    values: list[Any] = []
+    results = [np.empty((0, 2))]
+    for label, term in training.model.design.terms.items():
+        if isinstance(term, Linear | Interaction) or term.variables[0].is_factor:
+            continue
+        effect = Effect(estimates, term)
+        for prefix, along, grid in _quartile_grids(effect, training.frame):
+            covered = term.covers(grid)
+            grid = grid if covered.all() else grid.take(covered)
+            rows, centre = effect.rows(grid), effect.centre
+            fit = training.model.evaluate(rows, centre)
+            results.append(np.column_stack((fit, estimates.errors(rows, centre))))
+            terms += [label] * grid.size
+            points += [prefix + name for name, used in zip(QUARTILES, covered, strict=True) if used]
+            values += list(along.unit.show(along.values[covered]))
+    fit, se = np.concatenate(results).T
+    first, second = (
+        {name: code for code, name in enumerate(dict.fromkeys(each))} for each in (terms, points)
+    )
+    index = pd.MultiIndex(
+        [list(first), list(second)],
+        [[first[name] for name in terms], [second[name] for name in points]],
+        verify_integrity=False,
+    )
+    return pd.DataFrame({"value": np.array(values), "fit": fit, "se": se}, index)
+
+
+def _quartile_grids(effect: Effect, frame: Frame) -> Iterator[tuple[str, Numeric, Frame]]:
+    """Yield the quartiles of each predictor, at the medians of any others and in each level."""
+    numeric = [variable for variable in effect.variables if not variable.is_factor]
+    by = next((variable for variable in effect.variables if variable.is_factor), None)
+    for code, level in enumerate(by.levels) if by else [(0, "")]:
+        rows = frame.codes(by.label) == code if by else slice(None)
+        marks = {each.label: quartiles(frame.numbers(each.label)[rows]) for each in numeric}
+        held: dict[str, Column] = {k: Numeric(np.full(5, v[2])) for k, v in marks.items()}
+        if by:
+            held[by.label] = Factor(np.full(5, code), by.levels)
+        for variable in numeric:
+            along = Numeric(marks[variable.label], variable.unit)
+            name = level_name(level) if by else variable.label * (len(numeric) > 1)
+            yield name + ": " * bool(name), along, Frame.of(held | {variable.label: along})

@@ -1,0 +1,149 @@
+"""A fit together with its training rows, from which all inference is worked out on demand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gamformula.engine.parametric import Parametric
+from gamformula.engine.scoring import Control, Problem, Solution, local_scoring
+from gamformula.formula.frame import Frame
+from gamformula.inference.calibrated import TermTests
+from gamformula.inference.system import System
+from gamformula.models.additive.model import Centres, Model
+from gamformula.models.additive.separation import Separation
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.quadratic import QuadraticForm
+from gamformula.terms.design import INTERCEPT
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows, the problem and the solution behind a model.
+
+    Attributes
+    ----------
+    trials
+        The number of binomial trials behind each row, or ones.
+    arguments
+        Those of the call but the formula, with private copies of the data, for refitting.
+    """
+
+    model: Model
+    frame: Frame
+    problem: Problem
+    solution: Solution
+    control: Control
+    trials: Floats
+    separation: Separation | None
+    arguments: dict[str, Any]
+
+    def smoothers_of(self, label: str) -> list[int]:
+        """Return the positions of a term's smoothers among those of the problem."""
+        return [at - len(self.model.parts) for at in self.model.parts[label][1:]]
+
+    def curve(self, label: str) -> Floats:
+        """Return a term's non-linear part on the training rows."""
+        curve = np.zeros(self.frame.size)
+        for at in self.smoothers_of(label):
+            curve += self.problem.smoothers[at].basis.dot(self.solution.coefficients[at])
+        return curve
+
+    @property
+    def working_response(self) -> Floats:
+        """The last working response, without the offset."""
+        solution = self.solution
+        return solution.linear_predictor - self.problem.offset + solution.working_residuals
+
+    @cached_property
+    def system(self) -> System:
+        """The backfitting equations at the final weights."""
+        problem, solution = self.problem, self.solution
+        return System(
+            problem.parametric,
+            [smoother.basis for smoother in problem.smoothers],
+            [smoother.reduced() for smoother in solution.smoothers],
+            solution.working_weights,
+            self.working_response - problem.parametric.dot(solution.u),
+        )
+
+    @cached_property
+    def covariance(self) -> QuadraticForm:
+        """The covariance of all coefficients at unit scale."""
+        return self.system.covariance()
+
+    @cached_property
+    def hat_values(self) -> Floats:
+        """The diagonal of the map from the working response to the linear predictor."""
+        return self.system.hat_values()
+
+    @cached_property
+    def tests(self) -> TermTests:
+        """The calibrated tests."""
+        known = self.problem.family.known_scale
+        return TermTests(self.system, self.solution.smoothers, self.solution.u, known)
+
+    @cached_property
+    def centres(self) -> Centres:
+        """The mean row of the intercept and of each term but random intercepts."""
+        model, count = self.model, self.frame.size
+        share, centres = np.full(count, 1 / count), {}
+        for label, parts in model.parts.items():
+            if label == INTERCEPT:
+                centres[parts[0]] = np.ones(1)
+            elif not (term := model.design.terms[label]).is_random:
+                centres[parts[0]] = np.asarray(share @ term.columns(self.frame))
+                for part, at in zip(parts[1:], self.smoothers_of(label), strict=True):
+                    centres[part] = self.problem.smoothers[at].basis.transpose_dot(share)
+        return centres
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has one, the intercept."""
+        problem = self.problem
+        family, y, weights = problem.family, problem.y, problem.weights
+        if not self.model.design.intercept:
+            mean = family.mean(problem.offset)
+            return family.deviance(y, mean, weights) if family.is_valid(mean) else np.nan
+        if problem.offset.any():
+            constant = Parametric.of([np.ones((len(y), 1))], weights)
+            null = replace(problem, parametric=constant, smoothers=[])
+            return local_scoring(null, Control()).deviance
+        return (
+            family.deviance(y, np.full(len(y), weights @ y / weights.sum()), weights)
+            if np.ptp(y)
+            else 0.0
+        )
+
+    @cached_property
+    def llf(self) -> float:
+        """The log-likelihood, as R's glm defines it; NaN for a quasi-family."""
+        problem, solution = self.problem, self.solution
+        if problem.family.log_likelihood is None:
+            return np.nan
+        return problem.family.log_likelihood(
+            problem.y, solution.mean, problem.weights, self.trials, solution.deviance
+        )
+
+    @property
+    def sizes(self) -> Floats:
+        """What sets the spread of each response. The weights of 0/1 rows are not trials."""
+        y, weights = self.problem.y, self.problem.weights
+        if self.model.family_name == "binomial":
+            is_binary = self.frame.failures is None and ((y == 0) | (y == 1)).all()
+            weights = np.ones(len(y)) if is_binary else self.trials
+        return self.model.sizes(weights)
+
+    def residuals(self, kind: str) -> Floats:
+        """Return the "response", "working", "pearson" or "deviance" residuals."""
+        family, y, weights = self.problem.family, self.problem.y, self.problem.weights
+        eta, mean = self.solution.linear_predictor, self.solution.mean
+        if kind == "working":
+            return family.working(y, eta, mean, weights)[0]
+        if kind == "pearson":
+            return np.asarray((y - mean) * np.sqrt(weights / family.variance(mean)))
+        if kind == "deviance":
+            squares = np.maximum(weights * family.unit_deviance(y, mean), 0)
+            return np.asarray(np.copysign(np.sqrt(squares), y - mean))
+        return y - mean

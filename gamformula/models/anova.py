@@ -1,0 +1,172 @@
+"""The analysis of deviance between fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.frame import Frame
+from gamformula.inference.calibrated import compare
+from gamformula.inference.distributions import ratio, upper_tail
+from gamformula.models.additive.fit import GAM
+from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
+from gamformula.models.additive.training import Training
+from gamformula.models.loess import Loess, compare_loess
+from gamformula.models.prediction import check_choice
+from gamformula.numerics.arrays import Floats
+from gamformula.report.tables import Report, Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Anova(Report):
+    """What ``anova`` returns. It prints like R, and ``table`` holds the unrounded numbers."""
+
+    heading: str
+    body: Table
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The table, unrounded."""
+        return self.body.frame
+
+    def blocks(self) -> Sequence[str | Table]:
+        return [self.heading, self.body]
+
+
+def anova(*fits: Any, test: str | None = None) -> Anova:
+    """Compare nested fits by an analysis of deviance, or test the terms of one fit.
+
+    Parameters
+    ----------
+    *fits
+        Results of ``gam``, or of ``loess``, on the same rows, response, weights and family. Each
+        is tested against the one before. For a single GAM, the table is that of its non-linear
+        parts, or the sequential one if it has none.
+    test : {"F", "Chisq"}, optional
+        By default F where the scale is estimated, and chi-square where it is known.
+
+    Returns
+    -------
+    Anova
+        Its ``table`` has R's columns, and ``Pr(calibrated)`` if the fits differ in a smoother.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> wages = gf.datasets.wages()
+    >>> line, curve = gf.gam("wage ~ age", wages), gf.gam("wage ~ s(age)", wages)
+    >>> gf.anova(line, curve).table["Resid. Df"].round(3).tolist()
+    [2998.0, 2995.0]
+    """
+    check_choice("test", test, (None, "F", "Chisq", "Chi", "LRT"))
+    if len(fits) > 1 and all(isinstance(fit, Loess) for fit in fits):
+        _check_comparable(
+            [(fit._frame, fit._response, fit._frame.weights, fit.family) for fit in fits]
+        )
+        return Anova(_heading("Variance", fits), Table(compare_loess(fits), stars="Pr(>F)"))
+    if not fits or not all(isinstance(fit, GAM) for fit in fits):
+        raise TypeError("anova() takes one or more results of gam(), or two or more of loess().")
+    if len(fits) == 1:
+        summary = fits[0].summary()
+        smooth = len(summary.nonparametric)
+        return Anova("", summary.nonparametric_table() if smooth else summary.parametric_table())
+    trainings = [fit._training("anova()") for fit in fits]
+    _check_comparable(
+        [
+            (each.frame, each.problem.y, each.problem.weights, (fit.family, fit.link))
+            for each, fit in zip(trainings, fits, strict=True)
+        ]
+    )
+    table = _deviances(trainings, test)
+    kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in trainings]
+    if any(first != second for first, second in pairwise(kinds)):
+        table[CALIBRATED] = [np.nan, *(_calibrated(*pair) for pair in pairwise(trainings))]
+    notes = (WHY_TWO,) if CALIBRATED in table else ()
+    body = Table(table, stars=table.columns[-1], unreliable=_spoiled(trainings), notes=notes)
+    return Anova(_heading("Deviance", fits), body)
+
+
+def _heading(measure: str, fits: Sequence[Any]) -> str:
+    formulas = [
+        f"Model {at}: {fit.formula}"
+        + (f", span={fit.span:g}, degree={fit.degree}" if isinstance(fit, Loess) else "")
+        for at, fit in enumerate(fits, 1)
+    ]
+    return f"Analysis of {measure} Table\n\n" + "\n".join(formulas)
+
+
+def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:
+    """Refuse fits whose rows, response, weights or family are not those of the first."""
+    first, response, weights, family = fits[0]
+    for position, (frame, other_response, other_weights, other_family) in enumerate(fits[1:], 2):
+        # Labels that repeat cannot tell rows apart, but positions in tables of one length can.
+        by_position = len(first.full_index) == len(frame.full_index) and not first.index.is_unique
+        if not first.index.equals(frame.index) or (
+            by_position and (first.kept != frame.kept).any()
+        ):
+            cause = (
+                f"their rows ({first.size} and {frame.size}, matched by index). Fit both to one "
+                "table, without the rows that are missing for either"
+            )
+        elif not np.array_equal(response, other_response):
+            cause = "the response"
+        elif not np.array_equal(weights, other_weights):
+            cause = "their weights"
+        elif family != other_family:
+            cause = "family or link"
+        else:
+            continue
+        raise DataError(f"Models 1 and {position} cannot be compared: they differ in {cause}.")
+
+
+def _deviances(trainings: list[Training], test: str | None) -> pd.DataFrame:
+    models = [training.model for training in trainings]
+    largest = min(models, key=lambda model: model.df_resid)
+    df_resid, deviance = np.array([(model.df_resid, model.deviance) for model in models]).T
+    df, drop = -np.diff(df_resid, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
+    chi_square = ratio(drop * np.sign(df), largest.scale)
+    chi_square[(chi_square < 0) | (np.abs(df) < 1e-4)] = np.nan
+    columns = {"Resid. Df": df_resid, "Resid. Dev": deviance, "Df": df, "Deviance": drop}
+    if test == "F" or (test is None and not largest.family.known_scale):
+        columns["F"] = ratio(chi_square, np.abs(df))
+        columns["Pr(>F)"] = upper_tail(chi_square, np.abs(df), largest.test_df)
+    else:
+        columns["Pr(>Chi)"] = upper_tail(chi_square, np.abs(df), np.inf)
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
+
+
+def _spoiled(trainings: list[Training]) -> tuple[Any, ...]:
+    """Return the rows that test a term under separation."""
+    rows = []
+    for row, pair in enumerate(pairwise(trainings), 2):
+        changed = pair[0].model.design.terms.keys() ^ pair[1].model.design.terms.keys()
+        if any(each.separation and changed & set(each.separation.terms) for each in pair):
+            rows.append(row)
+    return tuple(rows)
+
+
+def _smoothers(training: Training) -> dict[object, tuple[int, object]]:
+    """Map what each smoother smooths to its position and its settings, however it was spelled."""
+    smoothers: dict[object, tuple[int, object]] = {}
+    for label, term in training.model.design.terms.items():
+        variables = tuple(variable.label for variable in term.variables)
+        settings = (type(term), *(getattr(term, name, None) for name in term.signature.options))
+        for level, at in enumerate(training.smoothers_of(label)):
+            smoothers[variables, level, getattr(term, "period", None)] = at, settings
+    return smoothers
+
+
+def _calibrated(first: Training, second: Training) -> float:
+    # A df chosen from the data can be nothing, so order the fits by the directions that are tested.
+    small, large = sorted((first, second), key=lambda training: training.tests.size)
+    known, partners, same = _smoothers(small), {}, set()
+    for key, (at, settings) in _smoothers(large).items():
+        if key in known:
+            partners[at] = known[key][0]
+            same |= {at} if settings == known[key][1] else set()
+    response = large.working_response + large.problem.offset - small.problem.offset
+    return compare(small.tests, large.tests, partners, same, response).p

@@ -1,0 +1,222 @@
+"""``s()``: the cubic smoothing spline, plain, cyclic, by level or as a varying coefficient."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.errors import DataError, FormulaError
+from gamformula.formula.columns import DURATION, NUMBER, level_name
+from gamformula.formula.frame import Frame
+from gamformula.formula.variable import Variable
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.ridge import RidgeSmoother
+from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.spline_smoother import SplineSmoother
+from gamformula.numerics.spline_space import SplineSpace, knot_count, spread_knots
+from gamformula.numerics.ties import TIE_SHARE, distinct_values
+from gamformula.terms.base import Term
+from gamformula.terms.call import Call, Signature, check_distinct
+
+MOST_DF = 500
+MOST_LEVELS = 100
+# The knots are doubled for as long as the df is more than this share of them.
+_CROWDED = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The spline space of one curve, and the number of distinct x and the mean that it is for."""
+
+    space: SplineSpace
+    distinct: int
+    mean: float
+
+    @classmethod
+    def learn(cls, x: Floats, df: float, period: float | None) -> "Curve":
+        """Place knots by R's rule, or more if ``df`` needs them; a cycle's are evenly spaced."""
+        if period is None:
+            distinct = distinct_values(x)
+        else:
+            distinct = distinct_values((x / period + TIE_SHARE / 2) % 1)
+        count = knot_count(len(distinct))
+        while count < len(distinct) and df > _CROWDED * count:
+            count = min(2 * count, len(distinct))
+        if period is not None:
+            space = SplineSpace(np.linspace(0, period, max(count, 48) + 1), cyclic=True)
+        else:
+            space = SplineSpace(spread_knots(distinct, max(count, 2)))
+        return cls(space, len(distinct), float(x.mean()))
+
+    @cached_property
+    def _waves(self) -> tuple[Floats, Floats]:
+        """The sines and cosines of a cycle, slowest first, and the integral of g''^2 of each."""
+        size, width = self.space.size, float(self.space.widths[0])
+        order = np.arange(size)
+        angles = 2 * np.pi / size * ((order + 1) // 2)
+        phases = np.outer(order, angles)
+        waves = np.where((order % 2 == 1) | (order == 0), np.cos(phases), np.sin(phases))
+        roughness = (2 - 2 * np.cos(angles)) ** 2 * (2 + np.cos(angles)) / (3 * width**3)
+        return waves / np.linalg.norm(waves, axis=0), roughness
+
+    def basis(self, x: Floats) -> Basis:
+        """Return the basis at x."""
+        rows = self.space.basis(x).rows
+        return Basis(rows, self._waves[0] if self.space.cyclic else None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Smooth(Term):
+    """A cubic smoothing spline of one variable.
+
+    Attributes
+    ----------
+    df
+        trace(S) - 1 of each curve, or None if it is chosen from the data.
+    curves
+        One curve, or one for each level of ``by``.
+    """
+
+    df: float | None
+    period: float | None
+    curves: tuple[Curve, ...]
+
+    signature = Signature(options={"df": 4, "period": None}, by=True)
+    is_smoother = True
+    shown = ("df", "period", "knots")
+
+    @classmethod
+    def learn(cls, call: Call, frame: Frame) -> "Smooth":
+        df = None
+        if isinstance(call.options["df"], str):
+            if call.options["df"].lower() != "auto":
+                raise FormulaError(f'df must be a number or "auto", not {call.options["df"]!r}.')
+        else:
+            df = call.number("df", 1, MOST_DF)
+        variable, period = call.variables[0], None
+        if call.options["period"] is not None:
+            periods = call.numbers("period", DURATION if variable.unit.is_time else NUMBER)
+            if len(periods) != 1 or periods[0] <= 0:
+                raise FormulaError("period must be one positive number: the length of a cycle.")
+            period = float(periods[0])
+        if call.by is not None and len(call.by.levels) > MOST_LEVELS:
+            raise DataError(
+                f"{call.by.label} has {len(call.by.levels):,} levels, and by= can draw a curve "
+                f"for at most {MOST_LEVELS}. For a shift per level, use re({call.by.label})."
+            )
+        variables = (variable,) if call.by is None else (variable, call.by)
+        term = cls(call.label, variables, df, period, ())
+        curves = tuple(Curve.learn(x, df or 0, period) for x in term._supports(frame))
+        for curve, level in zip(curves, (call.by and call.by.levels) or [None], strict=True):
+            where = "" if call.by is None else f"Where {call.by.label} is "
+            where += "" if call.by is None else "not 0, " if level is None else f"{level!r}, "
+            try:
+                check_distinct(variable, curve.distinct, df or 1)
+            except DataError as error:
+                raise DataError(f"{where}{error}") from None
+        return replace(term, curves=curves)
+
+    def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Smooth":
+        if self.df is not None or all(
+            min(df + 1, MOST_DF) <= _CROWDED * len(curve.space.knots)
+            or len(curve.space.knots) >= curve.distinct
+            for df, curve in zip(dfs, self.curves, strict=True)
+        ):
+            return self
+        curves = tuple(
+            Curve.learn(x, min(df + 2, MOST_DF + 1), self.period)
+            for x, df in zip(self._supports(frame), dfs, strict=True)
+        )
+        return replace(self, curves=curves)
+
+    @property
+    def by(self) -> Variable | None:
+        """The variable that multiplies the curve, or whose levels each have one."""
+        return self.variables[1] if len(self.variables) > 1 else None
+
+    @property
+    def knots(self) -> Any:
+        """The knots; with a factor ``by``, a dict of them by level."""
+        knots = [curve.space.knots for curve in self.curves]
+        if self.period is None:
+            knots = [self.variables[0].unit.show(each) for each in knots]
+        if self.by is not None and self.by.is_factor:
+            return dict(zip(self.by.levels, knots, strict=True))
+        return knots[0]
+
+    @property
+    def bounded(self) -> tuple[Variable, ...]:
+        return self.variables if self.period is None else self.variables[1:]
+
+    @property
+    def fills_gaps(self) -> bool:
+        return self.by is not None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self.by is None:
+            return (self.label,) if self.period is None else ()
+        by, x = self.by.label, self.variables[0].label
+        scales = [f"{by}{level_name(level)}" for level in self.by.levels] or [by]
+        slopes = [f"{scale}:{x}" for scale in scales] if self.period is None else []
+        shifts = scales[1:] if self.by.is_factor else scales
+        return tuple(f"{self.label}.{name}" for name in shifts + slopes)
+
+    def columns(self, frame: Frame) -> Floats:
+        x = frame.numbers(self.variables[0].label)[:, None]
+        if self.by is None:
+            return x if self.period is None else x[:, :0]
+        scales = np.column_stack(self._scales(frame)).astype(float)
+        shifts = scales[:, 1:] if self.by.is_factor else scales
+        slopes = scales * (x - [curve.mean for curve in self.curves])
+        return np.hstack((shifts, slopes)) if self.period is None else shifts
+
+    def _scales(self, frame: Frame) -> list[Any]:
+        """Return what multiplies each curve: nothing, a number, or a level's indicator."""
+        if self.by is None:
+            return [None]
+        if self.by.is_factor:
+            codes = frame.codes(self.by.label)
+            return [codes == code for code in range(len(self.by.levels))]
+        return [frame.numbers(self.by.label)]
+
+    def _supports(self, frame: Frame) -> list[Floats]:
+        x = frame.numbers(self.variables[0].label)
+        supports = [x if scale is None else x[scale != 0] for scale in self._scales(frame)]
+        return [support if len(support) else x[:1] for support in supports]
+
+    def _scaled_bases(self, frame: Frame, powers: bool) -> list[Basis]:
+        x, bases = frame.numbers(self.variables[0].label), []
+        for curve, scale in zip(self.curves, self._scales(frame), strict=True):
+            at = x if scale is None else x[scale != 0]
+            basis = (
+                Basis(curve.space.powers(at), curve.space.mapping) if powers else curve.basis(at)
+            )
+            bases.append(
+                basis if scale is None else Basis(_scale(basis.rows, scale), basis.mapping)
+            )
+        return bases
+
+    def bases(self, frame: Frame) -> list[Basis]:
+        return self._scaled_bases(frame, powers=False)
+
+    def smoothers(self, frame: Frame) -> list[Smoother]:
+        pairs = zip(self.curves, self._scaled_bases(frame, self.period is None), strict=True)
+        if self.period is None:
+            df = None if self.df is None else self.df - 1
+            return [SplineSmoother(c.space, basis, c.distinct, df) for c, basis in pairs]
+        return [
+            RidgeSmoother(basis, c._waves[1][None], min(c.distinct, c.space.size) - 1, self.df)
+            for c, basis in pairs
+        ]
+
+
+def _scale(rows: sparse.csr_array, scale: Floats | Bools) -> sparse.csr_array:
+    """Multiply the rows by the non-zero entries of ``scale``, and add empty rows for its zeros."""
+    used = scale != 0
+    starts = np.concatenate(([0], 4 * used.cumsum())).astype(np.int32)
+    data = rows.data * scale[used].repeat(4)
+    return sparse.csr_array((data, rows.indices, starts), shape=(len(scale), rows.shape[1]))

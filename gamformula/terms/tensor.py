@@ -1,0 +1,152 @@
+"""``te()``: the tensor-product spline of two variables, with a penalty in each direction."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gamformula.errors import DataError
+from gamformula.formula.frame import Frame
+from gamformula.formula.variable import Variable
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.basis import Basis, sparse_rows
+from gamformula.numerics.ridge import RidgeSmoother
+from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.spline_smoother import SplineSmoother
+from gamformula.numerics.spline_space import SplineSpace, spread_knots
+from gamformula.numerics.ties import distinct_values
+from gamformula.terms.base import Term
+from gamformula.terms.call import Call, Signature
+
+_MOST_KNOTS = 30
+# The knots are increased when the df is more than this share of the basis.
+_CROWDED = 0.45
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """The functions of one variable: a constant, a line, then ever rougher ones.
+
+    Attributes
+    ----------
+    functions, roughness
+        Their B-spline coefficients, by column, and the integral of g''^2 of each. They are
+        orthonormal over the training rows, and their roughnesses add.
+    mean
+        The variable's mean over the training rows.
+    own_curve
+        Whether the surface includes the main effect, which it does unless another term has it.
+    """
+
+    space: SplineSpace
+    functions: Floats
+    roughness: Floats
+    mean: float
+    own_curve: bool
+
+    @classmethod
+    def learn(cls, variable: Variable, frame: Frame, knots: int, own_curve: bool) -> "Margin":
+        """Place at most ``knots`` knots, and find the functions."""
+        x = frame.numbers(variable.label)
+        distinct = distinct_values(x)
+        if len(distinct) < 3:
+            raise DataError(
+                f"{variable.label} has only {len(distinct)} distinct value(s), and a surface needs "
+                f"3. For a curve at each value, use s(..., by=factor({variable.label}))."
+            )
+        space = SplineSpace(spread_knots(distinct, min(knots, len(distinct))))
+        weights = np.full(len(x), 1 / len(x))
+        smoother = SplineSmoother.of(space, x, len(distinct), None)
+        curves, roughness = smoother.weighted(weights).subspace(space.size)
+        functions = np.hstack((smoother.system(weights).line[0].T, curves))
+        return cls(space, functions, np.append((0, 0), roughness), float(x.mean()), own_curve)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tensor(Term):
+    """A surface whose smoothness in each direction is chosen from the data."""
+
+    margins: tuple[Margin, ...]
+
+    signature = Signature(data=(2, 2))
+    is_smoother = True
+    shown = ("knots",)
+
+    @classmethod
+    def learn(cls, call: Call, frame: Frame) -> "Tensor":
+        if call.variables[0].label == call.variables[1].label:
+            raise DataError("The two variables are the same. Use s() for one variable.")
+        smoothed = {
+            other.labels for other in call.neighbors if other.kind in ("s", "lo") and not other.by
+        }
+        knots = int(np.clip(frame.size ** (1 / 3), 5, 10))
+        margins = tuple(
+            Margin.learn(variable, frame, knots, (variable.label,) not in smoothed)
+            for variable in call.variables
+        )
+        return cls(call.label, call.variables, margins)
+
+    def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Tensor":
+        now = max(len(margin.space.knots) for margin in self.margins)
+        knots = min(int(1.5 * now) + 1, _MOST_KNOTS, int(np.sqrt(frame.size)) - 2)
+        if dfs[0] <= _CROWDED * np.count_nonzero(self._kept) or knots <= now:
+            return self
+        margins = tuple(
+            Margin.learn(variable, frame, knots, margin.own_curve)
+            for variable, margin in zip(self.variables, self.margins, strict=True)
+        )
+        grew = max(len(margin.space.knots) for margin in margins) > now
+        return replace(self, margins=margins) if grew else self
+
+    @property
+    def knots(self) -> dict[str, Any]:
+        """The knots of each variable."""
+        return {
+            variable.label: variable.unit.show(margin.space.knots)
+            for variable, margin in zip(self.variables, self.margins, strict=True)
+        }
+
+    @property
+    def fills_gaps(self) -> bool:
+        return True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        x, z = (variable.label for variable in self.variables)
+        return tuple(f"{self.label}.{name}" for name in (x, z, f"{x}:{z}"))
+
+    def columns(self, frame: Frame) -> Floats:
+        centred = frame.matrix(variable.label for variable in self.variables)
+        centred -= [margin.mean for margin in self.margins]
+        return np.column_stack((centred, centred[:, 0] * centred[:, 1]))
+
+    @cached_property
+    def _kept(self) -> Bools:
+        """Which products of the margins' functions the surface has."""
+        first, second = self.margins
+        kept = np.ones((len(first.roughness), len(second.roughness)), dtype=bool)
+        kept[2:, 0], kept[0, 2:] = first.own_curve, second.own_curve
+        return kept.ravel()
+
+    @cached_property
+    def _mapping(self) -> Floats:
+        first, second = self.margins
+        return np.ascontiguousarray(
+            np.kron(first.functions, second.functions)[:, self._kept], float
+        )
+
+    def bases(self, frame: Frame) -> list[Basis]:
+        (left, left_values), (right, right_values) = (
+            margin.space.values(frame.numbers(variable.label))
+            for variable, margin in zip(self.variables, self.margins, strict=True)
+        )
+        columns = (left[:, :, None] * self.margins[1].space.size + right[:, None]).reshape(-1, 16)
+        values = (left_values[:, :, None] * right_values[:, None]).reshape(-1, 16)
+        return [Basis(sparse_rows(columns, values, len(self._mapping)), self._mapping)]
+
+    def smoothers(self, frame: Frame) -> list[Smoother]:
+        first, second = np.meshgrid(*(margin.roughness for margin in self.margins), indexing="ij")
+        penalties = np.array([first.ravel(), second.ravel()])[:, self._kept]
+        largest = min(penalties.shape[1], frame.size) - 4
+        return [RidgeSmoother(self.bases(frame)[0], penalties, largest, None)]
