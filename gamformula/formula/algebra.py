@@ -31,6 +31,8 @@ class Formula:
         The variables after a ``|``.
     removed
         What was only named after a minus sign.
+    idle_powers
+        Terms such as ``x^2``, which cross a variable with itself and so are not a power.
     """
 
     text: str
@@ -40,6 +42,7 @@ class Formula:
     offsets: tuple[Node, ...]
     conditions: tuple[Node, ...]
     removed: tuple[Node, ...]
+    idle_powers: tuple[Node, ...]
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -107,6 +110,7 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
         offsets,
         _conditions(text, given),
         tuple(node for node in algebra.nodes if node not in used),
+        tuple(algebra.idle_powers),
     )
 
 
@@ -140,6 +144,7 @@ class _Algebra:
         self.text, self.dot = text, dot
         self.nodes: list[Node] = []
         self.known: dict[str, Term] = {}
+        self.idle_powers: list[Node] = []
         self.intercept = True
         self.products = 0
 
@@ -206,6 +211,8 @@ class _Algebra:
         if exponent.kind != "constant" or type(exponent.value) is not int or exponent.value < 1:
             message = "Here ^ crosses terms and needs a whole number. "
             raise exponent.error(self.text, message + f"For a power, write I({node.label}).")
+        if base.kind in ("name", "call") and exponent.value > 1:
+            self.idle_powers.append(node)
         result = terms = self.terms(base, adding)
         for _ in range(min(exponent.value, len(terms)) - 1):
             result = self.apply(node, ":", terms, result)

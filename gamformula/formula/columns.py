@@ -12,6 +12,8 @@ from gamformula.numerics.arrays import Bools, Floats, Ints
 Level: TypeAlias = str | bool | int | float
 
 SECONDS_PER_DAY = 86_400
+# The years 1 and 9999, between which a date can be written.
+_FIRST_DAY, _LAST_DAY = -719_160, 2_932_896.1
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Unit:
             return values
         # A count of days since 1970 resolves a little better than a microsecond.
         microseconds = np.rint(np.asarray(values, dtype=float) * (SECONDS_PER_DAY * 1e6))
+        microseconds = np.where(np.abs(microseconds) < 2.0**62, microseconds, np.nan)
         if self.kind == "duration":
             return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]"))
         dates = pd.DatetimeIndex(microseconds.astype("datetime64[us]"))
@@ -50,9 +53,9 @@ class Unit:
 
     def format(self, value: float, digits: int = 6) -> str:
         """Write one value for a message or a label."""
-        if not self.is_time:
-            return f"{value + 0.0:.{digits}g}"
-        return str(self.show(np.array([value]))[0]).removesuffix(" 00:00:00")
+        if self.is_time and _FIRST_DAY < value < _LAST_DAY:
+            return str(self.show(np.array([value]))[0]).removesuffix(" 00:00:00")
+        return f"{value + 0.0:.{digits}g}" + " days" * self.is_time
 
     def read(self, value: object) -> float:
         """Return a constant as a number; text such as "2024-03-01" or "7 days" is in this unit."""
@@ -61,14 +64,13 @@ class Unit:
         if not (self.is_time and isinstance(value, str)):
             raise DataError(f"Expected a number, but found {value!r}.")
         try:
-            if self.kind == "duration":
-                return pd.Timedelta(value) / pd.Timedelta(days=1)
-            date = pd.Timestamp(value)
-            return (
-                date if date.tz else date.tz_localize(self.timezone)
-            ).timestamp() / SECONDS_PER_DAY
-        except (ValueError, OverflowError):
+            time = pd.Timedelta(value) if self.kind == "duration" else pd.Timestamp(value)
+            if isinstance(time, pd.Timedelta):
+                return time / pd.Timedelta(days=1)
+            seconds = (time if time.tz else time.tz_localize(self.timezone)).timestamp()
+        except (ValueError, OverflowError, NotImplementedError):
             raise DataError(f"{value!r} cannot be read as a {self.kind}.") from None
+        return seconds / SECONDS_PER_DAY
 
 
 NUMBER, LOGICAL, DURATION = Unit(), Unit("logical"), Unit("duration")

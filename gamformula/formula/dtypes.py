@@ -53,11 +53,16 @@ def _numbers(series: AnySeries, unit: Unit) -> Numeric:
 
 def _text(series: AnySeries) -> Factor:
     codes, found = series.array.factorize()
-    levels = found.tolist()
-    order = sorted(range(len(levels)), key=levels.__getitem__)
+    order = found.argsort()
+    levels = np.asarray(found.take(order)).tolist()
+    stripped = list(map(str.strip, levels))
+    if stripped != levels:
+        # Stray spaces must not decide which level is the reference, or the event that is modelled.
+        moved = sorted(range(len(levels)), key=stripped.__getitem__)
+        order, levels = order[moved], [levels[i] for i in moved]
     ranks = np.full(len(levels) + 1, -1)
     ranks[order] = np.arange(len(levels))
-    return Factor(ranks[codes], tuple(str(levels[i]) for i in order), from_text=True)
+    return Factor(ranks[codes], tuple(map(str, levels)), from_text=True)
 
 
 def _level(value: object) -> Level:
@@ -101,7 +106,10 @@ def _objects(series: AnySeries, name: str) -> Column:
     if content == "boolean":
         return _numbers(series, LOGICAL)
     if all(issubclass(each, (numbers.Real, Decimal, np.bool_)) for each in types):
-        return _numbers(series, NUMBER)
+        try:
+            return _numbers(series, NUMBER)
+        except OverflowError:
+            raise DataError(f"Column {name!r} holds numbers too large for float64.") from None
     if content in ("timedelta", "timedelta64"):
         return _times(pd.Index(pd.to_timedelta(series)))
     if content in ("date", "datetime", "datetime64"):

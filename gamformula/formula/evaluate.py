@@ -13,7 +13,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.blame import suggestion
 from gamformula.formula.caller import Caller
-from gamformula.formula.columns import Column, Factor, Numeric
+from gamformula.formula.columns import NUMBER, Column, Factor, Numeric
 from gamformula.formula.dtypes import clean_column
 from gamformula.formula.functions import (
     CONSTANTS,
@@ -122,7 +122,7 @@ class Scope:
         if name in self.constants:
             return self.constants[name]
         if self.caller is None or name in self.source.names:
-            column = self.source.column(name, lag)
+            column = self._in_training_unit(name, self.source.column(name, lag))
             return column if self.rows is None else column.take(self.rows)
         if self.caller.has(name):
             return self.constants.setdefault(name, self.caller.used[name])
@@ -133,6 +133,20 @@ class Scope:
             kind = type(self.caller.visible[name]).__name__
             message += f" Your variable {name} ({kind}) is not a number, a string or a short list."
         raise FormulaError(message)
+
+    def _in_training_unit(self, name: str, column: Column) -> Column:
+        """Keep dates, durations and numbers apart, and read dates in the training time zone."""
+        if isinstance(column, Factor):
+            return column
+        if self.caller and column.unit.is_time:
+            self.learned[f"unit of {name}"] = column.unit
+        unit = self.learned.get(f"unit of {name}", NUMBER)
+        if unit.description != column.unit.description:
+            trained = f"held {unit.description}" if unit.is_time else "did not"
+            raise DataError(
+                f"{name} holds {column.unit.description}, but in training it {trained}."
+            )
+        return Numeric(column.values, unit) if unit.is_time else column
 
     def _is_lag(self, node: Node) -> bool:
         return node.is_call("lag") and "lag" not in (self.caller or self).functions

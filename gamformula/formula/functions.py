@@ -222,6 +222,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "log": _log,
     "round": _round,
     "ceiling": _rowwise(np.ceil),
+    "is.finite": _rowwise(np.isfinite),
     "plogis": _rowwise(special.expit),
     "qlogis": _rowwise(special.logit),
     "pmin": partial(_extreme, np.minimum),

@@ -107,5 +107,5 @@ def _end(value: float, unit: Unit, digits: int) -> str:
         return " Inf" if value > 0 else "-Inf"
     if unit.kind == "date":
         # Three digits stand for the day, four for the minute, five for the second.
-        return str(unit.show(np.array([value]))[0])[: {3: 10, 4: 16, 5: 19}.get(digits)]
+        return unit.format(value)[: {3: 10, 4: 16, 5: 19}.get(digits)]
     return f"{value + 0.0:.{digits}g}" + " days" * unit.is_time

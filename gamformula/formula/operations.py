@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.columns import DURATION, LOGICAL, NUMBER, Factor, Numeric, Unit, level_name
-from gamformula.formula.text import not_numbers
+from gamformula.formula.text import check_matches, not_numbers
 
 MAX_LIST = 2_000
 
@@ -178,6 +178,7 @@ def _among(column: Value, choices: tuple[Any, ...]) -> Value:
         if column.from_text and not all(isinstance(choice, str) for choice in choices):
             raise NotNumbersError(column)
         names = set(map(level_name, choices))
+        check_matches(column, names)
         found = np.array([*(name in names for name in column.names), np.nan], dtype=np.float64)
         return Numeric(found[column.codes], LOGICAL)
     numbers = _numbers(choices, time_unit([column]))

@@ -6,13 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from gamformula.errors import ExtrapolationWarning, warn
+from gamformula.errors import DataError, ExtrapolationWarning, FormulaError, warn
 from gamformula.formula.blame import Blame, count_rows
 from gamformula.formula.caller import Functions
 from gamformula.formula.columns import Column, Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.operations import Value
 from gamformula.formula.source import Source
+from gamformula.formula.syntax import parse
 from gamformula.formula.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.ties import TIE_SHARE
@@ -83,17 +84,24 @@ def read_rows(
     needed = [*variables, *offsets, *left]
     missing = missing_rows(source, (each for variable in needed for each in variable.sources))
     kept = np.flatnonzero(~missing)
-    columns = []
-    for variable in needed:
-        start = text.find(variable.label)
-        span = (0, len(text)) if start < 0 else (start, start + len(variable.label))
-        with Blame(text, *span, variable.label):
-            columns.append(variable.evaluate(source, None if len(kept) == source.size else kept))
+    rows = None if len(kept) == source.size else kept
+    columns = [_evaluate(text, variable, source, rows) for variable in needed]
     named = {variable.label: column for variable, column in zip(variables, columns, strict=False)}
     others = columns[len(variables) :]
     frame = assemble(source, kept, named, others[: len(offsets)], others[len(offsets) :])
     _warn_beyond([variable for variable in variables if variable.label in bounded], frame)
     return replace(frame, dropped={"missing": int(missing.sum())}) if missing.any() else frame
+
+
+def _evaluate(text: str, variable: Variable, source: Source, rows: Ints | None) -> Column:
+    try:
+        return variable.evaluate(source, rows)
+    except (DataError, FormulaError):
+        # Only an error is worth the search for the variable's place in the formula.
+        places = (node for node in parse(text).walk() if node.label == variable.label)
+        node = next(places, parse(text))
+        with Blame(text, node.start, node.end, variable.label):
+            raise
 
 
 def missing_rows(source: Source, columns: Iterable[tuple[str, int]]) -> Bools:

@@ -1,5 +1,6 @@
 """The caller's table, read one column at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -73,8 +74,12 @@ class Source:
             return f"{message} It is in the index: use data.reset_index()."
         if len(names) <= 2 and any(mark in each for each in names for mark in ";\t,|"):
             return f"{message} It has only {listing(names)}: check sep= in pd.read_csv."
-        near = suggestion(name, map(quote_name, names)) or suggestion(name, names)
-        return message + (near or f" Its columns are {listing(names) or 'none'}.")
+        if near := suggestion(name, names):
+            return message + near
+        for each in names:
+            if name in re.findall(r"[\w.]+", each):
+                return f"{message} Did you mean {quote_name(each)}, in backticks?"
+        return f"{message} Its columns are {listing(names) or 'none'}."
 
 
 def _shift(column: Column, lag: int) -> Column:

@@ -14,6 +14,7 @@ _NUMBER = re.compile(
 )
 _DATE = re.compile(r"(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|\d\d?:\d\d)(?:[ T:].*)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+")
+_MERGE = "To merge them, use .str.strip().str.lower() on the column."
 _BLANKS = ("", "na", "nan", "n/a", "#n/a", "null")
 
 
@@ -63,11 +64,11 @@ def check_spelling(label: str, factor: Factor) -> None:
     for name in factor.levels[:10_000]:
         if not isinstance(name, str):
             continue
-        plain = name.strip().casefold()
+        plain = _plain(name)
         if plain in spellings:
             warn(
                 f"{label} has the levels {spellings[plain]!r} and {name!r}, which differ only in "
-                "case or spaces. To merge them, use .str.strip().str.lower() on the column.",
+                f"case or spaces. {_MERGE}",
                 DataWarning,
             )
             return
@@ -79,3 +80,16 @@ def check_spelling(label: str, factor: Factor) -> None:
                 DataWarning,
             )
             return
+
+
+def check_matches(factor: Factor, choices: set[str]) -> None:
+    """Warn if a comparison misses a level only because of case or outer spaces."""
+    plain = {_plain(choice): choice for choice in choices}
+    for name in factor.names:
+        if name not in choices and _plain(name) in plain:
+            warn(f"{name!r} does not equal {plain[_plain(name)]!r}. {_MERGE}", DataWarning)
+            return
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()

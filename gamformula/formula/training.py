@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gamformula.errors import FormulaError
+from gamformula.errors import FormulaError, GAMWarning, warn
 from gamformula.formula.algebra import expand, sides
 from gamformula.formula.caller import Caller, Functions
 from gamformula.formula.columns import Column, Numeric
@@ -93,6 +93,9 @@ class Training:
         for node in formula.removed:
             if node.kind == "name" and node.value not in self.source.names:
                 raise node.error(self.text, self.source.unknown(node.value))
+        for node in formula.idle_powers:
+            meaning = f"As in R, the term {node.label} is only {node.args[0].label}."
+            warn(f"{meaning} For a power, write I({node.label}).", GAMWarning)
 
     def read(
         self, requests: Sequence[Request], response: Role, weights: Any, subset: Any, missing: str

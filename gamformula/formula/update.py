@@ -1,6 +1,7 @@
 """The text of a formula after a change such as ". ~ . + s(z) - x"."""
 
 from gamformula.formula.algebra import expand, sides
+from gamformula.formula.blame import suggestion
 from gamformula.formula.syntax import Node, parse
 
 
@@ -18,7 +19,13 @@ def update_formula(old: str, change: str) -> str:
     old_left, old_right = sides(old)
     left, right = sides(change)
     response = _substitute(change, left, old_left) if left else old_left.label if old_left else ""
-    return expand(f"{response} ~ {_substitute(change, right, old_right)}").expanded
+    updated = expand(f"{response} ~ {_substitute(change, right, old_right)}")
+    known = {node.label for node in old_right.walk()}
+    for node in updated.removed:
+        if node.label not in known:
+            near = suggestion(node.label, known)
+            raise node.error(updated.text, f"The model has no {node.label} to remove.{near}")
+    return updated.expanded
 
 
 def _substitute(text: str, side: Node, old: Node | None) -> str:

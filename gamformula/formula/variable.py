@@ -90,11 +90,6 @@ class Variable:
             return with_levels(factor, self.levels, f"of {self.label} in training")
         if isinstance(column, Factor):
             raise not_numbers(self.label, column)
-        if column.unit.description != self.unit.description:
-            raise DataError(
-                f"{self.label} holds {column.unit.description}, but in training it held "
-                f"{self.unit.description}."
-            )
         return Numeric(column.values, self.unit)
 
 

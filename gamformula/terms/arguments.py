@@ -9,12 +9,12 @@ from gamformula.terms.call import Signature
 
 _CHOSEN = 'Set the smoothness with df=, or let df="auto" choose it.'
 _MGCV = {
-    "k": 'For k=10, write df="auto" to choose the smoothness, or df=9 to fix it.',
-    "bs": 'For bs="cr", "tp" or "ps", leave it out and write df="auto"; for bs="cc", write '
-    'period=; for bs="re", write re(g); for bs="fs", write by=.',
+    "k": 'Write df="auto" to have the smoothness chosen, as mgcv does, or fix it, as in df=4.',
+    "bs": 'For bs="tp", "cr" or "ps", write df="auto"; for bs="cc", period=; for bs="re", re(g); '
+    'for bs="fs", by=.',
     "fx": "For a spline without a penalty, write ns(x, df).",
     "sp": _CHOSEN,
-    "m": "The penalty is always on the second derivative. " + _CHOSEN,
+    "m": f"The penalty is always on the second derivative. {_CHOSEN}",
     **dict.fromkeys(("id", "xt", "pc", "np", "d", "mc"), "It has no equivalent here."),
 }
 
@@ -30,14 +30,16 @@ class Arguments:
 
 def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:
     """Split the arguments of ``call``, which is part of ``text``, into data and options."""
+    names = [*signature.options, *["by"] * signature.by]
     named: dict[str, Node] = {}
     for arg in call.args:
         if arg.kind == "keyword":
-            if arg.value not in signature.options and not (signature.by and arg.value == "by"):
-                raise arg.error(text, _unknown_argument(call, arg, signature))
-            if arg.value in named:
-                raise arg.error(text, f"{call.label} is given {arg.value} twice.")
-            named[arg.value] = arg.args[0]
+            name = _full_name(arg.value, names)
+            if name is None:
+                raise arg.error(text, _unknown_argument(call, arg, names))
+            if name in named:
+                raise arg.error(text, f"{call.label} is given {name} twice.")
+            named[name] = arg.args[0]
     data = [arg for arg in call.args if arg.kind != "keyword"]
     least, most = signature.data
     if most == 1:
@@ -54,14 +56,20 @@ def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:
     return Arguments(tuple(data), named, by)
 
 
-def _unknown_argument(call: Node, arg: Node, signature: Signature) -> str:
-    names = [*signature.options, *["by"] * signature.by]
+def _full_name(typed: str, names: list[str]) -> str | None:
+    """Complete a name as R does, but from three letters up: k= must not pass for knots=."""
+    matches = [name for name in names if len(typed) > 2 and name.startswith(typed)]
+    return typed if typed in names else matches[0] if len(matches) == 1 else None
+
+
+def _unknown_argument(call: Node, arg: Node, names: list[str]) -> str:
     message = f"{call.value}() has no argument {arg.label.partition('=')[0]}"
-    if arg.value in _MGCV and call.value == "s":
-        return f"{message}, which is mgcv's. {_MGCV[arg.value]}"
+    if arg.value in _MGCV and call.value in ("s", "te"):
+        advice = "Leave it out: the df of te(x, z) are chosen by method=."
+        return f"{message}, which is mgcv's. {_MGCV[arg.value] if call.value == 's' else advice}"
     if arg.value == "spar":
         return f"{message}. {_CHOSEN}"
     if arg.value == "by":
-        return f"{message}. Cross a parametric term with *, as in ns(x, 4) * g, or use s(x, by=g)."
+        return f"{message}. For a curve per group, write g + s(x, by=g) or ns(x, 4) * g."
     takes = f"It takes {', '.join(names)}." if names else "It takes only its variables."
     return f"{message}.{suggestion(arg.value, names)} {takes}"

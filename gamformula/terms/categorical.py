@@ -62,6 +62,10 @@ class Categorical(Term):
         return self.contrasts in ("treatment", "none")
 
     @property
+    def is_sparse(self) -> bool:
+        return self.is_indicators and self.width > MAX_DENSE_INDICATORS
+
+    @property
     def width(self) -> int:
         return len(self.levels) - (self.contrasts != "none")
 
@@ -85,7 +89,7 @@ class Categorical(Term):
         return np.maximum(positions, 0), (positions >= 0).astype(np.float64)
 
     def columns(self, frame: Frame) -> Matrix:
-        if self.is_indicators and self.width > MAX_DENSE_INDICATORS:
+        if self.is_sparse:
             matrix = sparse_rows(*self.indicators(frame), self.width)
             matrix.eliminate_zeros()
             return matrix

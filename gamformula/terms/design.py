@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from gamformula.errors import DataError, FormulaError
-from gamformula.formula.algebra import Formula, term_label
+from gamformula.errors import DataError
+from gamformula.formula.algebra import Formula, sides, term_label
 from gamformula.formula.blame import listing, suggestion
 from gamformula.formula.caller import Functions
 from gamformula.formula.frame import Frame
@@ -22,6 +22,7 @@ from gamformula.terms.linear import Linear
 from gamformula.terms.plan import Plan, plan_terms
 
 MAX_COLUMNS = 5_000
+MAX_DENSE_ENTRIES = 10**9
 INTERCEPT = "(Intercept)"
 
 
@@ -100,7 +101,7 @@ def learn_design(
     learned = {variable.label: variable for variable in reader.predictors}
     parts = {node: _learn(node, plan, training, learned, frame) for node in plan.arguments}
     terms = _code_terms(training.formula, parts)
-    _check_width(training.formula, terms)
+    _check_size(training.formula, terms, frame.size)
     bounded = {variable.label: None for term in terms for variable in term.bounded}
     reader = replace(reader, bounded=tuple(bounded))
     by_label = {term.label: term for term in terms}
@@ -148,19 +149,28 @@ def _code_terms(formula: Formula, parts: Mapping[Node, Term]) -> list[Term]:
     return terms
 
 
-def _check_width(formula: Formula, terms: Sequence[Term]) -> None:
+def _check_size(formula: Formula, terms: Sequence[Term], rows: int) -> None:
+    """Refuse a design that is empty or too large, before any of it is built."""
     widths = [term.width for term in terms]
-    if sum(widths) + formula.intercept > MAX_COLUMNS:
-        widest = widths.index(max(widths))
-        with formula.terms[widest][0].blame(formula.text, named=False):
-            raise DataError(
-                f"The model would have {sum(widths) + formula.intercept:,} columns, "
-                f"{widths[widest]:,} of them for {terms[widest].label}; the limit is "
-                f"{MAX_COLUMNS:,}. Leave out an identifier, or write re(g) for many groups."
-            )
-    if not terms and not formula.intercept and formula.response:
-        with formula.response.blame(formula.text, named=False):
-            raise FormulaError("The model has no terms and no intercept: nothing is left to fit.")
+    total = sum(widths) + formula.intercept
+    dense = sum(term.width for term in terms if not term.is_sparse)
+    if total == 0:
+        message = "The model has no terms and no intercept: nothing is left to fit."
+        raise sides(formula.text)[1].error(formula.text, message)
+    if total > MAX_COLUMNS:
+        excess = f"{total:,} columns; the limit is {MAX_COLUMNS:,}"
+        advice = "Leave out an identifier, or write re(g) for many groups."
+    elif dense * rows > MAX_DENSE_ENTRIES:
+        excess = (
+            f"{dense:,} dense columns of {rows:,} rows; the limit is {MAX_DENSE_ENTRIES:,} values"
+        )
+        advice = "Use fewer columns, or s() or te(), which are sparse."
+    else:
+        return
+    widest = widths.index(max(widths))
+    with formula.terms[widest][0].blame(formula.text, named=False):
+        share = f"{terms[widest].label} has {widths[widest]:,}"
+        raise DataError(f"The model would have {excess}. {share}. {advice}")
 
 
 def _margins(formula: Formula) -> dict[str, tuple[str, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
-from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.arrays import Bools, Ints
 from gamformula.numerics.basis import sparse_rows
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.categorical import MAX_DENSE_INDICATORS, Categorical
@@ -42,33 +42,37 @@ class Interaction(Term):
         choices = itertools.product(*(part.names for part in reversed(self.parts)))
         return tuple(":".join(reversed(choice)) for choice in choices)
 
+    @property
+    def is_sparse(self) -> bool:
+        marks = [isinstance(part, Categorical) and part.is_indicators for part in self.parts]
+        most = MAX_DENSE_INDICATORS if all(marks) else MAX_DENSE_COLUMNS
+        return any(marks) and self.width > most
+
     def columns(self, frame: Frame) -> Matrix:
         # Only the entries that can be non-zero are multiplied: one per row for a factor.
         positions: Ints = np.zeros((1, 1), dtype=np.intp)
-        values, stride, factors = np.ones((frame.size, 1)), 1, 0
+        values, stride = np.ones((frame.size, 1)), 1
         for part in self.parts:
             if isinstance(part, Categorical) and part.is_indicators:
                 own_positions, own_values = part.indicators(frame)
-                factors += 1
             else:
                 own_positions = np.arange(part.width)[None]
                 own_values = np.asarray(part.columns(frame))
             positions = _pairs(np.add, stride * own_positions, positions)
             values = _pairs(np.multiply, own_values, values)
             stride *= part.width
-        return self._scatter(positions, values, factors) if factors else values
-
-    def covers(self, frame: Frame) -> Bools:
-        return np.asarray(np.all([part.covers(frame) for part in self.parts], axis=0))
-
-    def _scatter(self, positions: Ints, values: Floats, factors: int) -> Matrix:
-        if self.width > (MAX_DENSE_INDICATORS if factors == len(self.parts) else MAX_DENSE_COLUMNS):
+        if self.is_sparse:
             matrix = sparse_rows(positions, values, self.width)
             matrix.eliminate_zeros()
             return matrix
-        dense = np.zeros((len(values), self.width))
+        if values.shape[1] == self.width:
+            return values
+        dense = np.zeros((frame.size, self.width))
         np.put_along_axis(dense, positions, values, axis=1)
         return dense
+
+    def covers(self, frame: Frame) -> Bools:
+        return np.asarray(np.all([part.covers(frame) for part in self.parts], axis=0))
 
 
 def _pairs(operation: np.ufunc, slow: np.ndarray, fast: np.ndarray) -> np.ndarray:
