@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ class Regression:
     @cached_property
     def free_rows(self) -> float:
         """The number of rows, less the number of coefficients without a penalty."""
-        return max(self.rows - np.count_nonzero(self.fixed + self.penalties.sum(axis=0) == 0), 1)
+        free = np.count_nonzero(self.fixed + self.penalties.sum(axis=0) == 0)
+        return max(self.rows - int(free), 1)
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
@@ -72,7 +74,7 @@ class Trial:
 
     @cached_property
     def _level_cross(self) -> Floats:
-        return -self.level_slopes @ self.inverse
+        return np.asarray(-self.level_slopes @ self.inverse)
 
     @cached_property
     def variances(self) -> Floats:
@@ -101,7 +103,7 @@ class Trial:
         return float(rows * (np.log(rss) - 2 * np.log(max(rows - trace, 1e-3))))
 
     def reml_derivatives(self) -> tuple[Floats, Floats, Floats]:
-        """Return the gradient and Hessian of ``reml``, and the df that each penalty still leaves."""
+        """Return the gradient and Hessian of ``reml``, and the df that each penalty leaves."""
         regression, count, each = self.regression, self.count, self.each
         scale = 1.0 if regression.known_scale else self.penalised_rss / regression.free_rows
         shares = each / np.maximum(self.penalty, 1e-300)
@@ -163,12 +165,17 @@ def minimise(regression: Regression, rho: Floats, criterion: Callable[[Trial], f
     low, high = regression.bounds
     start = np.clip(rho, low, high - _OUT_OF_PLAY)
     base = criterion(Trial(regression, start))
+    options: Any = {"eps": 1e-4, "ftol": 1e-7, "gtol": 2e-3}
+
+    def change(rho: Floats) -> float:
+        return criterion(Trial(regression, rho)) - base
+
     rho = optimize.minimize(
-        lambda rho: criterion(Trial(regression, rho)) - base,
+        change,
         start,
         method="L-BFGS-B",
         bounds=optimize.Bounds(low, high),
-        options={"eps": 1e-4, "ftol": 1e-7, "gtol": 2e-3},
+        options=options,
     ).x
     # Finish the way to any minimum at infinity.
     best = Trial(regression, rho)

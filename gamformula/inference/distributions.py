@@ -14,7 +14,7 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
 
 
 def upper_tail(chi_square: ArrayLike, df: ArrayLike, residual_df: float) -> Floats:
-    """Return the p-value of a scaled sum of squares: by F, or by chi-square if the scale is known."""
+    """Return the p-value of a scaled sum of squares: by F, or at a known scale chi-square."""
     statistic, df = np.maximum(chi_square, 0.0), np.where(np.greater(df, 1e-4), df, np.nan)
     if residual_df == np.inf:
         return np.asarray(special.chdtrc(df, statistic))

@@ -46,7 +46,7 @@ _DISTRIBUTIONS = {
     ),
     "poisson": Distribution(
         lambda y, mu, size: np.where(y < 0, 0.0, special.gammaincc(np.floor(np.abs(y)) + 1, mu)),
-        lambda rng, mu, size: rng.poisson(mu) * 1.0,
+        lambda rng, mu, size: rng.poisson(mu).astype(float),
         is_count=True,
     ),
     "Gamma": Distribution(

@@ -8,7 +8,6 @@ import math
 import os
 import typing
 import uuid
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -73,10 +72,9 @@ def read(path: str | os.PathLike[str], root: type[Root]) -> Root:
     return value
 
 
-@cache
 def classes(root: type) -> dict[str, type]:
     """Return every dataclass that the fields of ``root`` can lead to, by name."""
-    found: dict[str, type] = {}
+    found: dict[str, Any] = {}
     # A variable holds its intervals among values of any type.
     pending: list[Any] = [root, Intervals]
     while pending:
@@ -85,8 +83,9 @@ def classes(root: type) -> dict[str, type]:
         ours = isinstance(hint, type) and hint.__module__.startswith("gamformula.")
         if ours and found.get(hint.__name__) is not hint:
             pending += hint.__subclasses__()
+            name = hint.__name__
             if dataclasses.is_dataclass(hint):
-                found[hint.__name__] = hint
+                found[name] = hint
                 hints = typing.get_type_hints(hint)
                 pending += [hints[field.name] for field in dataclasses.fields(hint) if field.init]
     return found

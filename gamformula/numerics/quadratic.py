@@ -116,7 +116,7 @@ class _Projection:
         self.wide: Any = None
         self.wide_centre, shift = np.zeros(width), np.zeros(width)
         in_use = np.zeros(width, dtype=bool)
-        factors = []
+        factors: list[tuple[Ints, Any, Floats]] = []
         for position, matrix in rows.items():
             part = form.parts[position]
             if part.directions is None:
@@ -156,7 +156,7 @@ def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> 
         return 0.0
     basis = matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))
     if part.remainder is None:
-        return np.asarray(basis.tocsr().power(2) @ part.variances)
+        return np.asarray(basis.tocsr().power(2) @ np.asarray(part.variances))
     covariance = part.remainder.covariance
     variance = basis.quadratic(covariance)
     if centre is not None:

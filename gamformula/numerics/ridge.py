@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, Remainder, rougher_dfs
 from gamformula.numerics.spline_smoother import START_DF
@@ -35,7 +35,7 @@ class RidgeSmoother:
         """Project out the polynomial, and find the smoothing parameters."""
         rows, mapping = self.basis.rows, self.basis.mapping
         gram = mapping.T @ ((rows.T @ (sparse.diags_array(weights) @ rows)) @ mapping)
-        free = ~self.penalties.any(axis=0)
+        free = self.penalties.sum(axis=0) == 0
         nonlinear = np.eye(len(gram))[:, ~free]
         nonlinear[free] = -np.linalg.lstsq(gram[free][:, free], gram[free][:, ~free])[0]
         problem = _Problem(
@@ -57,7 +57,7 @@ class _Problem:
     norms: Floats
     nonlinear: Floats
     gram: Floats
-    penalised: np.ndarray
+    penalised: Bools
 
     @property
     def penalties(self) -> Floats:

@@ -78,7 +78,7 @@ class SplineSpace:
         """The coefficients of x - knots[0]."""
         shifted = self.knots - self.knots[0]
         padded = np.concatenate(((0, 0), shifted, shifted[[-1, -1]]))
-        return (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+        return np.asarray((padded[:-2] + padded[1:-1] + padded[2:]) / 3)
 
     @cached_property
     def penalty_root(self) -> Floats:
@@ -112,7 +112,7 @@ class SplineSpace:
 
     def _slots(self, x: Floats, scale: float, count: int) -> Ints:
         position = (x - self.knots[1]) * scale + 1
-        return np.clip(position, 0, count - 1, out=position).astype(np.intp)
+        return np.asarray(np.clip(position, 0, count - 1, out=position), dtype=np.intp)
 
     @cached_property
     def _cell_of_slot(self) -> tuple[Ints, float]:
@@ -133,7 +133,7 @@ class SplineSpace:
             u = (at - self.knots.take(cells)) / widths.take(cells)
             square = u * np.maximum(u, 0)  # left of the first knot, only the line remains
             first = 4 * cells.astype(np.int32)
-            for power, column in enumerate((1.0, u, square, square * u)):
+            for power, column in enumerate((np.ones(1), u, square, square * u)):
                 values[block, power] = column
                 columns[block, power] = first + power
         return sparse_rows(columns, values, 4 * len(self.knots))

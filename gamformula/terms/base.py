@@ -82,7 +82,7 @@ class Term(ABC):
         return []
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Term":
-        """Return the term with more knots if the non-linear df chosen for its smoothers need them."""
+        """Return the term with more knots if the non-linear df that were chosen need them."""
         return self
 
     @property

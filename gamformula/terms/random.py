@@ -54,7 +54,8 @@ class Random(Term):
 
     def bases(self, frame: Frame) -> list[Basis]:
         codes = frame.codes(self.variables[0].label)[:, None]
-        return [Basis(sparse_rows(np.maximum(codes, 0), (codes >= 0) * 1.0, len(self.levels)))]
+        seen = (codes >= 0).astype(float)
+        return [Basis(sparse_rows(np.maximum(codes, 0), seen, len(self.levels)))]
 
     def smoothers(self, frame: Frame) -> list[Smoother]:
         return [RandomIntercepts(self.bases(frame)[0])]

@@ -154,7 +154,7 @@ class Diagnostics(Attributes):
 
 
 def _span(training: Training, label: str) -> list[Columns]:
-    """Return a term's own columns, well conditioned, and the leading directions of its smoothers."""
+    """Return a term's own columns, well conditioned, and its smoothers' leading directions."""
     columns = training.model.design.terms[label].columns(training.frame)
     own = Parametric.of([np.ones((training.frame.size, 1)), columns], training.problem.weights)
     blocks = [Lazy.of(own.dense[:, 1:]), *own.blocks[1:]]
@@ -165,7 +165,7 @@ def _span(training: Training, label: str) -> list[Columns]:
 
 
 def _probes(training: Training, term: Term) -> list[tuple[Penalised, Basis]]:
-    """Return smoothers that can look for what a term misses: its own, or splines of its variables."""
+    """Return smoothers that can find what a term misses: its own, or splines of its variables."""
     own = [
         (smoother, training.problem.smoothers[at].basis)
         for at in training.smoothers_of(term.label)

@@ -133,7 +133,7 @@ class Effect:
         return {} if self.multiplier else self.estimates.centre(self.labels)
 
     def contrast(self, frame: Frame, first: dict[str, Column], second: dict[str, Column]) -> Rows:
-        """Return the rows for the effect with the ``first`` values set, less with the ``second``."""
+        """Return rows for the effect with the ``first`` values set, less with the ``second``."""
         if any(len(column) != 1 for column in (*first.values(), *second.values())):
             raise ValueError("Give one value of each variable to compare with.")
         return _difference(self.rows(_with(frame, first)), self.rows(_with(frame, second)))

@@ -1,5 +1,6 @@
 """A model with its covariance: estimates, standard errors and intervals of linear combinations."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -113,9 +114,7 @@ class Estimates:
     @cached_property
     def names(self) -> "pd.Index[str]":
         """The names of the parametric coefficients."""
-        return pd.Index(
-            np.array(self.model.design.names, dtype=object)[self.model.shown], dtype=str
-        )
+        return pd.Index(list(itertools.compress(self.model.design.names, self.model.shown)))
 
     @cached_property
     def params(self) -> Floats:

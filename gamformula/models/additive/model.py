@@ -77,7 +77,7 @@ class Model:
 
     @cached_property
     def shown(self) -> Bools:
-        """Mark the columns that tables show: all but those that a smoother turned out not to need."""
+        """Mark the columns that tables show: all but those that a smoother did not need."""
         shown = self.estimable.copy()
         for label, term in self.design.terms.items():
             shown[self.design.slices[label]] |= not term.fills_gaps
@@ -110,7 +110,7 @@ class Model:
         return -2 * llf + per_parameter * parameters
 
     def sizes(self, weights: Floats) -> Floats:
-        """Return what sets the spread of each response: its trials, or its weight over the scale."""
+        """Return what sets the spread of each response: its trials, or weight over scale."""
         if self.family_name == "poisson":
             return np.ones(len(weights))
         if self.family_name == "binomial" and (np.abs(weights - np.rint(weights)) > 1e-6).any():

@@ -8,13 +8,12 @@ import pandas as pd
 
 from gamformula.models.additive.separation import Separation
 from gamformula.numerics.arrays import Floats
-from gamformula.report.formats import format_number
+from gamformula.report.formats import describe_rows, format_number
 from gamformula.report.tables import Report, Table
 
 CALIBRATED = "Pr(calibrated)"
 QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
 WHY_TWO = "R's p-value rejects too often; Pr(calibrated) holds its level, and the stars follow it."
-_DROPPED = {"subset": "outside the subset", "missing": "with missing values"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +85,8 @@ class Summary(Report):
         aliased = int(np.isnan(self.coefficients.to_numpy()[:, 0]).sum())
         undefined = f" ({aliased} not defined because of singularities)" if aliased else ""
         return [
-            f"Call: gam({self.formula})\nFamily: {self.family}, link: {self.link}\n{self._rows()}",
+            f"Call: gam({self.formula})\nFamily: {self.family}, link: {self.link}\n"
+            + describe_rows(self.nobs, self.dropped),
             Table(residuals, "Deviance Residuals:", shared=QUARTILES, index=False),
             f"(Dispersion Parameter for {self.family} family taken to be "
             f"{format_number(self.scale, 7)})",
@@ -105,15 +105,6 @@ class Summary(Report):
             Table(self.smoothness, "Smoothness Chosen from the Data"),
             Table(self.pointwise, "Non-linear Terms at Their Quartiles", shared=("fit", "se")),
         ]
-
-    def _rows(self) -> str:
-        dropped = [
-            f"{count} {_DROPPED.get(cause, 'with ' + cause)}"
-            for cause, count in self.dropped.items()
-        ]
-        return f"Rows: {self.nobs} used, {sum(self.dropped.values())} dropped" + (
-            f" ({', '.join(dropped)})" if dropped else ""
-        )
 
     def _deviances(self) -> str:
         explained = self.deviance_explained
