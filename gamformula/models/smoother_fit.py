@@ -18,7 +18,7 @@ from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.prediction import Prediction, check_choice, prediction_frame
 from gamformula.numerics.arrays import Floats
-from gamformula.report.formats import format_value
+from gamformula.report.formats import describe_rows, format_value
 from gamformula.report.panels import Curves, Line, Panel, Points, Surface
 from gamformula.report.plots import Where, draw
 from gamformula.report.tables import Report, Table
@@ -287,8 +287,7 @@ class SmootherSummary(Report):
     weighted: bool
 
     def blocks(self) -> list[str | Table]:
-        dropped = ", ".join(f"{count} ({cause})" for cause, count in self.dropped.items())
-        rows = f"Rows used: {self.nobs}" + f"; dropped: {dropped}" * bool(dropped)
+        rows = describe_rows(self.nobs, self.dropped)
         title = "Weighted residuals:" if self.weighted else "Residuals:"
         names = tuple(self.residuals.index)
         return [

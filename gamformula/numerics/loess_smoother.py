@@ -38,8 +38,12 @@ from gamformula.numerics.smoother import Reduced, Weighted
 from gamformula.numerics.ties import distinct_values
 
 LEAST_DISTINCT = 4
-# Singular values below this share of the largest are dropped, of the polynomial and the smoother.
+# The reduced smoother drops singular values below this share of the largest.
 NEGLIGIBLE = 1e-7
+# P must keep every monomial that the parametric columns do, or the two would share a direction.
+ALIASED = 1e-13
+# A quadratic surface loses all its digits to a value many more standard deviations out than this.
+FARTHEST = 1e7
 
 
 @dataclass(frozen=True)
@@ -63,10 +67,17 @@ class LoessBasis:
                 "Use a linear term or factor()."
             )
         scaling = learn_scaling(points, labels, normalize)
+        points = scaling(points)
+        if degree == 2 and not single and (reach := np.abs(points).max(axis=1)).max() > FARTHEST:
+            raise DataError(
+                f"{labels[reach.argmax()]} has a value {reach.max():.2g} trimmed standard "
+                "deviations from its median, too far for a quadratic surface. Correct it, "
+                "transform the predictor, or use degree=1."
+            )
         neighbourhood = Neighbourhood(span, degree, min(total, math.floor(total * span)))
         neighbourhood.check(points, noun)
         cap = math.ceil(500 - 300 / math.log(max(total - 200, 3)))
-        return cls(scaling, place_vertices(scaling(points), neighbourhood, cap))
+        return cls(scaling, place_vertices(points, neighbourhood, cap))
 
     @property
     def degree(self) -> int:
@@ -202,5 +213,5 @@ def _orthonormalizer(columns: Floats) -> Floats:
     lengths = np.linalg.norm(triangle, axis=0)
     lengths[lengths == 0] = 1.0
     _, values, vectors = np.linalg.svd(triangle / lengths, full_matrices=False)
-    kept = values > NEGLIGIBLE * values[0]
+    kept = values > ALIASED * values[0]
     return np.asarray(vectors[kept].T / values[kept] / lengths[:, None])

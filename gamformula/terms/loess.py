@@ -1,6 +1,5 @@
 """The term lo(): local regression on one or more predictors."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,9 +60,10 @@ class LoessTerm(Term):
 
     @property
     def _pairs(self) -> list[tuple[int, int]]:
-        """The predictors that each second-degree column multiplies."""
+        """The predictors that each second-degree column multiplies, in R's order."""
         axes = range(len(self.variables)) if self.degree == 2 else ()
-        return [*((axis, axis) for axis in axes), *itertools.combinations(axes, 2)]
+        squares = [(axis, axis) for axis in axes]
+        return squares + [(a, b) for a in reversed(axes) for b in axes if b > a]
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -208,3 +208,11 @@ def test_plot_has_a_panel_for_each_pair(formula, labels):
     figure = gf.loess(formula, simulate()).plot()
     assert [ax.get_xlabel() + ax.get_ylabel() for ax in figure.axes if ax.get_xlabel()] == labels
     plt.close(figure)
+
+
+def test_anova_compares_loess_fits_of_the_same_rows_only():
+    data = simulate()
+    fits = [gf.loess("y ~ x", data, span) for span in (1, 0.4)]
+    pd.testing.assert_frame_equal(gf.anova(*fits).table, compare_loess(fits))
+    with pytest.raises(gf.DataError):
+        gf.anova(gf.loess("y ~ x", data[:60]), gf.loess("y ~ x", data[60:]))

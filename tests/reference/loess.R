@@ -81,6 +81,8 @@ lo_cases <- list(
   additive("mag ~ lo(depth)", untie = NULL),
   additive("mag ~ lo(depth, span = 0.1) + lo(stations, span = 0.7)", untie = NULL),
   additive("mag ~ lo(depth, degree = 2) + s(stations, 2)", untie = NULL),
+  additive("mag ~ lo(depth, span = 0.025)", untie = NULL), # this and the next fill the tree
+  additive("mag ~ lo(lat, long, span = 0.025)"),
   additive("mag ~ lo(lat, long)"),
   additive("mag ~ lo(lat, long, span = 0.15) + stations"),
   additive("mag ~ lo(lat, long, degree = 2)"),
