@@ -1,6 +1,7 @@
 """Notice text that was probably meant to be something else."""
 
 import re
+import unicodedata
 
 from gamformula.errors import DataError, DataWarning, warn
 from gamformula.formula.blame import listing
@@ -14,7 +15,7 @@ _NUMBER = re.compile(
 )
 _DATE = re.compile(r"(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|\d\d?:\d\d)(?:[ T:].*)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+")
-_MERGE = "To merge them, use .str.strip().str.lower() on the column."
+_MERGE = "If they are the same, clean the column, as with .str.strip().str.lower()."
 _BLANKS = ("", "na", "nan", "n/a", "#n/a", "null")
 
 
@@ -68,7 +69,7 @@ def check_spelling(label: str, factor: Factor) -> None:
         if plain in spellings:
             warn(
                 f"{label} has the levels {spellings[plain]!r} and {name!r}, which differ only in "
-                f"case or spaces. {_MERGE}",
+                f"case, spaces or the like. {_MERGE}",
                 DataWarning,
             )
             return
@@ -92,4 +93,6 @@ def check_matches(factor: Factor, choices: set[str]) -> None:
 
 
 def _plain(name: str) -> str:
-    return name.strip().casefold()
+    """Remove what a reader would not notice: case, spacing, Unicode forms and a final stop."""
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).removesuffix(".") or "".join(words)

@@ -123,6 +123,8 @@ def test_number_like_text_is_a_factor_if_declared_or_few():
     [
         ("a", "Q", "differ only"),
         ("a", "q ", "differ only"),
+        ("a", "q.", "differ only"),
+        ("a", "\uff51\u200b", "differ only"),
         ("a", " ", "not taken as missing"),
         ("I(a == 'q')", " q", "does not equal"),
     ],
