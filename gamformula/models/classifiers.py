@@ -215,7 +215,7 @@ class _Classes(NamedTuple):
     reader: Reader
     frame: Frame
     names: list[str]
-    rows: list[Ints]
+    rows: Sequence[Ints]
 
     def in_order(self, name: str, values: Mapping[Any, Any]) -> list[Any]:
         """List an option that was given for each class."""

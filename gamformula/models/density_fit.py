@@ -49,6 +49,12 @@ def check_spread(points: Floats, variables: Sequence[Variable], place: str, advi
             )
 
 
+def _widened(variable: Variable, margin: float) -> tuple[float, float]:
+    low, high = variable.range
+    beyond = margin * (high - low) if high > low else 1.0
+    return low - beyond, high + beyond
+
+
 def whole_number(name: str, value: object, least: int, most: int) -> int:
     """Return an option as an int, or refuse it."""
     if isinstance(value, numbers.Integral) and least <= int(value) <= most:
@@ -135,9 +141,7 @@ class FormulaFit:
 
     def _line(self, variable: Variable, margin: float = 0.08) -> Floats:
         """Return places to draw a curve at, closer together where the rows are dense."""
-        x, (low, high) = self._frame.numbers(variable.label), variable.range
-        beyond = margin * (high - low) if high > low else 1.0
-        even = np.linspace(low - beyond, high + beyond, 400)
+        x, even = self._frame.numbers(variable.label), np.linspace(*_widened(variable, margin), 400)
         return np.union1d(even, np.quantile(x, np.linspace(0, 1, 200)))
 
     def _surfaces(
@@ -145,7 +149,7 @@ class FormulaFit:
     ) -> list[Panel]:
         """Return contours over the two predictors for each row that ``evaluate`` gives."""
         first, second = self._reader.predictors
-        x, y = (np.linspace(*self._line(v, margin)[[0, -1]], 80) for v in (first, second))
+        x, y = (np.linspace(*_widened(v, margin), 80) for v in (first, second))
         heights = evaluate(np.reshape(np.meshgrid(x, y, indexing="ij"), (2, -1)))
         grid = first.unit.show(x), second.unit.show(y)
         rows = Points(*(v.unit.show(self._frame.numbers(v.label)) for v in (first, second)))
@@ -178,7 +182,8 @@ class DensityFit(FormulaFit, Generic[DensityT]):
         Examples
         --------
         >>> import gamformula as gf
-        >>> gf.kde("~ x", {"x": [0, 1]}, 1, "uniform").pdf({"x": [0.5, 1.5, 3]}).tolist()
+        >>> box = gf.kde("~ x", {"x": [0, 1]}, bandwidth=1, kernel="uniform")
+        >>> box.pdf({"x": [0.5, 1.5, 3]}).round(3).tolist()
         [0.5, 0.25, 0.0]
         """
         values = self._at_rows(newdata, lambda frame: self._heights(self._points(frame)))

@@ -67,7 +67,7 @@ def kde(
     kernel : {"gaussian", "epanechnikov", "tricube", "uniform"}
         It is radial in several variables.
     bounds : (lower, upper) or dict of such pairs, optional
-        Limits that the variable cannot pass, such as ``(0, None)``. The estimate is reflected there.
+        Limits of the variable, such as ``(0, None)``. The estimate is reflected there.
     normalize : bool
         Whether a single bandwidth for several variables counts their standard deviations.
     weights : column name or array, optional
@@ -189,11 +189,11 @@ def fit_parzen(
     place: str = "",
 ) -> Parzen:
     """Return the estimate from some rows. ``place`` is empty, or names their class."""
-    shares = weights / weights.sum()
     if not isinstance(bandwidth, np.ndarray):
+        shares = weights / weights.sum()
         deviations = _choose(_rule(bandwidth, len(points)), points, shares, variables, place)
         bandwidth = deviations / kernel_deviation(kernel, len(points))
-    density = Parzen(points, shares, bandwidth, kernel.name, *bounds)
+    density = Parzen(points, weights, bandwidth, kernel.name, *bounds)
     if density.copies > MOST_COPIES:
         raise ValueError(
             f"Reflection at these bounds needs {density.copies:.3g} copies of the rows; the limit "
@@ -224,6 +224,8 @@ def _choose(
 
 def _resolves_ties(x: Floats, deviation: float) -> bool:
     """Tell whether most rows are repeats, and the kernel is narrower than the gaps between them."""
+    if len(x) > 4000 and len(distinct_values(x[:: len(x) // 2000][:2000])) == 2000:
+        return False
     distinct = distinct_values(x)
     return 1 < len(distinct) <= len(x) / 2 and bool(deviation < np.median(np.diff(distinct)) / 3)
 

@@ -99,9 +99,9 @@ def read_sizes(components: int | Iterable[int] | None) -> tuple[int, ...]:
     """Return the numbers of components to try, in order."""
     if components is None:
         return tuple(range(1, 10))
-    several = isinstance(components, Iterable) and not isinstance(components, str)
-    sizes = list(islice(components, MOST_COMPONENTS + 1)) if several else [components]
-    checked = {whole_number("components", size, 1, MOST_COMPONENTS) for size in sizes or [sizes]}
+    several = components if isinstance(components, Iterable) else [components]
+    sizes = list(islice(several, MOST_COMPONENTS + 1))
+    checked = {whole_number("components", size, 1, MOST_COMPONENTS) for size in sizes or [0]}
     return tuple(sorted(checked))
 
 

@@ -25,11 +25,11 @@ def standard_deviations(points: Floats, weights: Floats) -> Floats:
     centred = points - points[..., :1]  # exactly zero for a constant
     centred -= (centred @ weights)[..., None]
     variance = np.square(centred, out=centred) @ weights
-    return np.asarray(np.sqrt(variance / max(1 - weights @ weights, TIE_SHARE)))
+    return np.asarray(np.sqrt(variance / max(1 - float(weights @ weights), TIE_SHARE)))
 
 
 def sort_rows(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return x in order, with its weights."""
+    """Return a copy of x in order, with its weights."""
     if weights.min() == weights.max():
         return np.sort(x), weights
     order = np.lexsort((weights, x))
@@ -69,7 +69,7 @@ class _PairSums:
     """
 
     def __init__(self, ordered: Floats, weights: Floats) -> None:
-        self.gaps, self.weights = np.diff(ordered, prepend=ordered[0]), weights
+        self.x, self.weights = ordered, weights
         self.narrowest = self.widest = 0.0
 
     def __call__(self, derivative: int, h: float) -> float:
@@ -85,9 +85,11 @@ class _PairSums:
 
         self.widest = 1.5 * h
         reach = 9 * self.widest
-        x = np.cumsum(np.minimum(self.gaps, reach))
-        spacing = min(h / 8, (x[-1] + reach) / max(2000, len(x) / 20))
-        self.narrowest = 6 * spacing
+        x = self.x
+        if x[-1] - x[0] > 200 * h:
+            x = np.append(0.0, np.cumsum(np.minimum(np.diff(x), reach)))
+        spacing = min(h / 16, (x[-1] - x[0] + reach) / max(2000, len(x) / 100))
+        self.narrowest = 10 * spacing
         grid = Grid(x[:1], x[-1:], spacing, degree=3)
         size = fft.next_fast_len(int(grid.size + reach / spacing), real=True)
         transform = fft.rfft(grid.bin(x[None], self.weights), size)
@@ -110,7 +112,9 @@ def sheather_jones(points: Floats, weights: Floats) -> Floats:
 
     x, weights = sort_rows(points[0], weights)
     n, spread = effective_size(weights), robust_spread(x, weights)
-    pairs = _PairSums((x - x[len(x) // 2]) / spread, weights)
+    x -= x[len(x) // 2]
+    x /= spread
+    pairs = _PairSums(x, weights)
     third = pairs(6, 1.23 * n ** (-1 / 9))
     pilot = 1.357 * (pairs(4, 1.24 * n ** (-1 / 7)) / third) ** (1 / 7)
 
@@ -159,7 +163,7 @@ def _overlap(points: Floats, weights: Floats) -> Callable[[float], float]:
         return lambda h: pairs(0, h)
 
     def overlap(h: float) -> float:
-        sums = kernel_sums(points / h, weights, points / h, KERNELS["gaussian"])
+        sums = kernel_sums(points, weights, points, np.full(len(points), h), KERNELS["gaussian"])
         return float(weights @ sums) / (h * math.sqrt(2 * math.pi)) ** len(points)
 
     return overlap

@@ -8,16 +8,15 @@ from typing import Protocol
 
 import numpy as np
 
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density_sums import (
     EXACT_PAIRS,
     GAUSSIAN_REACH,
     kernel_sums,
     log_kernel_sums,
+    standardised,
 )
 from gamformula.numerics.kernels import KERNELS, Kernel
-
-FAR = 1e100  # positions are held within this many spreads, so that their squares are finite
 
 
 class Density(Protocol):
@@ -32,14 +31,6 @@ class SampledDensity(Density, Protocol):
     """A density that can be drawn from."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats: ...
-
-
-def standardised(points: Floats, centre: Floats, scale: Floats) -> Floats:
-    """Return (points - centre) / scale for points of shape (dimensions, count)."""
-    with np.errstate(over="ignore"):
-        scaled = points - centre[:, None]
-        scaled /= scale[:, None]
-    return np.asarray(np.clip(scaled, -FAR, FAR, out=scaled))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +70,8 @@ def kernel_deviation(kernel: Kernel, dimensions: int) -> float:
 class Parzen:
     """The density proportional to sum_i w_i D(|(x - x_i) / h|) between ``lower`` and ``upper``.
 
-    ``points`` has shape (dimensions, rows) and the weights sum to one. The bandwidths and bounds
-    have one entry for each dimension. Mass that would cross a finite bound is reflected at it.
+    ``points`` has shape (dimensions, rows). The bandwidths and bounds have one entry for each
+    dimension. Mass that would cross a finite bound is reflected at it.
     """
 
     points: Floats
@@ -99,16 +90,15 @@ class Parzen:
         """Return the density. In a large job it is zero where the Gaussian is below 1e-14."""
         if points.shape[1] * len(self.weights) <= EXACT_PAIRS:
             return np.exp(self.log_density(points))
-        values = kernel_sums(*self._rows, self._scaled(points), KERNELS[self.kernel])
+        values = kernel_sums(*self._rows, points, self.bandwidths, KERNELS[self.kernel])
         values *= math.exp(-self._log_volume)
-        values[self._outside(points)] = 0.0
-        return values
+        return self._fill_outside(values, points, 0.0)
 
     def log_density(self, points: Floats) -> Floats:
         """Return the log density, accurate in the tails too."""
-        logs = log_kernel_sums(*self._rows, self._scaled(points), KERNELS[self.kernel])
-        logs[self._outside(points)] = -np.inf
-        return logs - self._log_volume
+        logs = log_kernel_sums(*self._rows, points, self.bandwidths, KERNELS[self.kernel])
+        logs -= self._log_volume
+        return self._fill_outside(logs, points, -np.inf)
 
     def margin(self, axis: int) -> "Parzen":
         """Return the estimate from one coordinate alone, with the same bandwidth and bounds."""
@@ -119,7 +109,7 @@ class Parzen:
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """Draw rows by weight, move each by a draw from the kernel, and fold it into the bounds."""
         order = np.lexsort((self.weights, *self.points))
-        rows = rng.choice(order, size, p=self.weights[order])
+        rows = rng.choice(order, size, p=self.weights[order] / self.weights.sum())
         draws = self.points[:, rows] + self.bandwidths[:, None] * self._noise(size, rng)
         for values, low, high in zip(draws, self.lower, self.upper, strict=True):
             while ((values < low) | (values > high)).any():
@@ -135,26 +125,23 @@ class Parzen:
         radii = np.interp(rng.random(size) * shells.sum(), np.append(0, shells.cumsum()), edges)
         return np.asarray(normal * radii / np.linalg.norm(normal, axis=0))
 
-    def _scaled(self, points: Floats) -> Floats:
-        return standardised(points, self._origin, self.bandwidths)
-
-    def _outside(self, points: Floats) -> Bools:
-        beyond = (points < self.lower[:, None]) | (points > self.upper[:, None])
-        return np.asarray(beyond.any(axis=0))
-
-    @cached_property
-    def _origin(self) -> Floats:
-        """A point amid the rows, about which positions keep their digits."""
-        sample = np.sort(self.points[:, :: 1 + len(self.weights) // 100])
-        return sample[:, sample.shape[1] // 2]
+    def _fill_outside(self, values: Floats, points: Floats, fill: float) -> Floats:
+        for x, low, high in zip(points, self.lower, self.upper, strict=True):
+            if math.isfinite(low) or math.isfinite(high):
+                values[(x < low) | (x > high)] = fill
+        return values
 
     @cached_property
     def _log_volume(self) -> float:
-        """The log of the integral of D(|x / h|) / D(0) over space."""
+        """The log of the total weight times the integral of D(|x / h|) / D(0) over space."""
         dimensions = len(self.points)
         log_sphere = math.log(2) + dimensions / 2 * math.log(math.pi) - math.lgamma(dimensions / 2)
         radial = _radial_moment(KERNELS[self.kernel], dimensions - 1)
-        return log_sphere + math.log(radial) + float(np.log(self.bandwidths).sum())
+        return (
+            log_sphere
+            + math.log(radial * self.weights.sum())
+            + float(np.log(self.bandwidths).sum())
+        )
 
     @property
     def _reflections(self) -> list[tuple[int, int]]:
@@ -166,12 +153,11 @@ class Parzen:
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats]:
-        """The rows and their mirror images in units of the bandwidth, with their weights."""
-        rows, weights = self._scaled(self.points), self.weights
+        """The rows and their mirror images, with their weights."""
+        rows, weights = self.points, self.weights
         for axis, (below, above) in enumerate(self._reflections):
             if below or above:
-                low, high = self._scaled(np.column_stack([self.lower, self.upper]))[axis]
-                x = rows[axis]
+                x, low, high = rows[axis], self.lower[axis], self.upper[axis]
                 images = [x, *_mirrored(x, low, high, below), *_mirrored(x, high, low, above)]
                 rows, weights = np.tile(rows, len(images)), np.tile(weights, len(images))
                 rows[axis] = np.concatenate(images)
@@ -181,5 +167,5 @@ class Parzen:
 def _mirrored(x: Floats, bound: float, opposite: float, turns: int) -> Iterator[Floats]:
     """Yield the images beyond one bound. With two bounds they repeat, as between two mirrors."""
     for turn in range(turns):
-        x = 2 * (bound + turn * (bound - opposite)) - x
+        x = 2 * (bound + turn * (bound - opposite) if turn else bound) - x
         yield x

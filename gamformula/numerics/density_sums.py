@@ -1,52 +1,74 @@
-"""Sums of kernels, S(q) = sum_i w_i D(|q - x_i|) / D(0), for any spread of rows and targets.
+"""Sums of kernels, S(q) = sum_i w_i D(|(q - x_i) / h|) / D(0), for any spread of the data.
 
-Rows and targets have shape (dimensions, count) and are in units of the bandwidth. The targets are
+Rows x and targets q have shape (dimensions, count), and h holds the ``widths``. The targets are
 halved until each box of them is cheap to sum directly or, for the Gaussian, on a grid. So a grid is
 as fine on skewed data as on any other, and empty space costs nothing.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from gamformula.numerics.arrays import Bools, Floats, row_blocks
 from gamformula.numerics.binning import Grid, convolve
+from gamformula.numerics.density_windows import EDGE, polynomial_sums
 from gamformula.numerics.kernels import Kernel
-from gamformula.numerics.ties import TIE_SHARE
 
 GAUSSIAN_REACH = 8.0  # the kernel is 1e-14 of its peak here
-_EDGE = 1 + TIE_SHARE  # a row on the edge of a window is inside it, whatever the rounding
-_SMALL_PAIRS = 30_000
+_SMALL_PAIRS, _BLOCK_PAIRS = 30_000, 15_000
 EXACT_PAIRS = 4_000_000
 _MOST_NODES = 6_000_000
 # Grid spacing by dimension. The error is at most dimensions * spacing^4 / 120 of the peak.
 _SPACING = {1: 1 / 32, 2: 1 / 4, 3: 1 / 5}
 
 
-def kernel_sums(rows: Floats, weights: Floats, targets: Floats, kernel: Kernel) -> Floats:
+def standardised(points: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Return (points - centre) / scale, held within a size whose square is finite."""
+    with np.errstate(over="ignore"):
+        scaled = points - centre[:, None]
+        scaled /= scale[:, None]
+    return np.asarray(scaled.clip(-1e100, 1e100, out=scaled))
+
+
+def kernel_sums(
+    rows: Floats, weights: Floats, targets: Floats, widths: Floats, kernel: Kernel
+) -> Floats:
     """Return S at each target, to within 1e-4 of its largest value, and exactly for small jobs."""
     dimensions, pairs = len(rows), rows.shape[1] * targets.shape[1]
     if math.isinf(kernel.support):
         # In one dimension the grid is itself exact to 1e-8.
         binned = dimensions == 1 or (dimensions in _SPACING and pairs > EXACT_PAIRS)
-        return _boxed_sums(rows, weights, targets, kernel, binned)
+        return _Boxes(widths, kernel, binned).sums(rows, weights, targets)
+    boxes = _Boxes(widths, kernel, binned=False)
     if dimensions > 1 or pairs <= 10 * _SMALL_PAIRS:
-        return _boxed_sums(rows, weights, targets, kernel, binned=False)
-    sums = _polynomial_sums(rows[0], weights, targets[0], kernel)
+        return boxes.sums(rows, weights, targets)
+    x, at = _in_bandwidths(rows, targets, widths)
+    sums = polynomial_sums(x[0], weights, at[0], kernel)
     faint = _is_faint(sums, weights)
-    sums[faint] = _boxed_sums(rows, weights, targets[:, faint], kernel, binned=False)
+    sums[faint] = boxes.sums(rows, weights, targets[:, faint])
     return sums
 
 
-def log_kernel_sums(rows: Floats, weights: Floats, targets: Floats, kernel: Kernel) -> Floats:
+def log_kernel_sums(
+    rows: Floats, weights: Floats, targets: Floats, widths: Floats, kernel: Kernel
+) -> Floats:
     """Return log S at each target. For the Gaussian it stays accurate however far the target is."""
-    sums = kernel_sums(rows, weights, targets, kernel)
+    sums = kernel_sums(rows, weights, targets, widths, kernel)
     with np.errstate(divide="ignore"):
         logs = np.log(sums)
     if math.isinf(kernel.support) and (faint := _is_faint(sums, weights)).any():
-        logs[faint] = _log_tails(rows, weights, targets[:, faint])
+        rows, targets = _in_bandwidths(rows, targets[:, faint], widths)
+        logs[faint] = _log_tails(rows, weights, targets)
     return logs
+
+
+def _in_bandwidths(rows: Floats, targets: Floats, widths: Floats) -> tuple[Floats, Floats]:
+    """Measure from a point amid the rows, about which positions keep their digits."""
+    sample = np.sort(rows[:, :: 1 + rows.shape[1] // 100])
+    middle = sample[:, sample.shape[1] // 2]
+    return standardised(rows, middle, widths), standardised(targets, middle, widths)
 
 
 def _is_faint(sums: Floats, weights: Floats) -> Bools:
@@ -62,9 +84,9 @@ def _within(points: Floats, low: Floats, high: Floats) -> Bools:
     return np.asarray(((points >= low[:, None]) & (points <= high[:, None])).all(axis=0))
 
 
-def _by_halves(targets: Floats, summed: Callable[[Floats], Floats]) -> Floats:
-    """Split the targets at the median of their widest coordinate, and sum for each half."""
-    along = targets[np.ptp(targets, axis=1).argmax()]
+def _by_halves(targets: Floats, axis: int, summed: Callable[[Floats], Floats]) -> Floats:
+    """Split the targets at the median of one coordinate, and sum for each half."""
+    along = targets[axis]
     sample = np.sort(along[:: 1 + len(along) // 500])
     middle = sample[len(sample) // 2]
     lower = along < middle if middle > along.min() else along <= middle
@@ -72,29 +94,6 @@ def _by_halves(targets: Floats, summed: Callable[[Floats], Floats]) -> Floats:
     for half in (lower, ~lower):
         sums[half] = summed(targets.compress(half, axis=1))
     return sums
-
-
-def _boxed_sums(
-    rows: Floats, weights: Floats, targets: Floats, kernel: Kernel, binned: bool
-) -> Floats:
-    if rows.shape[1] * targets.shape[1] <= _SMALL_PAIRS:
-        return _direct_sums(rows, weights, targets, kernel)
-    reach = min(kernel.support * _EDGE, GAUSSIAN_REACH)
-    (low, high), (first, last) = _box(targets), _box(rows)
-    if (low == high).all():
-        return _direct_sums(rows, weights, targets[:, :1], kernel).repeat(targets.shape[1])
-    if (first < low - 2 * reach).any() or (last > high + 2 * reach).any():
-        near = _within(rows, low - reach, high + reach)
-        return _boxed_sums(rows.compress(near, axis=1), weights[near], targets, kernel, binned)
-    if binned:
-        grid = Grid(np.minimum(low, first), np.maximum(high, last), _SPACING[len(rows)], degree=3)
-        # A node costs about ten pairs. On a line, halving is cheap and soon leaves out the gaps.
-        most = _MOST_NODES if len(rows) > 1 else 20_000 + len(weights) / 8
-        if grid.size <= min(rows.shape[1] * targets.shape[1] / 10, most):
-            return _binned_sums(rows, weights, targets, grid)
-    if targets.shape[1] <= 16 or (high - low).max() <= reach / 4:
-        return _direct_sums(rows, weights, targets, kernel)
-    return _by_halves(targets, lambda half: _boxed_sums(rows, weights, half, kernel, binned))
 
 
 def _squared_distances(rows: Floats, targets: Floats) -> Floats:
@@ -105,26 +104,60 @@ def _squared_distances(rows: Floats, targets: Floats) -> Floats:
     return np.asarray(squares)
 
 
-def _direct_sums(rows: Floats, weights: Floats, targets: Floats, kernel: Kernel) -> Floats:
-    sums, peak = np.empty(targets.shape[1]), kernel.profile(np.zeros(1))[0]
-    for block in row_blocks(len(sums), len(weights), _SMALL_PAIRS):
-        distances = np.sqrt(_squared_distances(rows, targets[:, block]))
-        if math.isfinite(kernel.support):
-            distances[(distances > 1) & (distances <= _EDGE)] = 1.0
-        sums[block] = kernel.profile(distances) @ weights / peak
-    return sums
+class _Boxes(NamedTuple):
+    """Sums over boxes of targets, each directly or, if ``binned``, on a grid where that pays."""
+
+    widths: Floats
+    kernel: Kernel
+    binned: bool
+
+    def sums(self, rows: Floats, weights: Floats, targets: Floats) -> Floats:
+        pairs = rows.shape[1] * targets.shape[1]
+        if pairs <= _SMALL_PAIRS:
+            return self._directly(rows, weights, targets)
+        reach = min(self.kernel.support * EDGE, GAUSSIAN_REACH) * self.widths
+        (low, high), (first, last) = _box(targets), _box(rows)
+        if (low == high).all():
+            return self._directly(rows, weights, targets[:, :1]).repeat(targets.shape[1])
+        if (first < low - 2 * reach).any() or (last > high + 2 * reach).any():
+            near = _within(rows, low - reach, high + reach)
+            return self.sums(rows.compress(near, axis=1), weights[near], targets)
+        if self.binned:
+            spacing = _SPACING[len(rows)] * self.widths
+            grid = Grid(np.minimum(low, first), np.maximum(high, last), spacing, degree=3)
+            # A node costs about ten pairs. On a line, halving is cheap and soon leaves out gaps.
+            most = _MOST_NODES if len(rows) > 1 else 20_000 + len(weights) / 8
+            if grid.size <= min(pairs / 10, most):
+                return _on_grid(rows, weights, targets, grid)
+        if targets.shape[1] <= 16 or (high - low <= reach / 4).all():
+            return self._directly(rows, weights, targets)
+        axis = int(((high - low) / reach).argmax())
+        return _by_halves(targets, axis, lambda half: self.sums(rows, weights, half))
+
+    def _directly(self, rows: Floats, weights: Floats, targets: Floats) -> Floats:
+        sums = np.zeros(targets.shape[1])
+        if len(weights) == 0:
+            return sums
+        rows, targets = _in_bandwidths(rows, targets, self.widths)
+        for block in row_blocks(len(sums), len(weights), _BLOCK_PAIRS):
+            distances = np.sqrt(_squared_distances(rows, targets[:, block]))
+            if math.isfinite(self.kernel.support):
+                distances[(distances > 1) & (distances <= EDGE)] = 1.0
+            sums[block] = self.kernel.profile(distances) @ weights
+        return np.asarray(sums / self.kernel.profile(np.zeros(1)))
 
 
-def _binned_sums(rows: Floats, weights: Floats, targets: Floats, grid: Grid) -> Floats:
+def _on_grid(rows: Floats, weights: Floats, targets: Floats, grid: Grid) -> Floats:
     """Convolve with the Gaussian less the cumulants that binning and reading add.
 
     Each of the two adds a variance of spacing^2 / 3 and a fourth cumulant of -spacing^4 / 30.
     """
-    variance, half = 1 - 2 * grid.spacing**2 / 3, round(GAUSSIAN_REACH / grid.spacing)
-    squares = (grid.spacing * np.arange(-half, half + 1)) ** 2 / variance
+    spacing = _SPACING[len(rows)]
+    variance, half = 1 - 2 * spacing**2 / 3, round(GAUSSIAN_REACH / spacing)
+    squares = (spacing * np.arange(-half, half + 1)) ** 2 / variance
     hermite = squares**2 - 6 * squares + 3
     taps = np.exp(-squares / 2) / math.sqrt(variance)
-    taps *= 1 + grid.spacing**4 / 360 * hermite / variance**2
+    taps *= 1 + spacing**4 / 360 * hermite / variance**2
     values = grid.bin(rows, weights)
     for axis in range(len(rows)):
         values = convolve(values, taps, axis)
@@ -141,15 +174,16 @@ def _log_tails(rows: Floats, weights: Floats, targets: Floats) -> Floats:
         nearest = distances.argmin()
         allowance = 2 * (math.log(weights.sum()) - math.log(1e-5 * weights[nearest]))
         farthest = math.sqrt((distances[nearest] + radius) ** 2 + allowance) + radius
-        near = distances <= farthest * _EDGE
+        near = distances <= farthest * EDGE
         rows, weights = rows.compress(near, axis=1), weights[near]
         if min(len(weights), targets.shape[1]) > 250:
             # Merging rows this close moves a log by 1e-4. It pays for ties and at a sharp edge.
             rows, weights = _merged(rows, weights, 0.03 / (farthest + radius))
         if radius > 0 and targets.shape[1] > 16 and len(weights) * targets.shape[1] > _SMALL_PAIRS:
-            return _by_halves(targets, lambda half: _log_tails(rows, weights, half))
+            axis = int((high - low).argmax())
+            return _by_halves(targets, axis, lambda half: _log_tails(rows, weights, half))
     logs = np.empty(targets.shape[1])
-    for block in row_blocks(len(logs), len(weights), _SMALL_PAIRS):
+    for block in row_blocks(len(logs), len(weights), _BLOCK_PAIRS):
         squares = _squared_distances(rows, targets[:, block])
         least = squares.min(axis=1)
         # The bound avoids subnormal numbers, which are slow.
@@ -167,44 +201,3 @@ def _merged(rows: Floats, weights: Floats, spacing: float) -> tuple[Floats, Floa
     cell = np.unique(np.ravel_multi_index(tuple(cells), grid.shape), return_inverse=True)[1]
     totals = np.asarray(np.bincount(cell, weights), dtype=float)
     return np.array([np.bincount(cell, weights * values) / totals for values in rows]), totals
-
-
-def _polynomial_sums(x: Floats, weights: Floats, targets: Floats, kernel: Kernel) -> Floats:
-    """Sum a compact kernel on the line exactly, from running sums of powers of the sorted rows.
-
-    On either side of its peak the kernel is a polynomial. Powers are taken about the nearest
-    integer, which keeps them small: x = cell + t and q = cell + s. A window then has four pieces,
-    cut at the target and at the two edges of its cell, and each is a polynomial in s and t.
-    """
-    order, target_order = np.argsort(x), np.argsort(targets)
-    x, targets = x[order], targets[target_order]
-    pieces = _piece_polynomials(kernel)
-    terms, cells = pieces.shape[-1], np.floor(x + 0.5)
-    running = np.zeros((len(x) + 1, terms))
-    powers = np.vander(x - cells, terms, increasing=True)
-    np.cumsum(powers * weights[order, None], axis=0, out=running[1:])
-    sums = np.empty(len(targets))
-    for block in row_blocks(len(targets), 4 * terms):
-        q = targets[block]
-        cell = np.floor(q + 0.5)
-        start, stop = x.searchsorted(q - _EDGE), x.searchsorted(q + _EDGE, "right")
-        inner = cells.searchsorted(cell), x.searchsorted(q), cells.searchsorted(cell, "right")
-        at_cuts = running.take([start, *inner, stop], axis=0)
-        in_s = (np.diff(at_cuts, axis=0) @ pieces).sum(axis=0)
-        s = np.vander(q - cell, terms, increasing=True)
-        sums[target_order[block]] = np.einsum("nk,nk->n", in_s, s)
-    return sums
-
-
-def _piece_polynomials(kernel: Kernel) -> Floats:
-    """Return the coefficients of t^j s^k in D(sign (t - s + shift)) / D(0), for the four pieces."""
-    polynomial = np.polynomial.Polynomial
-    u = np.linspace(0, 1, 10)
-    fitted = polynomial.fit(u, kernel.profile(u) / kernel.profile(u)[0], 9).convert()
-    profile = polynomial(fitted.coef.round(6)).trim()
-    pieces = np.zeros((4, len(profile), len(profile)))
-    for piece, (sign, shift) in zip(pieces, [(-1, -1), (-1, 0), (1, 0), (1, 1)], strict=True):
-        for power, coefficient in enumerate(profile(polynomial([sign * shift, sign])).coef):
-            for k in range(power + 1):
-                piece[power - k, k] = coefficient * math.comb(power, k) * (-1) ** k
-    return pieces

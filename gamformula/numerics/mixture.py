@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.bandwidth import robust_spread, sort_rows, standard_deviations
-from gamformula.numerics.density import standardised
+from gamformula.numerics.density_sums import standardised
 from gamformula.numerics.mixture_em import Components, Solution, converge, trial_runs, trial_sample
 
 

@@ -183,7 +183,7 @@ def trial_sample(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
 def trial_runs(
     points: Floats, weights: Floats, count: int, covariance: str, restarts: int, seed: int
 ) -> list[Components]:
-    """Take a few steps from each random start. The likeliest come first, and collapsed ones last."""
+    """Take a few steps from each random start. The likeliest come first, the collapsed last."""
     runs = _starts(points, weights, count, restarts if count > 1 else 1, seed)
     previous = np.full(len(runs.shares), -np.inf)
     for _ in range(_TRIAL_STEPS):
