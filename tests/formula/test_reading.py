@@ -232,7 +232,7 @@ def test_callers_functions():
     design, frame = learn_design("y ~ cube(x, Plus=1)", DATA, functions=functions)
     np.testing.assert_allclose(dense(design, frame)[:, 1], DATA.x**3 + 1)
     loaded = replace(design.reader, predictors=(replace(design.reader.predictors[0]),))
-    with pytest.raises(gf.FormulaError, match='functions={"cube"'):
+    with pytest.raises(gf.FormulaError, match=r'functions=\{"cube"'):
         loaded.read(DATA)
     loaded.bind(functions)
     np.testing.assert_array_equal(dense(design, loaded.read(DATA)), dense(design, frame))
