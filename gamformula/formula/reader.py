@@ -88,7 +88,9 @@ def read_rows(
     columns = [_evaluate(text, variable, source, rows) for variable in needed]
     named = {variable.label: column for variable, column in zip(variables, columns, strict=False)}
     others = columns[len(variables) :]
-    frame = assemble(source, kept, named, others[: len(offsets)], others[len(offsets) :])
+    # New rows have no weights, and filling an array with ones would slow large predictions.
+    ones = np.broadcast_to(1.0, len(kept))
+    frame = assemble(source, kept, named, others[: len(offsets)], others[len(offsets) :], ones)
     _warn_beyond([variable for variable in variables if variable.label in bounded], frame)
     return replace(frame, dropped={"missing": int(missing.sum())}) if missing.any() else frame
 
@@ -118,14 +120,14 @@ def assemble(
     columns: Mapping[str, Column],
     offsets: Sequence[Column],
     left: Sequence[Column],
-    weights: Floats | None = None,
+    weights: Floats,
 ) -> Frame:
     """Make a Frame from evaluated columns; ``left`` is the response, and perhaps the failures."""
     return Frame(
         columns,
         source.index,
         kept,
-        np.ones(len(kept)) if weights is None else weights,
+        weights,
         sum((cast(Numeric, column).values for column in offsets), np.zeros(len(kept))),
         left[0] if left else None,
         cast(Numeric, left[1]).values if len(left) == 2 else None,

@@ -128,7 +128,7 @@ class Training:
             {variable.label: column for variable, column in learned.items()},
             list(shifts.values()),
             list(responses.values()),
-            None if selection.weights is None else selection.weights[kept],
+            np.ones(len(kept)) if selection.weights is None else selection.weights[kept],
         )
         return reader, replace(frame, dropped=selection.dropped)
 
