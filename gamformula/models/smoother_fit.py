@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -151,13 +152,18 @@ class SmootherFit(ABC):
         check_choice("interval", interval, (None, "confidence", "prediction"))
         training = newdata is None
         frame = self._frame if training else self._reader.read(newdata)
-        fit = self._evaluate(frame)
-        se = self._standard_errors(frame) if se_fit or interval else None
-        limits = self._limits(fit, se, interval, level) if interval and se is not None else None
-        return prediction_frame(frame, fit, se, limits, training=training)
+        estimates = self._predictions(frame, se_fit, interval, level)
+        return prediction_frame(frame, *estimates, training=training)
 
-    def _standard_errors(self, frame: Frame) -> Floats:
-        return np.asarray(np.sqrt(self.scale * np.maximum(self._variance(frame), 0.0)))
+    def _predictions(
+        self, frame: Frame, se_fit: bool, interval: str | None, level: float
+    ) -> tuple[Floats, Floats | None, tuple[Floats, Floats] | None]:
+        """Return the fit, and its standard errors and limits as far as they are asked for."""
+        fit = self._evaluate(frame)
+        if not (se_fit or interval):
+            return fit, None, None
+        se = np.sqrt(self.scale * np.maximum(self._variance(frame), 0.0))
+        return fit, se, self._limits(fit, se, interval, level) if interval else None
 
     def _limits(
         self, fit: Floats, se: Floats, interval: str, level: float
@@ -188,7 +194,7 @@ class SmootherFit(ABC):
         )
 
     def __repr__(self) -> str:
-        settings = _write_settings(self._settings())
+        settings = write_settings(self._settings())
         return f"<{type(self).__name__} {self.formula}: {self.nobs} rows, {settings}>"
 
     def plot(
@@ -219,7 +225,8 @@ class SmootherFit(ABC):
         variables = self._reader.variables
         if len(variables) == 1:
             return draw(self._curve(variables[0], interval, level), ax)
-        return draw([self._contours(*pair) for pair in itertools.combinations(variables, 2)], ax)
+        label = self._response_label
+        return draw(contours(variables, self._frame, lambda at: {label: self._evaluate(at)}), ax)
 
     @property
     def _response_label(self) -> str:
@@ -227,39 +234,44 @@ class SmootherFit(ABC):
 
     def _curve(self, variable: Variable, interval: str | None, level: float) -> Panel:
         x = self._frame.numbers(variable.label)
-        # Quantiles among the even steps keep the detail where skewed data is dense.
-        shares = np.linspace(0, 1, CURVE_POINTS)
-        grid = np.union1d(np.linspace(*variable.range, CURVE_POINTS), np.quantile(x, shares))
+        grid = curve_grid(x)
         frame = Frame.of({variable.label: Numeric(grid, variable.unit)})
-        fit = self._evaluate(frame)
-        band = (
-            self._limits(fit, self._standard_errors(frame), interval, level) if interval else None
-        )
+        fit, _, band = self._predictions(frame, False, interval, level)
         show = variable.unit.show
         line = Line(show(grid), fit, *(band or (None, None)))
         points = Points(show(x), self._response)
         return Curves(variable.label, self._response_label, (line,), points)
 
-    def _contours(self, first: Variable, second: Variable) -> Panel:
-        grids = [np.linspace(*variable.range, SURFACE_POINTS) for variable in (first, second)]
+
+def curve_grid(x: Floats) -> Floats:
+    """Return even steps over ``x``, and quantiles to keep the detail where skewed data is dense."""
+    shares = np.linspace(0, 1, CURVE_POINTS)
+    return np.union1d(np.linspace(x.min(), x.max(), CURVE_POINTS), np.quantile(x, shares))
+
+
+def contours(
+    variables: Sequence[Variable], rows: Frame, evaluate: Callable[[Frame], Mapping[str, Floats]]
+) -> list[Panel]:
+    """Return each surface that ``evaluate`` names over each pair, with the rest at their medians."""
+    panels: list[Panel] = []
+    for pair in itertools.combinations(variables, 2):
+        grids = [np.linspace(*variable.range, SURFACE_POINTS) for variable in pair]
         mesh = np.meshgrid(*grids, indexing="ij")
-        columns = {first.label: Numeric(mesh[0].ravel()), second.label: Numeric(mesh[1].ravel())}
+        columns = {each.label: Numeric(x.ravel()) for each, x in zip(pair, mesh, strict=True)}
         held = []
-        for other in self._reader.variables:
+        for other in variables:
             if other.label not in columns:
-                median = float(np.median(self._frame.numbers(other.label)))
+                median = float(np.median(rows.numbers(other.label)))
                 columns[other.label] = Numeric(np.full(mesh[0].size, median))
                 held.append(f"{other.label} = {other.unit.format(median, 4)}")
-        return Surface(
-            first.label,
-            second.label,
-            first.unit.show(grids[0]),
-            second.unit.show(grids[1]),
-            self._evaluate(Frame.of(columns)).reshape(mesh[0].shape),
-            Points(*(each.unit.show(self._frame.numbers(each.label)) for each in (first, second))),
-            self._response_label,
-            title=", ".join(held),
-        )
+        (first, second), title = pair, ", ".join(held)
+        axes = first.label, second.label, first.unit.show(grids[0]), second.unit.show(grids[1])
+        points = Points(*(each.unit.show(rows.numbers(each.label)) for each in pair))
+        panels += [
+            Surface(*axes, z.reshape(mesh[0].shape), points, label, title=title)
+            for label, z in evaluate(Frame.of(columns)).items()
+        ]
+    return panels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -291,11 +303,12 @@ class SmootherSummary(Report):
         title = "Weighted residuals:" if self.weighted else "Residuals:"
         names = tuple(self.residuals.index)
         return [
-            f"{self.title}\n{_write_settings(self.settings)}\n{rows}",
+            f"{self.title}\n{write_settings(self.settings)}\n{rows}",
             Table(self.residuals.to_frame().T, title, shared=names, index=False),
             "\n".join(f"{name}: {format_value(value)}" for name, value in self.statistics.items()),
         ]
 
 
-def _write_settings(settings: dict[str, Any]) -> str:
+def write_settings(settings: dict[str, Any]) -> str:
+    """Write settings as the arguments that would give them."""
     return ", ".join(f"{name}={format_value(value)}" for name, value in settings.items())

@@ -9,6 +9,7 @@ Points and targets are stored one predictor to a row, d x n.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -21,6 +22,8 @@ from gamformula.numerics.kernels import Kernel
 
 # An eigenvalue of equilibrated normal equations below this is rounding error.
 SINGULAR = 1e-13
+# A column is aliased if those before it leave less than this share of its sum of squares.
+ALIASED = 1e-10
 
 
 @cache
@@ -34,7 +37,7 @@ def monomial_factors(dimensions: int, degree: int) -> tuple[tuple[int, ...], ...
 
 
 @cache
-def _product_positions(dimensions: int, degree: int) -> Ints:
+def product_positions(dimensions: int, degree: int) -> Ints:
     """Find the product of each pair of monomials among those of twice the degree."""
     low, high = monomial_factors(dimensions, degree), monomial_factors(dimensions, 2 * degree)
     return np.array([[high.index(tuple(sorted(a + b))) for b in low] for a in low])
@@ -48,6 +51,44 @@ def monomials(offsets: Floats, degree: int, factor: Floats | float = 1.0) -> Flo
     for position, factors in enumerate(listed[1:], 1):
         np.multiply(result[listed.index(factors[:-1])], offsets[factors[-1]], out=result[position])
     return result
+
+
+@cache
+def _binomial_table(dimensions: int, degree: int) -> tuple[Floats, Ints]:
+    """For each pair of monomials, the ways to take the first out of the second, and what is left."""
+    listed = monomial_factors(dimensions, degree)
+    ways, rest = np.zeros((len(listed),) * 2), np.zeros((len(listed),) * 2, dtype=np.intp)
+    for (i, part), (j, whole) in itertools.product(enumerate(listed), repeat=2):
+        ways[i, j] = math.prod(math.comb(whole.count(a), part.count(a)) for a in set(part))
+        if ways[i, j]:
+            left = (a for a in sorted(set(whole)) for _ in range(whole.count(a) - part.count(a)))
+            rest[i, j] = listed.index(tuple(left))
+    return ways, rest
+
+
+def recentring(centres: Floats, degree: int) -> Floats:
+    """Return m x p x p maps from the coefficients of m(u - centre) to those of m(u)."""
+    ways, rest = _binomial_table(len(centres), degree)
+    return np.asarray(monomials(-centres, degree).T[:, rest] * ways)
+
+
+def invert_in_order(gram: Floats) -> tuple[Floats, Ints]:
+    """Return the inverse and the rank of a stack of X'X, leaving out aliased columns as lm does.
+
+    Those get zeros, so that a polynomial which its window cannot determine loses its highest terms.
+    """
+    swept = gram.transpose(1, 2, 0).copy()  # so that each step works along the whole stack
+    squares = np.abs(np.einsum("iim->im", swept))
+    ranks = np.zeros(len(gram), dtype=np.intp)
+    for k in range(len(swept)):
+        kept = swept[k, k] > ALIASED * squares[k] + 1e-290
+        reciprocal = kept / np.where(kept, swept[k, k], 1.0)
+        scaled = swept[k] * reciprocal
+        swept -= swept[k][:, None] * scaled
+        swept[k] = swept[:, k] = scaled
+        swept[k, k] = -reciprocal
+        ranks += kept
+    return -swept.transpose(2, 0, 1), ranks
 
 
 def equilibrated_eigen(gram: Floats) -> tuple[Floats, Floats, Floats]:
@@ -142,7 +183,7 @@ class Windows:
         """Solve every target's normal equations for these weights of the points."""
         dimensions = len(self.points)
         moments = self.sums(weights, 2 * self.degree)
-        gram = moments[:, _product_positions(dimensions, self.degree)]
+        gram = moments[:, product_positions(dimensions, self.degree)]
         inverse, ranks = invert_normal_equations(gram)
         powers = [len(factors) for factors in monomial_factors(dimensions, self.degree)]
         return LocalFit(self, inverse / (self.radii[:, None] ** powers)[:, :, None], ranks)

@@ -132,11 +132,16 @@ def _round_up(share: float) -> float:
     return math.ceil(share / step - 1e-9) * step
 
 
+def neighbour_distance(x: Floats, targets: Floats, count: int) -> Floats:
+    """Return the distance from each target to its count-th nearest among the sorted ``x``."""
+    starts = (x[:-count] + x[count:]).searchsorted(2 * targets)
+    return np.maximum(targets - x[starts], x[starts + count - 1] - targets)
+
+
 def _search_line(points: Floats, targets: Floats, count: int) -> tuple[Floats, Floats]:
     """Return the distance to the nearest point, and to the first that ties with the count-th."""
     x, v = points[0], targets[0]
-    starts = (x[:-count] + x[count:]).searchsorted(2 * v)
-    farthest = np.maximum(v - x[starts], x[starts + count - 1] - v)
+    farthest = neighbour_distance(x, v, count)
     reach = np.array([0 * v, farthest - TIE_SHARE * np.minimum(farthest, 1.0)])
     below, above = x.searchsorted(v - reach, "right") - 1, x.searchsorted(v + reach)
     nearest, tied = np.minimum(
