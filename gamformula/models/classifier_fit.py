@@ -14,7 +14,7 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
 from gamformula.models.density_fit import DensitySummary, FormulaFit, points_of
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density import Density
+from gamformula.numerics.density import Density, heights
 from gamformula.report.panels import Levels, Panel
 from gamformula.report.plots import Where, draw
 
@@ -210,8 +210,8 @@ class Classifier(FormulaFit):
         panels: list[Panel] = []
         for axis, variable in enumerate(part.variables):
             x = self._line(variable)
-            heights = [np.exp(each.margin(axis).log_density(x[None])) for each in part.by_class]
-            curves = dict(zip(names, heights, strict=True))
+            margins = [heights(each.margin(axis), x[None]) for each in part.by_class]
+            curves = dict(zip(names, margins, strict=True))
             panels.append(self._curves(variable, "density", x, curves, key))
         return panels
 

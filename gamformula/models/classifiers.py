@@ -68,7 +68,8 @@ def kde_classifier(
     points = points_of(classes.frame, variables)
     width = read_bandwidth(bandwidth, variables, points, classes.frame.weights, normalize)
     part = classes.kernel_densities(variables, width, shape, read_bounds(bounds, variables))
-    settings = f"Kernel: {shape.name}; bandwidth {describe_bandwidth(width, len(variables))}"
+    chosen = describe_bandwidth(width, len(variables), classes=True)
+    settings = f"Kernel: {shape.name}; bandwidth {chosen}"
     return Classifier(*classes[:2], "Kernel density classifier", settings, shares, (part,))
 
 
@@ -139,7 +140,7 @@ def naive_bayes(
         for axis, variable in enumerate(numeric):
             own = width[[axis]] if isinstance(width, np.ndarray) else width
             parts[variable] = classes.kernel_densities([variable], own, shape, limits[:, [axis]])
-        settings = f"Margins: {shape.name} kernel; bandwidths {describe_bandwidth(width, 1)}"
+        settings = f"Kernel: {shape.name}; bandwidths {describe_bandwidth(width, 1, classes=True)}"
     ordered = tuple(parts[variable] for variable in variables)
     return Classifier(*classes[:2], "Naive Bayes classifier", settings, shares, ordered)
 

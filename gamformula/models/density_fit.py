@@ -16,7 +16,7 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density import SampledDensity
+from gamformula.numerics.density import SampledDensity, heights
 from gamformula.report.formats import describe_rows
 from gamformula.report.panels import Curves, Line, Panel, Points, Surface
 from gamformula.report.plots import Where, draw
@@ -87,7 +87,7 @@ class DensitySummary(Report):
     tables: dict[str, pd.DataFrame]
 
     def blocks(self) -> list[str | Table]:
-        tables = [Table(frame, f"{title}:") for title, frame in self.tables.items()]
+        tables = [Table(frame, f"{title}:", digits=5) for title, frame in self.tables.items()]
         return ["\n".join(self.lines), *tables]
 
 
@@ -150,12 +150,12 @@ class FormulaFit:
         """Return contours over the two predictors for each row that ``evaluate`` gives."""
         first, second = self._reader.predictors
         x, y = (np.linspace(*_widened(v, margin), 80) for v in (first, second))
-        heights = evaluate(np.reshape(np.meshgrid(x, y, indexing="ij"), (2, -1)))
+        surfaces = evaluate(np.reshape(np.meshgrid(x, y, indexing="ij"), (2, -1)))
         grid = first.unit.show(x), second.unit.show(y)
         rows = Points(*(v.unit.show(self._frame.numbers(v.label)) for v in (first, second)))
         return [
             Surface(first.label, second.label, *grid, z.reshape(len(x), -1), rows, label)
-            for label, z in zip(labels, heights, strict=True)
+            for label, z in zip(labels, surfaces, strict=True)
         ]
 
 
@@ -169,7 +169,7 @@ class DensityFit(FormulaFit, Generic[DensityT]):
         return points_of(frame, self._reader.predictors)
 
     def _heights(self, points: Floats) -> Floats:
-        return np.exp(self._density.log_density(points))
+        return heights(self._density, points)
 
     def pdf(self, newdata: Any = None) -> pd.Series[float]:
         """Return the density. For dates and durations it is per day.
@@ -244,8 +244,9 @@ class DensityFit(FormulaFit, Generic[DensityT]):
     def _margin(self, axis: int) -> Curves:
         variable = self._reader.predictors[axis]
         x = self._margin_line(axis)
-        heights = np.exp(self._density.margin(axis).log_density(x[None]))
-        return self._curves(variable, "density", x, {"": heights})
+        return self._curves(
+            variable, "density", x, {"": heights(self._density.margin(axis), x[None])}
+        )
 
     def _margin_line(self, axis: int) -> Floats:
         return self._line(self._reader.predictors[axis])

@@ -172,8 +172,12 @@ def _rule(bandwidth: str | None, dimensions: int) -> str:
     return bandwidth or ("sj" if dimensions == 1 else "normal")
 
 
-def describe_bandwidth(bandwidth: Floats | str | None, dimensions: int) -> str:
+def describe_bandwidth(
+    bandwidth: Floats | str | None, dimensions: int, classes: bool = False
+) -> str:
     """Say where the bandwidth came from."""
+    if classes and bandwidth is None and dimensions == 1:
+        return "by Sheather-Jones (normal reference for heavy ties)"
     if isinstance(bandwidth, np.ndarray):
         return "as given"
     return f"by {_RULES[_rule(bandwidth, dimensions)][1]}"
@@ -191,7 +195,7 @@ def fit_parzen(
     """Return the estimate from some rows. ``place`` is empty, or names their class."""
     if not isinstance(bandwidth, np.ndarray):
         shares = weights / weights.sum()
-        deviations = _choose(_rule(bandwidth, len(points)), points, shares, variables, place)
+        deviations = _choose(bandwidth, points, shares, variables, place)
         bandwidth = deviations / kernel_deviation(kernel, len(points))
     density = Parzen(points, weights, bandwidth, kernel.name, *bounds)
     if density.copies > MOST_COPIES:
@@ -203,9 +207,13 @@ def fit_parzen(
 
 
 def _choose(
-    rule: str, points: Floats, shares: Floats, variables: Sequence[Variable], place: str
+    given: str | None, points: Floats, shares: Floats, variables: Sequence[Variable], place: str
 ) -> Floats:
-    """Return the standard deviations of the kernel that a rule chooses."""
+    """Return the standard deviations of the kernel that a rule chooses.
+
+    Spikes on tied values would mislead a classifier, so within a class the default avoids them.
+    """
+    rule = _rule(given, len(points))
     if rule == "sj" and len(points) > 1:
         raise ValueError('bandwidth="sj" is for one variable. For several, use "normal" or "cv".')
     check_spread(points, variables, place, "Give a bandwidth, or leave it out.")
@@ -214,6 +222,8 @@ def _choose(
     deviations = _RULES[rule][0](points, shares)
     for variable, x, deviation in zip(variables, points, deviations, strict=True):
         if rule != "normal" and _resolves_ties(x, deviation):
+            if place and given is None:
+                return rules.normal_reference(points, shares)
             warn(
                 f"{variable.label} has many tied values{place}, so the chosen bandwidth puts a "
                 'spike on each. For a smooth estimate, give a bandwidth or use "normal".',

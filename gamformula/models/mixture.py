@@ -65,9 +65,10 @@ def gaussian_mixture(
     normalize : bool
         Whether "spherical" means so in standard deviations, rather than in the data's units.
     tolerance, max_iterations
-        EM stops when a step gains less than ``tolerance`` in log likelihood per row.
+        EM stops when a step gains less than ``tolerance`` in log likelihood per row. After
+        100 steps the tolerance widens, by the factor (steps / 100)^4.
     weights : column name or array, optional
-        The number of times that each row counts.
+        The number of times that each row counts; scaled up if they average less than one.
     subset, missing, functions
         As in ``gam``.
 

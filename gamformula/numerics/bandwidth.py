@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.binning import Grid
-from gamformula.numerics.density_sums import kernel_sums
+from gamformula.numerics.density_sums import kernel_sums, middle_row, standardised
 from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.ties import TIE_SHARE
 
@@ -46,7 +46,8 @@ def robust_spread(x: Floats, weights: Floats, normal_iqr: float = 1.349) -> floa
         middles = np.cumsum(weights) - weights / 2
         first, third = np.interp(middles[0] + np.ptp(middles) * np.array([0.25, 0.75]), middles, x)
     deviation = float(standard_deviations(x, weights))
-    if third - first <= TIE_SHARE * deviation:
+    trim = len(x) // 20  # so that a far outlier does not make the quartiles look tied
+    if third - first <= max(TIE_SHARE * (x[-1 - trim] - x[trim]), 1e-15 * abs(third)):
         return deviation
     return min(deviation, float(third - first) / normal_iqr)
 
@@ -138,7 +139,7 @@ def cross_validated(points: Floats, weights: Floats) -> Floats:
     from scipy.optimize import minimize_scalar
 
     reference, own = normal_reference(points, weights), 1 / effective_size(weights)
-    overlap = _overlap((points - points.mean(axis=1)[:, None]) / reference[:, None], weights)
+    overlap = _overlap(standardised(points, middle_row(points), reference), weights)
 
     def criterion(log_h: float) -> float:
         h = math.exp(log_h)

@@ -33,6 +33,13 @@ class SampledDensity(Density, Protocol):
     def sample(self, size: int, rng: np.random.Generator) -> Floats: ...
 
 
+def heights(density: Density, points: Floats) -> Floats:
+    """Return a density from its log. Many variables in tiny units can make it infinite."""
+    logs = density.log_density(points)
+    with np.errstate(over="ignore"):
+        return np.exp(logs)
+
+
 @dataclass(frozen=True, eq=False)
 class Normal:
     """The Gaussian density on the line. Its two parameters are arrays of length one."""
@@ -88,8 +95,8 @@ class Parzen:
 
     def density(self, points: Floats) -> Floats:
         """Return the density. In a large job it is zero where the Gaussian is below 1e-14."""
-        if points.shape[1] * len(self.weights) <= EXACT_PAIRS:
-            return np.exp(self.log_density(points))
+        if points.shape[1] * len(self.weights) <= EXACT_PAIRS or self._log_volume < -400:
+            return heights(self, points)
         values = kernel_sums(*self._rows, points, self.bandwidths, KERNELS[self.kernel])
         values *= math.exp(-self._log_volume)
         return self._fill_outside(values, points, 0.0)
@@ -137,11 +144,7 @@ class Parzen:
         dimensions = len(self.points)
         log_sphere = math.log(2) + dimensions / 2 * math.log(math.pi) - math.lgamma(dimensions / 2)
         radial = _radial_moment(KERNELS[self.kernel], dimensions - 1)
-        return (
-            log_sphere
-            + math.log(radial * self.weights.sum())
-            + float(np.log(self.bandwidths).sum())
-        )
+        return log_sphere + float(np.log([radial, self.weights.sum(), *self.bandwidths]).sum())
 
     @property
     def _reflections(self) -> list[tuple[int, int]]:

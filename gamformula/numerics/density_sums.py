@@ -32,6 +32,12 @@ def standardised(points: Floats, centre: Floats, scale: Floats) -> Floats:
     return np.asarray(scaled.clip(-1e100, 1e100, out=scaled))
 
 
+def middle_row(rows: Floats) -> Floats:
+    """Return a point amid the rows, about which positions keep their digits."""
+    sample = np.sort(rows[:, :: 1 + rows.shape[1] // 100])
+    return sample[:, sample.shape[1] // 2]
+
+
 def kernel_sums(
     rows: Floats, weights: Floats, targets: Floats, widths: Floats, kernel: Kernel
 ) -> Floats:
@@ -65,9 +71,7 @@ def log_kernel_sums(
 
 
 def _in_bandwidths(rows: Floats, targets: Floats, widths: Floats) -> tuple[Floats, Floats]:
-    """Measure from a point amid the rows, about which positions keep their digits."""
-    sample = np.sort(rows[:, :: 1 + rows.shape[1] // 100])
-    middle = sample[:, sample.shape[1] // 2]
+    middle = middle_row(rows)
     return standardised(rows, middle, widths), standardised(targets, middle, widths)
 
 
@@ -172,7 +176,7 @@ def _log_tails(rows: Floats, weights: Floats, targets: Floats) -> Floats:
         distances = np.sqrt(_squared_distances(rows, (low + high)[:, None] / 2)[0])
         # All the rows left out add less than 1e-5 of what the nearest row alone does.
         nearest = distances.argmin()
-        allowance = 2 * (math.log(weights.sum()) - math.log(1e-5 * weights[nearest]))
+        allowance = 2 * (math.log(weights.sum()) - math.log(weights[nearest]) - math.log(1e-5))
         farthest = math.sqrt((distances[nearest] + radius) ** 2 + allowance) + radius
         near = distances <= farthest * EDGE
         rows, weights = rows.compress(near, axis=1), weights[near]

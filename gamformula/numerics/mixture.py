@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.bandwidth import robust_spread, sort_rows, standard_deviations
-from gamformula.numerics.density_sums import standardised
+from gamformula.numerics.density_sums import middle_row, standardised
 from gamformula.numerics.mixture_em import Components, Solution, converge, trial_runs, trial_sample
 
 
@@ -92,28 +92,27 @@ def parameter_count(components: int, dimensions: int, covariance: str) -> int:
 class MixtureSearch:
     """Fit mixtures to rows of shape (dimensions, rows), whose weights count repeats.
 
+    Weights that average less than one cannot be counts, and are scaled up to average one.
+
     EM works on a standard scale, so that nothing depends on units. Without ``normalize``, all
     coordinates of a spherical mixture share one scale, which keeps it spherical in those units.
     """
 
     def __init__(self, points: Floats, weights: Floats, covariance: str, normalize: bool) -> None:
-        self.total, self.covariance = float(weights.sum()), covariance
-        self.weights = weights / self.total
-        self.centre, self.scale = points @ self.weights, standard_deviations(points, self.weights)
-        sample, shares = trial_sample(standardised(points, self.centre, self.scale), self.weights)
+        self.total, self.covariance = max(float(weights.sum()), len(weights)), covariance
+        self.weights, self.centre = weights / weights.sum(), middle_row(points)
+        deviations = standard_deviations(points, self.weights)
+        self.points = standardised(points, self.centre, deviations)
+        rows, shares, self.distinct_rows = trial_sample(self.points, self.weights)
         if covariance == "spherical":
-            relative = np.ones(len(points)) if normalize else self.scale.min() / self.scale
+            relative = np.ones(len(points)) if normalize else deviations.min() / deviations
         else:
             # A far outlier would otherwise make the spread of all other rows look like none.
-            relative = np.array([robust_spread(*sort_rows(x, shares)) or 1.0 for x in sample])
-        self.scale = self.scale * relative
-        self.sample = sample / relative[:, None], shares
-        self.points = standardised(points, self.centre, self.scale)
-
-    @property
-    def distinct_rows(self) -> int:
-        """The number of different rows among those that the restarts use."""
-        return 1 + int(np.count_nonzero(np.diff(self.sample[0]).any(axis=0)))
+            spreads = [robust_spread(*sort_rows(x, shares)) for x in self.points[:, rows]]
+            relative = np.array([max(spread, 1e-30) if spread else 1.0 for spread in spreads])
+        self.scale = deviations * relative
+        self.points /= relative[:, None]
+        self.sample = self.points[:, rows], shares
 
     def run(
         self, sizes: Sequence[int], restarts: int, seed: int, tolerance: float, most_steps: int

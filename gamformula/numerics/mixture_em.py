@@ -133,6 +133,7 @@ def converge(
 
     After every two steps comes a leap along the parabola through them (squared extrapolation). It
     is kept only if the likelihood does not fall, so each accepted point is still an ascent.
+    Surplus components leave a ridge too flat to climb, so the tolerance widens after 100 steps.
     """
     path, best, longest = [start], Solution(start, -math.inf, 0, False), 4.0
     for iteration in range(1, most_steps + 1):
@@ -142,7 +143,8 @@ def converge(
         if leap and (likelihood < best.likelihood or (following.collapsed > leap.collapsed).any()):
             path, longest = path[-1:], max(4.0, longest / 4)
             continue
-        converged = not leap and bool(abs(likelihood - best.likelihood) < tolerance)
+        enough = tolerance * max(1.0, iteration / 100) ** 4
+        converged = not leap and bool(abs(likelihood - best.likelihood) < enough)
         best = Solution(current, float(likelihood), iteration, converged)
         if converged:
             return best
@@ -170,14 +172,20 @@ def _leap(path: list[Components], longest: float) -> Components | None:
     return leap if shares.min() > 0 and (leap.collapsed == path[-1].collapsed).all() else None
 
 
-def trial_sample(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return at most ``_SAMPLE_ROWS`` rows that stand for all, whatever order they came in."""
-    order = np.argsort(np.sqrt(np.arange(2, len(points) + 2) + math.e) @ points)
-    if len(order) <= _SAMPLE_ROWS:
-        return points[:, order], weights[order]
+def trial_sample(points: Floats, weights: Floats) -> tuple[Ints, Floats, int]:
+    """Choose at most ``_SAMPLE_ROWS`` rows that stand for all, whatever order they came in.
+
+    Return their positions, their weights, and the number of distinct rows among all.
+    """
+    # An irrational direction puts only equal rows at the same place.
+    places = sum(math.sqrt(axis + math.e) * x for axis, x in enumerate(points))
+    order = np.argsort(places)
+    firsts = np.flatnonzero(np.append(True, np.diff(np.take(places, order)) > 0))
+    if len(firsts) <= _SAMPLE_ROWS:
+        return order[firsts], np.add.reduceat(weights[order], firsts), len(firsts)
     evenly = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
     rows = order[np.cumsum(weights[order]).searchsorted(evenly)]
-    return points[:, rows], np.full(_SAMPLE_ROWS, 1 / _SAMPLE_ROWS)
+    return rows, np.full(_SAMPLE_ROWS, 1 / _SAMPLE_ROWS), len(firsts)
 
 
 def trial_runs(

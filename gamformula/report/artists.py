@@ -141,8 +141,9 @@ def _legend(entries: Sequence[tuple[Artist, str]], title: str, ax: Axes) -> None
         title=as_typed(title, 28) or None,
         fontsize="small",
         title_fontsize="small",
-        edgecolor="none",
-        framealpha=0.7,
+        edgecolor="0.85",
+        fancybox=False,
+        framealpha=0.8,
         ncols=1 + (len(named) > 7),
     )
     # Set afterwards, because matplotlib drops entries that start with an underscore.

@@ -72,6 +72,8 @@ class Table(Report):
         Columns in the same units, which get the same decimals.
     index : bool
         Whether to show the row names.
+    digits : int, optional
+        Significant digits. As in R, the default is 5 in an analysis of variance and else 4.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Table(Report):
     notes: tuple[str, ...] = ()
     shared: tuple[str, ...] = ("Estimate", "Std. Error")
     index: bool = True
+    digits: int | None = None
 
     def blocks(self) -> Sequence["Table"]:
         return (self,)
@@ -119,7 +122,7 @@ class Table(Report):
     def _value_cells(self, names: list[Any], values: list[list[Any]]) -> list[Cells]:
         tests = [j for j, name in enumerate(names) if str(name).startswith(("Pr(", "P("))]
         anova = bool(tests) and "Estimate" not in names
-        digits = 5 if anova else 4
+        digits = self.digits or (5 if anova else 4)
         shared = [j for j, name in enumerate(names) if name in self.shared]
         joint = formats.format_numbers([value for j in shared for value in values[j]], digits)
         estimates = values[names.index("Estimate")] if "Estimate" in names else []

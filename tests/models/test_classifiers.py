@@ -134,3 +134,9 @@ def test_predictions_are_the_callers_own_values(labels):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         gf.naive_bayes("y ~ x", {"x": [1, 2, 8, 9], "y": list("aabb")}, **options)
+
+
+def test_the_default_bandwidth_puts_no_spikes_on_heavy_ties():
+    data = {"x": np.arange(3000) % 5, "y": np.arange(3000) % 2}
+    fits = [gf.kde_classifier("y ~ x", data, rule) for rule in (None, "normal")]
+    assert fits[0].summary().tables["Classes"].equals(fits[1].summary().tables["Classes"])

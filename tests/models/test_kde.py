@@ -187,3 +187,10 @@ def test_plot(d, labels):
     figure = gf.kde("~ .", simulated("normal", 50, d)).plot()
     assert [ax.get_xlabel() for ax in figure.axes] == labels
     plt.close(figure)
+
+
+@pytest.mark.parametrize("rule", ["sj", "normal", "cv"])
+def test_it_does_not_matter_how_far_an_outlier_is(rule):
+    x = simulated("normal", 500, 1).x
+    near, far = (gf.kde("~ x", {"x": np.append(x, last)}, rule) for last in (1e3, 1e90))
+    np.testing.assert_allclose(far.pdf(), near.pdf(), rtol=1e-5)

@@ -127,3 +127,13 @@ def test_dates_print_and_plot_as_dates(faithful):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         gf.gaussian_mixture("~ x", {"x": [1, 2, 2, 4]}, **options)
+
+
+def test_weights_that_sum_to_one_keep_the_penalty_of_bic(faithful):
+    fit = gf.gaussian_mixture("~ waiting", faithful, [1, 2, 3], weights=np.full(272, 1 / 272))
+    assert fit.bic == pytest.approx(gf.gaussian_mixture("~ waiting", faithful, 2).bic)
+
+
+def test_surplus_components_converge():
+    data = {"x": np.random.default_rng(0).normal(size=3000)}
+    assert gf.gaussian_mixture("~ x", data, 5).converged
