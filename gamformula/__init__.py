@@ -15,6 +15,8 @@ from gamformula.models.additive.fit import GAM, gam, load
 from gamformula.models.anova import anova
 from gamformula.models.classifiers import kde_classifier, mixture_classifier, naive_bayes
 from gamformula.models.kde import kde
+from gamformula.models.local.coplot import coplot
+from gamformula.models.local.regression import kernel_smooth, local_regression
 from gamformula.models.loess import loess
 from gamformula.models.mixture import gaussian_mixture
 
@@ -29,12 +31,15 @@ __all__ = [
     "RankWarning",
     "SeparationWarning",
     "anova",
+    "coplot",
     "datasets",
     "gam",
     "gaussian_mixture",
     "kde",
     "kde_classifier",
+    "kernel_smooth",
     "load",
+    "local_regression",
     "loess",
     "mixture_classifier",
     "naive_bayes",

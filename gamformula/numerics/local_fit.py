@@ -55,7 +55,7 @@ def monomials(offsets: Floats, degree: int, factor: Floats | float = 1.0) -> Flo
 
 @cache
 def _binomial_table(dimensions: int, degree: int) -> tuple[Floats, Ints]:
-    """For each pair of monomials, the ways to take the first out of the second, and what is left."""
+    """For each pair of monomials, the ways to take the first from the second, and what is left."""
     listed = monomial_factors(dimensions, degree)
     ways, rest = np.zeros((len(listed),) * 2), np.zeros((len(listed),) * 2, dtype=np.intp)
     for (i, part), (j, whole) in itertools.product(enumerate(listed), repeat=2):

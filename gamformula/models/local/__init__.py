@@ -1,0 +1,1 @@
+"""Local regression, local likelihood and conditioning plots."""

@@ -1,0 +1,171 @@
+"""Conditioning plots: a scatter and a local fit within each slice of one or two variables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from gamformula.engine.families import get_family
+from gamformula.engine.local_likelihood import FamilyLikelihood
+from gamformula.engine.local_scoring import LocalModel
+from gamformula.engine.local_smoother import LocalSmoother
+from gamformula.errors import DataError
+from gamformula.formula.algebra import sides
+from gamformula.formula.caller import Functions
+from gamformula.formula.columns import Numeric, level_name
+from gamformula.formula.frame import Frame
+from gamformula.formula.training import read_variables
+from gamformula.formula.variable import Variable
+from gamformula.models.density_fit import whole_number
+from gamformula.models.local.options import check_span
+from gamformula.models.prediction import check_choice
+from gamformula.models.smoother_fit import curve_grid
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.kernels import find_kernel
+from gamformula.numerics.local_windows import Width
+from gamformula.report.panels import Conditioned, Curves, Line, Points
+from gamformula.report.plots import Where, draw
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_PANELS = 100
+
+
+def coplot(
+    formula: str,
+    data: Any,
+    number: int | tuple[int, int] | None = None,
+    overlap: float = 0.5,
+    *,
+    kernel: str = "tricube",
+    span: float = 0.75,
+    degree: int = 1,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+    ax: Where = None,
+) -> Figure:
+    """Draw y against x, with a local regression, for each slice of one or two other variables.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ x | a"``, or ``"y ~ x | a * b"`` with a across the columns and b down the rows.
+    data : table
+    number : int or pair of int, optional
+        How many intervals of about equal counts a numeric condition is cut into: by default 6,
+        or 4 each for two conditions. A factor, or a number with no more values than this, has a
+        panel for each level.
+    overlap : float
+        The share of its rows that an interval has in common with the next.
+    kernel, span, degree
+        Of the local regression in each panel.
+    weights, subset, missing, functions
+        As in ``gam``.
+    ax : sequence of Axes, optional
+        One for each panel.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> len(coplot("wage ~ age | year", gf.datasets.wages(), number=3).axes)
+    3
+    """
+    shape = find_kernel(kernel)
+    check_span(span)
+    check_choice("degree", degree, (0, 1, 2, 3))
+    if not (isinstance(overlap, int | float) and 0 <= overlap < 1):
+        raise ValueError(f"overlap must be a share from 0 up to, but not, 1; not {overlap!r}.")
+    rows: dict[str, Any] = {"weights": weights, "subset": subset, "missing": missing}
+    reader, frame = read_variables(formula, data, conditions="either", functions=functions, **rows)
+    given = reader.conditions
+    if len(reader.predictors) != 1 or len(given) not in (1, 2):
+        message = 'A coplot has one predictor and one or two conditions, as in "y ~ x | a * b".'
+        raise sides(formula)[1].error(formula, message)
+    strips = [
+        _slices(variable, frame, count, overlap)
+        for variable, count in zip(given, _numbers(number, len(given)), strict=True)
+    ]
+    across, down = strips[0], strips[1] if len(strips) > 1 else []
+    if (count := len(across) * max(len(down), 1)) > MAX_PANELS:
+        raise DataError(f"{formula} needs {count} panels; the limit is {MAX_PANELS}. Use fewer.")
+    predictor, response = reader.predictors[0], cast(Variable, reader.response)
+    x, y = frame.numbers(predictor.label), cast(Numeric, frame.response).values
+
+    def cell(inside: Bools) -> Curves:
+        points = Points(predictor.unit.show(x[inside]), response.unit.show(y[inside]))
+        if len(np.unique(x[inside])) < degree + 3:
+            return Curves("", "", (), points)
+        width = Width(shape, neighbors=max(int(span * inside.sum()), degree + 3))
+        grid, fit = _curve(x[inside], y[inside], frame.weights[inside], width, int(degree))
+        return Curves("", "", (Line(predictor.unit.show(grid), response.unit.show(fit)),), points)
+
+    bands = [inside for _, inside in down] or [np.ones(frame.size, dtype=bool)]
+    cells = tuple(tuple(cell(band & inside) for _, inside in across) for band in bands)
+    columns, labels = (tuple(label for label, _ in each) for each in (across, down))
+    return draw(Conditioned(predictor.label, response.label, cells, columns, labels), ax)
+
+
+def _numbers(number: Any, conditions: int) -> list[int]:
+    if number is None:
+        number = 6 if conditions == 1 else 4
+    numbers = number if isinstance(number, tuple | list) else [number] * conditions
+    if len(numbers) != conditions:
+        raise ValueError(f"number must be one count, or one for each condition, not {number!r}.")
+    return [whole_number("number", each, 1, MAX_PANELS) for each in numbers]
+
+
+def intervals(x: Floats, number: int, overlap: float) -> Floats:
+    """Return the distinct closed intervals, as rows (low, high), that hold about equal counts."""
+    size = len(x) / (number * (1 - overlap) + overlap)
+    firsts = np.arange(number) * size * (1 - overlap)
+    ranks = np.rint([1 + firsts, size + firsts]).astype(np.intp) - 1
+    ends = np.sort(x).take(np.maximum.accumulate(ranks), mode="clip")
+    return np.unique(ends.T, axis=0)
+
+
+def _slices(
+    variable: Variable, frame: Frame, number: int, overlap: float
+) -> list[tuple[str, Bools]]:
+    """Return the label and the rows of each level or interval."""
+    label = variable.label
+    if variable.is_factor:
+        if len(variable.levels) > MAX_PANELS:
+            raise DataError(
+                f"{label} has {len(variable.levels)} levels; the limit is {MAX_PANELS}."
+            )
+        return [
+            (f"{label} = {level_name(level)}", frame.codes(label) == code)
+            for code, level in enumerate(variable.levels)
+        ]
+    x = frame.numbers(label)
+    values = np.unique(x)
+    ends = (
+        np.column_stack([values, values])
+        if len(values) <= number
+        else intervals(x, number, overlap)
+    )
+    distinct = np.unique(ends)
+    for digits in range(3, 18):
+        names = {end: variable.unit.format(end, digits) for end in distinct}
+        if len(set(names.values())) == len(names):
+            break
+    return [
+        (
+            f"{label} = {names[low]}" if low == high else f"{label}: {names[low]} to {names[high]}",
+            (x >= low) & (x <= high),
+        )
+        for low, high in ends
+    ]
+
+
+def _curve(
+    x: Floats, y: Floats, weights: Floats, width: Width, degree: int
+) -> tuple[Floats, Floats]:
+    model = LocalModel(FamilyLikelihood(get_family("gaussian")), degree, np.ptp(x, keepdims=True))
+    smoother = LocalSmoother(model, x[None], y[None], weights, np.empty((0, len(x))), 0 * x, None)
+    grid = curve_grid(x)
+    return grid, smoother.at(grid[None], width).values[:, 0]

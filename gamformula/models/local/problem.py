@@ -1,0 +1,191 @@
+"""A local fit between its formula and the engine: columns in, estimates and warnings out."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.engine.local_scoring import EMPTY, SEPARATED, SINGULAR, UNFINISHED
+from gamformula.engine.local_smoother import LocalSmoother
+from gamformula.engine.local_width import Assessment, Choice, assess
+from gamformula.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    GAMWarning,
+    RankWarning,
+    SeparationWarning,
+    warn,
+)
+from gamformula.formula.columns import level_name
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.variable import Variable
+from gamformula.models.density_fit import points_of
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.local_fit import monomial_factors
+from gamformula.numerics.local_pieces import Estimates
+from gamformula.numerics.local_windows import Width
+
+_REPORTS = (
+    (EMPTY, DataWarning, "hold no row with any weight, so the nearest rows are used there"),
+    (
+        SINGULAR,
+        RankWarning,
+        "have too few distinct rows for every coefficient, so the highest terms are left out "
+        "there, and are NaN where they are asked for",
+    ),
+    (
+        SEPARATED,
+        SeparationWarning,
+        "fit some of their rows perfectly, so that their coefficients are infinite and their "
+        "standard errors mean nothing",
+    ),
+    (
+        UNFINISHED,
+        ConvergenceWarning,
+        "did not converge, as when the best mean is not a possible one",
+    ),
+)
+
+
+@contextmanager
+def quiet_windows() -> Iterator[None]:
+    """Silence the warnings of windows that nobody asked for, as in a plot's blank corners."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GAMWarning)
+        yield
+
+
+def roles(reader: Reader) -> tuple[tuple[Variable, ...], tuple[Variable, ...]]:
+    """Return the variables that the kernel measures, and those that have varying coefficients."""
+    return (reader.conditions, reader.predictors) if reader.conditions else (reader.predictors, ())
+
+
+def covariate_columns(frame: Frame, variables: Sequence[Variable]) -> dict[str, Floats]:
+    """Return numbers as they are, and an indicator for each level of a factor but the first."""
+    columns = {}
+    for variable in variables:
+        label = variable.label
+        if not variable.is_factor:
+            columns[label] = frame.numbers(label)
+        for code, level in enumerate(variable.levels[1:], 1):
+            columns[label + level_name(level)] = (frame.codes(label) == code).astype(float)
+    return columns
+
+
+@dataclass(frozen=True, eq=False)
+class LocalProblem:
+    """The rows of a local fit, and its width.
+
+    Attributes
+    ----------
+    centres
+        The means of the covariate columns, by name. The engine sees the columns less these.
+    choice
+        The search that gave the width, if there was one.
+    """
+
+    reader: Reader
+    frame: Frame
+    smoother: LocalSmoother
+    centres: dict[str, float]
+    width: Width
+    choice: Choice | None
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that the kernel measures."""
+        return roles(self.reader)[0]
+
+    def points(self, frame: Frame) -> Floats:
+        """Return the targets. Beyond 1e30 times the extent of the data, all distances are alike."""
+        far = 1e30 * self.smoother.model.units[:, None]
+        return np.clip(points_of(frame, self.variables), -far, far)
+
+    def covariates(self, frame: Frame) -> Floats:
+        """Return the centred covariates, columns x rows."""
+        columns = covariate_columns(frame, roles(self.reader)[1])
+        centred = [columns[name] - centre for name, centre in self.centres.items()]
+        return np.reshape(centred, (len(centred), frame.size))
+
+    def report(self, flags: Ints) -> None:
+        """Warn once for each kind of trouble among some windows."""
+        if not flags.any():
+            return
+        for flag, category, what in _REPORTS:
+            if count := np.count_nonzero(flags & flag):
+                labels = ", ".join(variable.label for variable in self.variables)
+                remedy = (
+                    "more neighbors" if self.width.neighbors else "a larger bandwidth, or span="
+                )
+                lower = "" if flag == EMPTY else " A lower degree may help too."
+                warn(
+                    f"{count} of {len(flags)} windows in {labels} {what}. Try {remedy}.{lower}",
+                    category,
+                )
+
+    @cached_property
+    def fitted(self) -> Estimates:
+        """The estimates at the rows."""
+        found = self.smoother.at_rows(self.width)
+        self.report(found.flags)
+        return found
+
+    @cached_property
+    def _detailed(self) -> Estimates:
+        return self.smoother.at_rows(self.width, matrices=2)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """The leverages of the rows, and the criteria."""
+        return assess(self.smoother, self._detailed, slice(None))
+
+    def _estimates(self, frame: Frame, terms: int, variances: bool) -> Estimates:
+        if frame is self.frame and terms == 1:
+            values, flags = self.fitted.values, self.fitted.flags
+            return Estimates(values, self._detailed.matrices, flags) if variances else self.fitted
+        found = self.smoother.at(self.points(frame), self.width, terms, 2 * variances)
+        self.report(found.flags)
+        return found
+
+    def eta(self, frame: Frame, variances: bool = False) -> tuple[Floats, Floats]:
+        """Return eta (responses x rows) and, if asked, the first one's variance at unit scale."""
+        found = self._estimates(frame, 1, variances)
+        eta, matrices = self.smoother.combine(found, self.covariates(frame))
+        eta = eta + frame.offset if self.reader.offsets else eta
+        return eta, np.maximum(matrices[:, 1, 0, 0], 0.0) if variances else np.empty(0)
+
+    def coefficients(self, frame: Frame, polynomial: bool) -> tuple[list[str], Floats, Floats]:
+        """Return names, then estimates and errors at unit scale, rows x responses x names.
+
+        These are of the covariates, or of each covariate times each term of the ``polynomial``
+        about the target. With several classes, they are differences from the first.
+        """
+        model = self.smoother.model
+        terms = monomial_factors(len(self.variables), model.degree if polynomial else 0)
+        found = self._estimates(frame, len(terms), variances=True)
+        uncentre, contrast = np.eye(1 + model.covariates), np.eye(model.responses)
+        uncentre[0, 1:] = [-centre for centre in self.centres.values()]
+        if model.responses > 1:
+            contrast = contrast[1:] - contrast[0]
+        change = np.kron(contrast, np.kron(np.eye(len(terms)), uncentre))
+        shape = (frame.size, len(contrast), len(terms) * len(uncentre))
+        values = (found.values @ change.T).reshape(shape)
+        variances = np.einsum("rp,mpq,rq->mr", change, found.matrices[:, 1], change).reshape(shape)
+        # A term that was left out has no variance; one that was fitted never has none.
+        unknown = (variances == 0) & (found.flags & (SINGULAR | SEPARATED) > 0)[:, None, None]
+        units = np.repeat([model.units[list(term)].prod() for term in terms], len(uncentre))
+        names = [self._name(term, name) for term in terms for name in ("", *self.centres)]
+        errors = np.sqrt(np.maximum(variances, 0.0))
+        values, errors = (np.where(unknown, np.nan, each / units) for each in (values, errors))
+        return names, values, errors
+
+    def _name(self, term: tuple[int, ...], covariate: str) -> str:
+        powers = [
+            self.variables[axis].label + f"^{term.count(axis)}" * (term.count(axis) > 1)
+            for axis in sorted(set(term))
+        ]
+        return ":".join(filter(None, [covariate, *powers])) or "(Intercept)"

@@ -1,0 +1,247 @@
+"""Fit a local regression, a local likelihood or a kernel smoother from a formula."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from gamformula.engine.families import Family, get_family
+from gamformula.engine.local_likelihood import FamilyLikelihood, Likelihood, Multinomial
+from gamformula.engine.local_scoring import LocalModel
+from gamformula.engine.local_smoother import LocalSmoother
+from gamformula.engine.local_width import choose_width
+from gamformula.errors import DataError, FormulaError
+from gamformula.formula.algebra import Formula, expand, sides, term_label
+from gamformula.formula.caller import Functions
+from gamformula.formula.columns import Factor
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.formula.source import as_dataframe
+from gamformula.formula.training import read_variables
+from gamformula.formula.variable import Variable
+from gamformula.models.density_fit import points_of
+from gamformula.models.local.classes import LocalClassifier
+from gamformula.models.local.fit import LocalRegression
+from gamformula.models.local.forecast import last_rows
+from gamformula.models.local.options import read_distance, read_width
+from gamformula.models.local.problem import LocalProblem, covariate_columns, roles
+from gamformula.models.prediction import check_choice
+from gamformula.models.response import read_response
+from gamformula.models.smoother_fit import write_settings
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.kernels import find_kernel
+from gamformula.numerics.local_windows import Width
+
+MAX_COEFFICIENTS = 120
+
+
+def local_regression(
+    formula: str,
+    data: Any,
+    kernel: str = "tricube",
+    *,
+    bandwidth: Any = None,
+    span: float | str | None = None,
+    neighbors: int | str | None = None,
+    degree: int = 1,
+    family: str = "gaussian",
+    link: str | None = None,
+    method: str = "loocv",
+    norm: str = "euclidean",
+    metric: Any = None,
+    normalize: bool | str = True,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+) -> LocalRegression | LocalClassifier:
+    """Fit a polynomial around each point, giving a row at distance r the weight D(r / h).
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ x + z"`` is one surface. ``"y ~ x1 + x2 | z"`` is linear in x1 and x2, with
+        coefficients that are local polynomials in z. ``lag(y, k)`` and ``offset()`` may be used.
+    data : table
+    kernel : {"tricube", "epanechnikov", "gaussian", "uniform"}
+    bandwidth : float, duration or "auto", optional
+        A fixed h: the half-width of a compact kernel, and the standard deviation of the Gaussian.
+        With one predictor it is in the data's units, which for dates are days.
+    span, neighbors : number or "auto", optional
+        Make h the distance to the k-th nearest row, for k = ``neighbors`` or ``span`` times the
+        rows, rounded down. Give at most one of the three widths. With none, a bandwidth is chosen;
+        or a number of neighbours, if sparse rows hold the bandwidth up and that does better.
+    degree : {0, 1, 2, 3}
+    family, link : str
+        As in ``gam``; or ``family="multinomial"`` for several classes.
+    method : {"loocv", "gcv"}
+        The criterion that chooses the width.
+    norm : {"euclidean", "manhattan", "maximum"}
+        How the offsets of several predictors add up to a distance.
+    metric : matrix, optional
+        A, for the distance sqrt((x - x0)' A (x - x0)) in the predictors' own units; or its
+        diagonal. It takes the place of ``normalize``.
+    normalize : {True, False, "trimmed"}
+        Whether to divide several predictors by their standard deviations; or by their trimmed
+        ones, as ``loess`` does.
+    weights, subset, missing, functions
+        As in ``gam``.
+
+    Returns
+    -------
+    LocalRegression, or LocalClassifier for several classes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.linspace(0, 6, 200)
+    >>> fit = local_regression("y ~ x", {"x": x, "y": np.sin(x)}, bandwidth=0.2)
+    >>> fit.predict({"x": [np.pi / 2]}).round(2).tolist()
+    [1.0]
+    """
+    shape = find_kernel(kernel)
+    check_choice("degree", degree, (0, 1, 2, 3))
+    check_choice("method", method, ("loocv", "gcv"))
+    law = _family(family, link)
+    sides(formula)
+    table = as_dataframe(data)
+    varying = _check_terms(expand(formula, map(str, table.columns)))
+    reader, frame = read_variables(
+        formula,
+        table,
+        response="either" if law else "factor",
+        predictors="either" if varying else "numeric",
+        conditions="numeric",
+        offsets=law is not None,
+        cbind=law is not None,
+        weights=weights,
+        subset=subset,
+        missing=missing,
+        functions=functions,
+    )
+    variables = roles(reader)[0]
+    smoother, centres = _smoother(reader, frame, law, int(degree), (norm, metric, normalize))
+    widths = {"bandwidth": bandwidth, "span": span, "neighbors": neighbors}
+    width, choice = read_width(shape, widths, variables, frame.size), None
+    if not isinstance(width, Width):
+        choice = choose_width(smoother, shape, method, width)
+        width = choice.width
+    local = LocalProblem(reader, frame, smoother, centres, width, choice)
+    if smoother.is_quick(width):
+        local.fitted  # noqa: B018, so that any warnings come from this call
+    size = {"neighbors": width.neighbors} if width.neighbors else {"bandwidth": width.bandwidth}
+    settings: dict[str, Any] = {"kernel": shape.name, **size, "degree": int(degree)}
+    if choice:
+        settings["method"] = method
+    if smoother.distance:
+        settings["norm"] = norm
+        settings |= {"normalize": normalize} if metric is None else {"metric": "given"}
+    if law is None:
+        shares = smoother.y @ smoother.weights / smoother.weights.sum()
+        title = "Local multinomial model"
+        return LocalClassifier(reader, frame, title, write_settings(settings), shares, (), local)
+    if not law.is_least_squares:
+        settings |= {"family": law.name, "link": law.link.name}
+    return LocalRegression(reader, frame, local, law, settings, last_rows(reader, table))
+
+
+def kernel_smooth(
+    formula: str, data: Any, kernel: str = "tricube", **options: Any
+) -> LocalRegression | LocalClassifier:
+    """Take the kernel-weighted average around each point, as Nadaraya and Watson do.
+
+    This is ``local_regression`` of degree 0, and takes its other arguments. With
+    ``kernel="uniform"`` and ``neighbors=k`` it is the average of the k nearest rows, and of any
+    that tie with the k-th.
+
+    Examples
+    --------
+    >>> rows = {"x": [0, 1, 2, 9], "y": [1, 3, 2, 5]}
+    >>> kernel_smooth("y ~ x", rows, "uniform", neighbors=2).predict({"x": [0.4, 8]}).tolist()
+    [2.0, 3.5]
+    """
+    if options.pop("degree", 0) != 0:
+        raise ValueError("kernel_smooth has degree 0. For a higher one, use local_regression.")
+    return local_regression(formula, data, kernel, degree=0, **options)
+
+
+def _family(name: str, link: str | None) -> Family | None:
+    """Return the family; None for several classes."""
+    if str(name).lower() == "multinomial":
+        check_choice("For several classes, link", link, (None, "logit"))
+        return None
+    try:
+        get_family(name)
+    except ValueError as error:
+        raise ValueError(f"{str(error).removesuffix('.')}, multinomial.") from None
+    return get_family(name, link)
+
+
+def _check_terms(formula: Formula) -> bool:
+    """Refuse terms that would be silently changed, and tell whether coefficients vary."""
+    if not formula.intercept:
+        message = "A local fit always has an intercept. Remove the 0 or the -1."
+        raise sides(formula.text)[1].error(formula.text, message)
+    for term in formula.terms if formula.conditions else ():
+        if len(term) > 1:
+            product = " * ".join(part.label for part in term)
+            message = f"{term_label(term)} cannot stand before the |. Write I({product})."
+            raise term[0].error(formula.text, message)
+    return bool(formula.conditions)
+
+
+def _smoother(
+    reader: Reader, frame: Frame, family: Family | None, degree: int, measure: tuple[Any, Any, Any]
+) -> tuple[LocalSmoother, dict[str, float]]:
+    """Return the engine's view of the rows, and the means that were taken from the covariates."""
+    variables, covariates = roles(reader)
+    _check_variables([*variables, *covariates])
+    classes = 1 if family else len(cast(Factor, frame.response).levels)
+    width = 1 + sum(len(each.levels[1:]) or 1 for each in covariates)
+    if (size := classes * width * math.comb(len(variables) + degree, degree)) > MAX_COEFFICIENTS:
+        raise FormulaError(
+            f"Each window of {reader.formula} would have {size:,} coefficients; the limit is "
+            f"{MAX_COEFFICIENTS}. Use a lower degree, or fewer predictors, levels or classes."
+        )
+    likelihood, y, weights = _response(reader, frame, family)
+    columns = covariate_columns(frame, covariates)
+    centres = {name: float(column.mean()) for name, column in columns.items()}
+    centred = np.reshape([columns[name] - centres[name] for name in columns], (-1, frame.size))
+    units = np.array([variable.range[1] - variable.range[0] for variable in variables])
+    model = LocalModel(likelihood, degree, units, classes, len(columns), bool(reader.offsets))
+    points = points_of(frame, variables)
+    distance = read_distance(points, [variable.label for variable in variables], *measure)
+    return LocalSmoother(model, points, y, weights, centred, frame.offset, distance), centres
+
+
+def _check_variables(variables: Sequence[Variable]) -> None:
+    for variable in variables:
+        low, high = variable.range
+        if len(variable.levels) == 1 or not (variable.levels or high - low > 1e-150):
+            raise DataError(
+                f"{variable.label} is constant, so nothing can vary with it. Remove it."
+            )
+
+
+def _response(
+    reader: Reader, frame: Frame, family: Family | None
+) -> tuple[Likelihood, Floats, Floats]:
+    """Return the likelihood, the responses (one, or an indicator of each class) and the weights."""
+    if family is None:
+        classes = cast(Factor, frame.response)
+        _check_variables([cast(Variable, reader.response)])
+        indicators = classes.codes == np.arange(len(classes.levels))[:, None]
+        return Multinomial(), indicators.astype(float), frame.weights
+    if (
+        family.limits[1] == 1
+        and isinstance(frame.response, Factor)
+        and len(frame.response.levels) > 2
+    ):
+        raise DataError(
+            f"{cast(Variable, reader.response).label} has {len(frame.response.levels)} classes, "
+            'but a binomial response has two. Pass family="multinomial".'
+        )
+    response = read_response(reader, frame, family)
+    likelihood = FamilyLikelihood.of(family, response.y, response.weights)
+    return likelihood, response.y[None], response.weights
