@@ -12,7 +12,7 @@ from gamformula.numerics.spline_space import SplineSpace
 from gamformula.numerics.spline_system import Factored, SplineRemainder, SplineSystem
 
 # Where an automatic smoother starts.
-START_DF = 4.0
+_START_DF = 4.0
 _POWER_OF_PRODUCT = np.add.outer(np.arange(4), np.arange(4))
 
 
@@ -61,17 +61,13 @@ class SplineSmoother:
         moments = np.concatenate((low, high[:, 1:]), axis=1)
         pieces = self.space.pieces
         blocks = pieces.transpose(0, 2, 1) @ moments[:, _POWER_OF_PRODUCT] @ pieces
-        blocks[-2] += blocks[-1]
-        gram = np.zeros((4, self.space.size), order="F")
-        for first in range(4):
-            gram[: 4 - first, first : first + len(blocks) - 1] += blocks[:-1, first, first:].T
-        return SplineSystem(self.space, gram)
+        return SplineSystem.of(self.space, blocks)
 
     def weighted(self, weights: Floats, previous: "WeightedSpline | None" = None) -> Penalised:
         """Find the smoothing parameter that gives ``df`` under these weights."""
         system = self.system(weights)
         if self.df is None:
-            lam = system.guess(START_DF) if previous is None else previous.factored.lam
+            lam = system.guess(_START_DF) if previous is None else previous.factored.lam
             return WeightedSpline(self, system, system.factor(lam))
         start = system.guess(self.df)
         if previous is not None:

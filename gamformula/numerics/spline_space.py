@@ -81,17 +81,25 @@ class SplineSpace:
         return np.asarray((padded[:-2] + padded[1:-1] + padded[2:]) / 3)
 
     @cached_property
+    def curvatures(self) -> Floats:
+        """g'' at the knots: entry [a, j] is the weight of coefficient j + a at knot j."""
+        h = np.concatenate(((0, 0), self.widths, (0, 0)))
+        pairs = h[1:-2] + h[2:-1]
+        slopes = 3 / (h[:-2] + h[1:-1] + h[2:])
+        left, right = 2 * slopes[:-1] / pairs, 2 * slopes[1:] / pairs
+        return np.array([left, -left - right, right])
+
+    @cached_property
     def penalty_root(self) -> Floats:
         """E, such that the integral of g''^2 is |E t|^2: entry [a, j] is E[j, j + a].
 
         g'' is piecewise linear. Its values at the knots are second divided differences of t, and
         the integral is a tridiagonal form in them.
         """
-        h = np.concatenate(((0, 0), self.widths, (0, 0)))
-        pairs = h[1:-2] + h[2:-1]
-        slopes = 3 / (h[:-2] + h[1:-1] + h[2:])
-        left, right = 2 * slopes[:-1] / pairs, 2 * slopes[1:] / pairs
-        differences = np.array([left, -left - right, right])
+        differences = self.curvatures
+        pairs = np.concatenate(
+            (self.widths[:1], self.widths[1:] + self.widths[:-1], self.widths[-1:])
+        )
         diagonal, upper, _ = lapack.dpttrf(pairs / 3, self.widths / 6)
         root = np.zeros((4, len(pairs)))
         root[:3] = differences

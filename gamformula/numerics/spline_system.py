@@ -9,8 +9,10 @@ adding it to G = B'WB loses every digit of G. The equivalent system
 does not, and is banded once t and v are interleaved.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -25,21 +27,89 @@ _COMPLEX_STEP = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
-class Factored:
-    """The LU factors at one ``lam``, and the trace of the smoother less that of its line."""
+class AtLam:
+    """Work done at one ``lam``, and the trace of the smoother less that of its line."""
 
     lam: float
     df: float
+
+
+@dataclass(frozen=True, eq=False)
+class Factored(AtLam):
+    """The LU factors."""
+
     lu: Floats
     pivots: Ints
 
 
+State = TypeVar("State", bound=AtLam)
+
+
+class SplineEquations(ABC, Generic[State]):
+    """Equations of a smoothing spline that can be solved at any ``lam``, and so at any df."""
+
+    @abstractmethod
+    def factor(self, lam: float) -> State:
+        """Do the work that depends on ``lam`` but not on the response."""
+
+    @property
+    @abstractmethod
+    def _flexibility(self) -> Floats:
+        """Each cell's share of trace(S) - 1 at lam = 1."""
+
+    def guess(self, df: float) -> float:
+        """Return a ``lam`` that gives roughly ``df``, without solving anything."""
+        shares = self._flexibility
+        df = min(df + 1, 0.8 * len(shares))
+        root = shares.sum() / df
+        # No cell can use more than one degree of freedom, however wide it is.
+        if shares.max() > root:
+            remaining = np.sort(shares).cumsum()[::-1][: int(np.ceil(df))]
+            root = (remaining / (df - np.arange(len(remaining)))).min()
+        return float(root**4)
+
+    def with_df(self, df: float, largest: int, start: float) -> State:
+        """Find the ``lam`` that gives ``df``, by secant steps from ``start``.
+
+        log(df / (largest - df)) is nearly linear in log(lam), with slope -1 at both ends.
+        """
+
+        def odds(value: float) -> float:
+            return float(np.log(max(value, 1e-300) / max(largest - value, 1e-12)))
+
+        df = min(max(df, 1e-9), largest - 1e-7)
+        target, slope = odds(df), -min(1.0, 0.27 + 0.27 / df + 0.7 * (df / largest) ** 3)
+        low, high = -np.inf, np.inf
+        at, best = float(np.log(start)), self.factor(start)
+        for _ in range(60):
+            if abs(best.df - df) < 1e-6 * min(1.0, 100 * df) or high - low < 1e-9:
+                break
+            miss = odds(best.df) - target
+            low, high = (at, high) if miss > 0 else (low, at)
+            step = min(max(-miss / slope, -12.0), 12.0)
+            if not low < at + step < high:
+                step = (low + high) / 2 - at
+            at += step
+            best = self.factor(float(np.exp(at)))
+            slope = min((odds(best.df) - target - miss) / step, -1e-3)
+        return best
+
+
 @dataclass(frozen=True, eq=False)
-class SplineSystem:
+class SplineSystem(SplineEquations[Factored]):
     """A spline space under one set of weights; ``gram[d, i]`` is G[i + d, i]."""
 
     space: SplineSpace
     gram: Floats
+
+    @classmethod
+    def of(cls, space: SplineSpace, blocks: Floats) -> "SplineSystem":
+        """Add up G from the 4 x 4 block of each cell. ``blocks`` is overwritten."""
+        blocks[-2] += blocks[-1]
+        gram = np.zeros((4, space.size), order="F")
+        for first in range(4):
+            gram[: 4 - first, first : first + len(blocks) - 1] += blocks[:-1, first, first:].T
+        return cls(space, gram)
 
     @cached_property
     def _unit(self) -> float:
@@ -72,7 +142,9 @@ class SplineSystem:
         lu, pivots, _ = lapack.zgbtrf(band, _BAND, _BAND, overwrite_ab=True)
         diagonal = lu[_DIAGONAL]
         df = float((diagonal.imag / diagonal.real).sum()) / _COMPLEX_STEP
-        return Factored(lam, df, np.asfortranarray(lu.real), pivots)
+        return Factored(
+            lam, min(max(df, 0.0), self.space.size - 2), np.asfortranarray(lu.real), pivots
+        )
 
     @cached_property
     def line(self) -> tuple[Floats, Floats]:
@@ -106,43 +178,6 @@ class SplineSystem:
         """
         weight = self.gram[0, 1:-2] + self.gram[0, 2:-1]
         return np.asarray(weight**0.25 * self.space.widths**0.75 / np.sqrt(8))
-
-    def guess(self, df: float) -> float:
-        """Return a ``lam`` that gives roughly ``df``, without solving anything."""
-        shares = self._flexibility
-        df = min(df + 1, 0.8 * len(shares))
-        root = shares.sum() / df
-        # No cell can use more than one degree of freedom, however wide it is.
-        if shares.max() > root:
-            remaining = np.sort(shares).cumsum()[::-1][: int(np.ceil(df))]
-            root = (remaining / (df - np.arange(len(remaining)))).min()
-        return float(root**4)
-
-    def with_df(self, df: float, largest: int, start: float) -> Factored:
-        """Find the ``lam`` that gives ``df``, by secant steps from ``start``.
-
-        log(df / (largest - df)) is nearly linear in log(lam), with slope -1 at both ends.
-        """
-
-        def odds(value: float) -> float:
-            return float(np.log(max(value, 1e-300) / max(largest - value, 1e-12)))
-
-        df = min(max(df, 1e-9), largest - 1e-7)
-        target, slope = odds(df), -min(1.0, 0.27 + 0.27 / df + 0.7 * (df / largest) ** 3)
-        low, high = -np.inf, np.inf
-        at, best = float(np.log(start)), self.factor(start)
-        for _ in range(60):
-            if abs(best.df - df) < 1e-6 * min(1.0, 100 * df) or high - low < 1e-9:
-                break
-            miss = odds(best.df) - target
-            low, high = (at, high) if miss > 0 else (low, at)
-            step = min(max(-miss / slope, -12.0), 12.0)
-            if not low < at + step < high:
-                step = (low + high) / 2 - at
-            at += step
-            best = self.factor(float(np.exp(at)))
-            slope = min((odds(best.df) - target - miss) / step, -1e-3)
-        return best
 
     def modes(self, factored: Factored, count: int) -> tuple[Floats, Floats]:
         """Return the ``count`` leading eigenvectors U of the non-linear part, and its eigenvalues.
