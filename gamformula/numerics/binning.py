@@ -20,7 +20,7 @@ _SHARES = {
     1: np.array([[1.0, -1.0], [0.0, 1.0]]),
     3: np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6,
 }
-_BLOCK_WIDTH = 14  # for each dimension; keeps the arrays of a block in the processor's cache
+_BLOCK_WIDTH = 8  # for each dimension; keeps the arrays of a block in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
