@@ -19,6 +19,9 @@ from gamformula.models.local.coplot import coplot
 from gamformula.models.local.regression import kernel_smooth, local_regression
 from gamformula.models.loess import loess
 from gamformula.models.mixture import gaussian_mixture
+from gamformula.models.selection.stepwise import step
+from gamformula.models.selection.tuning import tune
+from gamformula.models.selection.validation import cross_validate
 
 __all__ = [
     "GAM",
@@ -32,6 +35,7 @@ __all__ = [
     "SeparationWarning",
     "anova",
     "coplot",
+    "cross_validate",
     "datasets",
     "gam",
     "gaussian_mixture",
@@ -43,4 +47,6 @@ __all__ = [
     "loess",
     "mixture_classifier",
     "naive_bayes",
+    "step",
+    "tune",
 ]

@@ -1,0 +1,1 @@
+"""Choosing among models: cross-validation, tuning and stepwise search."""

@@ -1,0 +1,97 @@
+"""One formula on the rows of a study, refitted without each fold. It can travel to a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gamformula.errors import DataError, FormulaError
+from gamformula.formula.source import Source
+from gamformula.formula.update import update_formula
+from gamformula.models.additive.estimation import estimate
+from gamformula.models.additive.training import Training
+from gamformula.models.response import read_response
+from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
+from gamformula.models.selection.notes import Note, collect_warnings
+from gamformula.models.selection.shortcut import parts_of
+from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.terms.categorical import Categorical
+from gamformula.terms.design import Design
+
+Refusal = DataError | FormulaError
+
+
+class FoldScore(NamedTuple):
+    """The predicted means and the deviance of a fold, and the df and warnings of its fit."""
+
+    mean: Floats
+    deviance: float
+    df: float
+    notes: list[Note]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A design that was learned on all rows, and the arguments of ``gam`` to refit it with.
+
+    In ``arguments``, the subset is a mask, any weights are an array, and the variables are all
+    that the formula needs, so that nothing depends on the caller's frame.
+    """
+
+    design: Design
+    arguments: dict[str, Any]
+
+    def fit(self, rows: Bools) -> Training:
+        """Fit some rows of the table. Knots, breaks and levels are learned from them alone."""
+        formula, arguments = self.design.reader.expanded, self.arguments | {"subset": rows}
+        try:
+            return estimate(formula, arguments)
+        except DataError:
+            if not (empty := self._without_columns(rows)):
+                raise
+        warn_of_unseen(empty)
+        return estimate(update_formula(formula, " - ".join([". ~ .", *empty])), arguments)
+
+    def _without_columns(self, rows: Bools) -> list[str]:
+        """List the terms that are contrasts of a factor which has one level in ``rows``."""
+        source = Source(self.arguments["data"])
+        frame = read_held_out(self.design.reader, source, np.flatnonzero(rows), response=False)
+        return [
+            label
+            for label, term in self.design.terms.items()
+            if any(
+                isinstance(part, Categorical)
+                and part.variables[0].is_factor
+                and part.contrasts != "none"
+                and np.ptp(part.codes(frame)) == 0
+                for part in parts_of(term)
+            )
+        ]
+
+    def score(self, folds: Sequence[Ints]) -> list[FoldScore] | Refusal:
+        """Score each fold, given by its positions in the table; or return why one cannot be."""
+        source = Source(self.arguments["data"])
+        try:
+            return [self._score(source, fold) for fold in folds]
+        except (DataError, FormulaError) as error:
+            return type(error)(f"With a fold held out: {error}")
+
+    def _score(self, source: Source, fold: Ints) -> FoldScore:
+        rows, weights = self.arguments["subset"].copy(), self.arguments["weights"]
+        rows[fold] = False
+        with collect_warnings() as notes:
+            training = self.fit(rows)
+            model, family = training.model, training.model.family
+            reader = model.design.reader
+            frame = read_held_out(reader, source, fold, response=True, weights=weights)
+            response = read_response(reader, frame, family)
+            mean = family.mean(linear_predictor(training, frame))
+        with np.errstate(all="ignore"):
+            deviance = family.deviance(response.y, mean, response.weights)
+        if not (family.is_valid(mean) and np.isfinite(deviance)):
+            raise DataError(
+                f"Some predictions are means that the {family.name} family does not allow. "
+                "Lower the df, or use another link."
+            )
+        return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)

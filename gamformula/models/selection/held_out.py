@@ -1,0 +1,89 @@
+"""Predict rows that a fit has not seen, even where they have a level that it has not."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from gamformula.errors import DataWarning, warn
+from gamformula.formula.blame import listing
+from gamformula.formula.columns import Column
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader, assemble
+from gamformula.formula.source import Source
+from gamformula.formula.variable import Variable
+from gamformula.models.additive.training import Training
+from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.terms.base import Term
+from gamformula.terms.cut import Cut
+from gamformula.terms.interaction import Interaction
+
+
+def read_held_out(
+    reader: Reader, source: Source, rows: Ints, response: bool, weights: Floats | None = None
+) -> Frame:
+    """Evaluate a fit's variables on complete rows, with the code -1 for an unseen level.
+
+    The rows stay in their table, so that lag() finds their history. ``weights`` are those of the
+    whole table.
+    """
+    columns = {each.label: _evaluate(each, source, rows) for each in reader.variables}
+    offsets = [each.evaluate(source, rows) for each in reader.offsets]
+    sides = (reader.response, reader.failures) if response else ()
+    left = [each.evaluate(source, rows) for each in sides if each]
+    prior = np.ones(len(rows)) if weights is None else weights[rows]
+    return assemble(source, rows, columns, offsets, left, prior)
+
+
+def _evaluate(variable: Variable, source: Source, rows: Ints) -> Column:
+    if not variable.is_factor:
+        return variable.evaluate(source, rows)
+    tolerant = replace(variable, allows_unseen=True)
+    tolerant.bind(variable.functions)
+    return tolerant.evaluate(source, rows)
+
+
+def linear_predictor(training: Training, frame: Frame) -> Floats:
+    """Return the linear predictor. Where a term has no value, it takes its mean in training."""
+    design = training.model.design
+    terms = {label: _open_ended(term) for label, term in design.terms.items()}
+    model = replace(training.model, design=replace(design, terms=terms))
+    gaps = {
+        label: known for label, term in terms.items() if not (known := _known(term, frame)).all()
+    }
+    whole = [label for label in model.parts if label not in gaps]
+    eta = frame.offset + model.evaluate(model.rows(frame, whole))
+    for label, known in gaps.items():
+        eta[~known] += model.evaluate(model.rows(training.frame, [label])).mean()
+        if known.any():
+            eta[known] += model.evaluate(model.rows(frame.take(known), [label]))
+    if gaps:
+        warn_of_unseen(gaps)
+    return eta
+
+
+def warn_of_unseen(labels: Iterable[str]) -> None:
+    """Say which terms met a level that they had not seen."""
+    warn(
+        f"Some rows to predict have a level of {listing(list(labels))} that no training row has, "
+        "so the term takes its mean there. Merge rare levels, or write re(g).",
+        DataWarning,
+    )
+
+
+def _open_ended(term: Term) -> Term:
+    """Let the outer intervals of cut() take the rows beyond breaks such as quantile(x)."""
+    if isinstance(term, Interaction):
+        return replace(term, parts=tuple(map(_open_ended, term.parts)))
+    if isinstance(term, Cut):
+        return replace(term, intervals=replace(term.intervals, open_ended=True))
+    return term
+
+
+def _known(term: Term, frame: Frame) -> Bools:
+    """Mark the rows at which a term has a value."""
+    known = term.covers(frame)
+    for variable in term.variables:
+        if variable.is_factor and not term.is_random:
+            known = np.logical_and(known, frame.codes(variable.label) >= 0)
+    return known

@@ -1,0 +1,76 @@
+"""Decide where leave-one-out residuals follow exactly from one fit, as e / (1 - h).
+
+That holds for least squares on columns whose span stays the same when the row is left out. It
+fails for a smoother, whose penalty and neighbourhoods change, and for knots at quantiles.
+"""
+
+from collections.abc import Collection
+
+from gamformula.formula.algebra import expand
+from gamformula.formula.syntax import Node
+from gamformula.models.additive.training import Training
+from gamformula.numerics.arrays import Bools
+from gamformula.terms.arguments import Arguments
+from gamformula.terms.base import Term
+from gamformula.terms.categorical import Categorical
+from gamformula.terms.cut import Cut
+from gamformula.terms.design import Design
+from gamformula.terms.interaction import Interaction
+from gamformula.terms.linear import Linear
+from gamformula.terms.piecewise import Piecewise
+from gamformula.terms.plan import plan_terms
+from gamformula.terms.polynomial import Polynomial
+from gamformula.terms.regression_spline import BSpline, NaturalSpline
+
+# With the constant, these span the same functions on any rows that have the same range.
+_BASES = (Polynomial, Piecewise, BSpline, NaturalSpline)
+_USE_THE_RANGE = (Cut, Piecewise, BSpline, NaturalSpline)
+# Nearer to 1, the division loses digits. At 1, the other rows cannot estimate a coefficient.
+_MOST_LEVERAGE = 0.999
+
+
+def parts_of(term: Term) -> tuple[Term, ...]:
+    """Return the terms that an interaction crosses, or the term itself."""
+    return term.parts if isinstance(term, Interaction) else (term,)
+
+
+def has_fixed_span(design: Design, columns: Collection[str]) -> bool:
+    """Whether the functions that the model spans depend on the rows only through their range."""
+    reader = design.reader
+    variables = (*reader.variables, *reader.offsets, reader.response)
+    if any(not key.startswith("unit of ") for each in variables if each for key in each.learned):
+        return False
+    formula = expand(reader.expanded)
+    arguments = {node.label: each for node, each in plan_terms(formula).arguments.items()}
+    crossed = [{part.label for part in parts_of(term)} for term in design.terms.values()]
+    present = [set(), *crossed] if design.intercept else crossed
+    return all(
+        _is_fixed(part, arguments[part.label], columns)
+        and (not isinstance(part, _BASES) or labels - {part.label} in present)
+        for term, labels in zip(design.terms.values(), crossed, strict=True)
+        for part in parts_of(term)
+    )
+
+
+def _is_fixed(part: Term, arguments: Arguments, columns: Collection[str]) -> bool:
+    if any(_reads(option, columns) for option in arguments.options.values()):
+        return False
+    if isinstance(part, BSpline | NaturalSpline):
+        given = arguments.options.get("knots")
+        return not len(part.knots) or (given is not None and "df" not in arguments.options)
+    return isinstance(part, (Linear, Categorical, *_BASES))
+
+
+def _reads(option: Node, columns: Collection[str]) -> bool:
+    return any(node.kind == "name" and node.value in columns for node in option.walk())
+
+
+def needs_refit(training: Training) -> Bools:
+    """Mark the rows of a fit with a fixed span for which the shortcut still fails."""
+    refit = training.hat_values > _MOST_LEVERAGE
+    for term in training.model.design.terms.values():
+        for part in parts_of(term):
+            if isinstance(part, _USE_THE_RANGE):
+                x = training.frame.numbers(part.variables[0].label)
+                refit[[x.argmin(), x.argmax()]] = True
+    return refit

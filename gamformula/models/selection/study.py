@@ -1,0 +1,249 @@
+"""Cross-validate any number of formulas on the same rows and the same folds."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.engine.families import get_family
+from gamformula.errors import DataError, FormulaError
+from gamformula.formula.blame import count_rows
+from gamformula.formula.caller import Caller
+from gamformula.formula.columns import Factor
+from gamformula.formula.frame import Frame
+from gamformula.formula.rows import _per_row
+from gamformula.formula.source import Source
+from gamformula.formula.syntax import parse
+from gamformula.models.additive.fit import gam
+from gamformula.models.response import read_response
+from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
+from gamformula.models.selection.folds import Folds, deal
+from gamformula.models.selection.notes import Note, collect_warnings, warn_once
+from gamformula.models.selection.progress import progress_bar, run
+from gamformula.models.selection.shortcut import has_fixed_span, needs_refit
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.terms.design import Design, learn_design
+
+MAX_REFITS = 20_000
+# The table is sent with each task, so the folds of one formula go in at most this many.
+_MOST_TASKS = 50
+_GAM = inspect.signature(gam)
+
+
+def gam_arguments(data: Any, family: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return all arguments of ``gam`` but the formula, by name, with their defaults."""
+    bound = _GAM.bind("", data, family, **options)
+    bound.apply_defaults()
+    return {name: value for name, value in bound.arguments.items() if name != "formula"}
+
+
+def narrow_table(source: Source, formulas: Sequence[str]) -> pd.DataFrame:
+    """Return the columns that formulas without a dot read, with text already coded.
+
+    Refitting then neither copies the other columns nor sorts the text again.
+    """
+    nodes = (node for formula in formulas for node in parse(formula).walk())
+    names = {node.value: None for node in nodes if node.kind == "name"}
+    columns: dict[str, Any] = {}
+    for name in filter(source.names.__contains__, names):
+        values = source.table[source.names[name]]
+        columns[name] = values.array
+        if values.dtype.kind == "O" and isinstance(factor := source.column(name), Factor):
+            columns[name] = pd.Categorical.from_codes(factor.codes, pd.Index(factor.levels))
+    return pd.DataFrame(columns, source.index)
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """How one formula predicted.
+
+    Attributes
+    ----------
+    mean
+        The prediction of each row, from the fit without its fold.
+    deviances, dfs
+        The total of each fold, and the df of the fit without it.
+    refits
+        The folds that are not filled in from hat values.
+    """
+
+    mean: Floats
+    deviances: Floats
+    dfs: Floats
+    refits: Ints
+
+
+class Study:
+    """Formulas, the rows that all of them can use, and the folds of those rows.
+
+    Attributes
+    ----------
+    frame
+        The rows, as the first usable formula reads them.
+    same_rows
+        Whether each formula would use these rows if it were alone.
+    notes
+        The warnings about all the rows, as opposed to those about a fold.
+    """
+
+    frame: Frame
+    _y: Floats
+
+    def __init__(self, formulas: Sequence[str], arguments: dict[str, Any]) -> None:
+        self.source = Source(arguments["data"])
+        self.arguments: dict[str, Any] = arguments | {"data": self.source.table}
+        self.family = get_family(arguments["family"], arguments["link"])
+        self.notes: list[Note] = []
+        self._trials: list[tuple[str, Sequence[Note]]] = []
+        self._users = np.zeros(self.source.size, dtype=np.intp)
+        self._designs = [self._learn(formula) for formula in formulas]
+        usable = sum(isinstance(design, Design) for design in self._designs)
+        if not usable:
+            raise no_candidate(formulas, self._designs[0])
+        self.rows = self._users == usable
+        self.same_rows = not self._users[~self.rows].any()
+        if not self.same_rows:
+            shared = self.rows[self.frame.kept]
+            dropped, self._y = self.frame.dropped, self._y[shared]
+            self.frame = self.frame.take(shared)
+            self.frame.dropped.update(dropped)
+            self.frame.dropped["missing"] = dropped.get("missing", 0) + int((~shared).sum())
+
+    def _learn(self, formula: str) -> Design | Refusal:
+        names = ("weights", "subset", "missing", "functions", "variables")
+        reading = {name: self.arguments[name] for name in names}
+        try:
+            with collect_warnings() as notes:
+                design, frame = learn_design(formula, self.source.table, **reading)
+                response = read_response(design.reader, frame, self.family)
+        except (DataError, FormulaError) as error:
+            return error
+        if not self._users.any():
+            self.frame, self._y = frame, response.y
+        self._users[frame.kept] += 1
+        self.notes += notes
+        return design
+
+    def deal(self, folds: int | str, groups: Any, seed: int) -> Folds:
+        """Deal the rows into folds."""
+        return deal(folds, self._y, None if groups is None else self._groups(groups), seed)
+
+    def _groups(self, groups: Any) -> Ints:
+        caller = Caller(self.arguments["variables"], self.arguments["functions"])
+        column = _per_row("groups", groups, self.source, caller).take(self.frame.kept)
+        if count := np.count_nonzero(column.missing()):
+            raise DataError(
+                f"groups is missing in {count_rows(int(count))}. Fill it in, or leave those rows "
+                "out with subset=."
+            )
+        values = column.codes if isinstance(column, Factor) else column.values
+        return np.asarray(np.unique(values, return_inverse=True)[1])
+
+    def scores(
+        self, folds: Folds, executor: Executor | None, progress: bool | None
+    ) -> Iterator[Score | Refusal]:
+        """Yield the score of each formula in turn, or why it has none."""
+        plans = [
+            self._plan(design, folds) if isinstance(design, Design) else design
+            for design in self._designs
+        ]
+        ready = [plan for plan in plans if isinstance(plan, _Plan)]
+        tasks = [task for plan in ready for task in plan.tasks(folds, self.frame.kept)]
+        total = sum(len(plan.refits) for plan in ready)
+        with progress_bar(progress, total) as advance, closing(run(tasks, executor)) as results:
+            for plan in plans:
+                if isinstance(plan, _Plan):
+                    yield self._gather(plan, folds, results, advance)
+                else:
+                    yield plan
+
+    def _plan(self, design: Design, folds: Folds) -> "_Plan | Refusal":
+        reader, weights = design.reader, None
+        if self.arguments["weights"] is not None:
+            weights = self.frame.spread(self.frame.weights)
+        fixed = {"subset": self.rows, "weights": weights, "variables": reader.constants}
+        fixed["data"] = narrow_table(self.source, [reader.expanded])
+        candidate, count = Candidate(design, self.arguments | fixed), len(folds.sizes)
+        is_linear = folds.are_single_rows and self.family.is_least_squares
+        if is_linear and has_fixed_span(design, self.source.names):
+            return self._shortcut(candidate, folds)
+        if count > MAX_REFITS:
+            raise DataError(
+                f"{reader.formula} would be refitted {count:,} times; the limit is "
+                f"{MAX_REFITS:,}. Pass fewer folds, such as folds=10."
+            )
+        return _Plan(candidate, np.arange(count), None)
+
+    def _shortcut(self, candidate: Candidate, folds: Folds) -> "_Plan | Refusal":
+        try:
+            with collect_warnings() as notes:
+                training = candidate.fit(self.rows)
+        except DataError as error:
+            return error
+        self._trials.append((candidate.design.reader.formula, notes))
+        refit, problem = needs_refit(training), training.problem
+        residuals = training.residuals("response") / np.where(refit, 1, 1 - training.hat_values)
+        deviances = np.bincount(folds.labels, problem.weights * residuals**2).astype(float)
+        dfs = np.full(len(refit), float(problem.parametric.rank))
+        refits = folds.labels[refit]
+        return _Plan(candidate, refits, Score(problem.y - residuals, deviances, dfs, refits))
+
+    def _gather(
+        self,
+        plan: "_Plan",
+        folds: Folds,
+        results: Iterator[list[FoldScore] | Refusal],
+        advance: Callable[[int], None],
+    ) -> Score | Refusal:
+        count, refusals = len(folds.sizes), []
+        score = plan.shortcut or Score(
+            np.empty(self.frame.size), np.empty(count), np.empty(count), plan.refits
+        )
+        for batch, result in zip(plan.batches, results, strict=False):
+            advance(len(batch))
+            if not isinstance(result, list):
+                refusals.append(result)
+                continue
+            for fold, each in zip(batch, result, strict=True):
+                score.mean[folds.members(fold)] = each.mean
+                score.deviances[fold], score.dfs[fold] = each.deviance, each.df
+                self._trials.append((plan.candidate.design.reader.formula, each.notes))
+        return refusals[0] if refusals else score
+
+    def warn(self) -> None:
+        """Give the warnings of all the fits so far, each kind once."""
+        warn_once(self.notes, self._trials, "fits for cross-validation")
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """The folds to refit a candidate for, and what its hat values say of the others."""
+
+    candidate: Candidate
+    refits: Ints
+    shortcut: Score | None
+
+    @property
+    def batches(self) -> list[Ints]:
+        size = 1 + (max(len(self.refits), 1) - 1) // _MOST_TASKS
+        return [self.refits[start : start + size] for start in range(0, len(self.refits), size)]
+
+    def tasks(self, folds: Folds, kept: Ints) -> list[Callable[[], list[FoldScore] | Refusal]]:
+        return [
+            partial(self.candidate.score, [kept[folds.members(fold)] for fold in batch])
+            for batch in self.batches
+        ]
+
+
+def no_candidate(formulas: Sequence[str], first: object) -> Exception:
+    """Return the error for when no formula can be scored, given the refusal of the first."""
+    assert isinstance(first, DataError | FormulaError)
+    if len(formulas) == 1:
+        return first
+    return type(first)(f"No candidate can be fitted. The first is {formulas[0]}. {first}")
