@@ -22,6 +22,7 @@ from gamformula.models.mixture import gaussian_mixture
 from gamformula.models.selection.stepwise import step
 from gamformula.models.selection.tuning import tune
 from gamformula.models.selection.validation import cross_validate
+from gamformula.models.smooth_spline import smooth_spline
 
 __all__ = [
     "GAM",
@@ -47,6 +48,7 @@ __all__ = [
     "loess",
     "mixture_classifier",
     "naive_bayes",
+    "smooth_spline",
     "step",
     "tune",
 ]

@@ -10,6 +10,8 @@ from scipy.linalg import lapack
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis, sparse_rows
 
+# A fit whose df is more than this share of its knots needs more knots.
+CROWDED = 0.8
 _BEZIER_TO_POWERS = np.array([[1.0, 0, 0, 0], [-3, 3, 0, 0], [3, -6, 3, 0], [-1, 3, -3, 1]])
 _LINE_BEYOND = np.array([[[0.0, 0, 0, 1], [0, 0, -3, 3], [0, 0, 0, 0], [0, 0, 0, 0]]])
 _FOUR = np.arange(4, dtype=np.int32)
