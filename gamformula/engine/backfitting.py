@@ -14,6 +14,7 @@ from gamformula.numerics.smoother import Weighted
 # Plain sweeps are left alone while each shrinks the change by this factor or better.
 _FAST_ENOUGH = 0.1
 _MEMORY = 60
+_DIVERGED = 1e12
 
 
 @dataclass
@@ -72,13 +73,17 @@ class _Anderson:
     def __init__(self, size: int) -> None:
         # Orthonormal differences of the changes, and the matching differences of the results.
         self.changes, self.results = np.empty((2, _MEMORY, size))
-        self.count = 0
+        self.count, self.least = 0, np.inf
         self.last: tuple[Floats, Floats] | None = None
 
     def record(self, result: Floats, change: Floats) -> None:
         last, self.last = self.last, (result, change)
-        if last is None:
+        size = float(change @ change)
+        # Changes that grow show that the history holds more rounding than information.
+        if last is None or size > 30 * self.least:
+            self.count, self.least = 0, size
             return
+        self.least = min(self.least, size)
         self.count %= _MEMORY
         new_result, new_change = result - last[0], change - last[1]
         before = new_change @ new_change
@@ -86,7 +91,7 @@ class _Anderson:
         new_change -= overlap @ self.changes[: self.count]
         new_result -= overlap @ self.results[: self.count]
         after = new_change @ new_change
-        if after > 1e-16 * before:
+        if after > 1e-14 * before:
             self.changes[self.count] = new_change / np.sqrt(after)
             self.results[self.count] = new_result / np.sqrt(after)
             self.count += 1
@@ -113,7 +118,7 @@ def backfit(
     """
     factor = parametric.factor(weights)
     u, coefficients, curves = start.u.copy(), list(start.coefficients), list(start.curves)
-    residuals = residuals.copy()
+    initial_residuals, residuals = residuals, residuals.copy()
     weighted = np.empty_like(residuals)
 
     def refit_parametric() -> float:
@@ -140,10 +145,10 @@ def backfit(
 
     norms = np.concatenate([smoother.norms for smoother in smoothers])
     ends = np.cumsum([len(smoother.norms) for smoother in smoothers])[:-1]
-    rounding = 1e-22 * sum_of_squares()
+    total = sum_of_squares()
     mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
     converged = accelerate = False
-    sweeps = 0
+    sweeps, first_size = 0, 0.0
     while sweeps < precision.max_sweeps:
         sweeps += 1
         for term in range(len(smoothers)):
@@ -153,6 +158,9 @@ def backfit(
         change = (result - state) * norms
         size = float(change @ change)
         moved += size if sweeps == 1 else 0.0
+        first_size = size if sweeps == 1 else first_size
+        if not size <= _DIVERGED * max(first_size, total):
+            return Backfit(start, initial_residuals, sweeps, False)
         mixer.record(result, change)
         accelerate = accelerate or size > _FAST_ENOUGH**2 * last_size
         if accelerate:
@@ -162,7 +170,7 @@ def backfit(
             # The sweeps contract quickly, so that the next change is nearly all the error left.
             error = size if sweeps == 1 else size * min(1.0, 10 * size / last_size)
         scale = sum_of_squares() / len(weights) if precision.scale is None else precision.scale
-        converged = error <= precision.tolerance**2 * scale + rounding
+        converged = error <= precision.tolerance**2 * scale + 1e-22 * total
         if converged or error <= precision.slack**2 * moved:
             break
         state, last_size = result, size

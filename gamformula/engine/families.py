@@ -65,8 +65,7 @@ class Family:
     def mean(self, eta: Floats) -> Floats:
         """Return the inverse link of eta, with NaN where there is none."""
         with np.errstate(all="ignore"):
-            mu = self.link.inverse(eta)
-        return mu if self.link.lowest == -np.inf else np.where(eta > self.link.lowest, mu, np.nan)
+            return self.link.inverse(eta)
 
     def is_valid(self, mu: Floats) -> bool:
         """Tell whether all means are possible."""

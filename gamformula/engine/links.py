@@ -47,7 +47,13 @@ LINKS = {
     for link in (
         Link("identity", lambda mu: mu, lambda eta: eta, lambda eta, mu: np.ones_like(eta)),
         Link("log", np.log, _exp, lambda eta, mu: mu),
-        Link("sqrt", np.sqrt, np.square, lambda eta, mu: 2 * eta, lowest=0.0),
+        Link(
+            "sqrt",
+            np.sqrt,
+            lambda eta: np.maximum(eta, 0) ** 2,
+            lambda eta, mu: 2 * eta,
+            lowest=0.0,
+        ),
         Link("inverse", np.reciprocal, np.reciprocal, lambda eta, mu: -mu * mu),
         Link(
             "1/mu^2",

@@ -77,7 +77,7 @@ class _Point:
     @classmethod
     def at(cls, problem: Problem, eta: Floats) -> "_Point":
         mu = problem.family.mean(eta)
-        if not problem.family.is_valid(mu):
+        if not (problem.family.is_valid(mu) and eta.min() > problem.family.link.lowest):
             return cls(eta, mu, np.inf)
         with np.errstate(over="ignore", invalid="ignore"):
             deviance = problem.family.deviance(problem.y, mu, problem.weights)
@@ -86,17 +86,16 @@ class _Point:
 
 def local_scoring(problem: Problem, control: Control) -> Solution:
     """Fit the model: form the working response and weights, backfit, and repeat."""
-    family, y, count = problem.family, problem.y, len(problem.y)
+    family, parametric = problem.family, problem.parametric
     bases = [smoother.basis for smoother in problem.smoothers]
+    chooser = Chooser(parametric, bases, control.method, family.known_scale)
     estimate, point = _constant_fit(problem)
-    # Under separation the deviance falls to zero, and would never let a step count as small.
-    least_deviance = 0.01 * point.deviance if family.closed and point.deviance < np.inf else 0.0
     guide = point if family.is_least_squares else _first_guess(problem)
-    chooser = Chooser(problem.parametric, bases, control.method, family.known_scale)
+    stepper = _Stepper(problem, control, point, guide)
     smoothers: list[Weighted] = []
-    sweeps, converged, settled, step = 0, False, False, np.inf
+    sweeps, settled = 0, False
     for iteration in range(1, control.max_iterations + 1):
-        residuals, weights = family.working(y, guide.eta, guide.mu, problem.weights)
+        residuals, weights = family.working(problem.y, guide.eta, guide.mu, problem.weights)
         if guide is not point:
             residuals += guide.eta - point.eta
         smoothers = [
@@ -106,46 +105,90 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
         if not settled and (family.is_least_squares or iteration > 1):
             response = residuals + point.eta - problem.offset
             smoothers, settled = chooser.choose(smoothers, weights, response)
-
-        if family.is_least_squares:
-            precision = Precision(control.tolerance, control.max_sweeps)
-        else:
-            scale = max(min(point.deviance, step * 1e30), least_deviance, 1e-300) / count
-            scale = scale if scale < np.inf else guide.deviance / count
-            precision = Precision(control.tolerance, control.max_sweeps, scale, slack=0.03)
-        fit = backfit(problem.parametric, bases, smoothers, weights, estimate, residuals, precision)
+        precision = stepper.precision(point)
+        fit = backfit(parametric, bases, smoothers, weights, estimate, residuals, precision)
         sweeps += fit.sweeps
-        move = residuals - fit.residuals
-        step = float((weights * move) @ move)
-        share, point = _line_search(problem, point, move, weights, residuals, guide is point)
-        last_u = estimate.u
+
+        move = sum(fit.estimate.curves, parametric.dot(fit.estimate.u) + problem.offset) - point.eta
+        share, point, is_small = stepper.step(point, move, weights, residuals, guide is point)
+        last_u, guide = estimate.u, point
         estimate = fit.estimate if share == 1 else estimate.towards(fit.estimate, share)
-        guide = point
-        if precision.scale is None:
-            converged = fit.converged
-            break
-        # A step of ten tolerances, with room for the rounding in a sum over many rows.
-        limit = 100 * control.tolerance**2 * precision.scale * max(1.0, count / 1e4)
-        limit += 1e-26 * float((weights * point.eta) @ point.eta)
-        converged = step <= limit and fit.converged and settled
-        if converged or share == 0:
+        converged = fit.converged and (family.is_least_squares or (is_small and settled))
+        if converged or share == 0 or family.is_least_squares:
             break
     if point.deviance == np.inf:
         raise _no_valid_fit(family)
     return Solution(
-        estimate.u,
-        estimate.coefficients,
-        point.eta,
-        point.mu,
-        point.deviance,
-        smoothers,
-        weights,
-        residuals - share * move,
-        estimate.u - last_u,
-        iteration,
-        sweeps,
-        converged,
+        u=estimate.u,
+        coefficients=estimate.coefficients,
+        linear_predictor=point.eta,
+        mean=point.mu,
+        deviance=point.deviance,
+        smoothers=smoothers,
+        working_weights=weights,
+        working_residuals=fit.residuals if share == 1 else residuals - share * move,
+        last_step=estimate.u - last_u,
+        iterations=iteration,
+        sweeps=sweeps,
+        converged=converged,
     )
+
+
+class _Stepper:
+    """Decides how much of each step to take, and whether it was small enough to stop."""
+
+    def __init__(self, problem: Problem, control: Control, constant: _Point, guess: _Point) -> None:
+        self.problem, self.control = problem, control
+        self.start = constant.deviance if constant.deviance < np.inf else guess.deviance
+        self.last: tuple[Floats, float, float] | None = None
+
+    def _scale(self, point: _Point) -> float:
+        # Under separation the deviance falls to zero, and would never let a step count as small.
+        least = 0.01 * self.start if self.problem.family.closed else 1e-300
+        return max(min(point.deviance, self.start), least) / len(point.eta)
+
+    def precision(self, point: _Point) -> Precision:
+        """Return how closely to backfit: only loosely while the weights are still to change."""
+        if self.problem.family.is_least_squares:
+            return Precision(self.control.tolerance, self.control.max_sweeps)
+        return Precision(self.control.tolerance, self.control.max_sweeps, self._scale(point), 0.03)
+
+    def step(
+        self, point: _Point, move: Floats, weights: Floats, residuals: Floats, local: bool
+    ) -> tuple[float, _Point, bool]:
+        """Halve ``move`` until it is valid and lowers the penalised deviance, by Armijo's rule.
+
+        A smoother's step may rightly raise the deviance. Its penalty is taken to have the slope
+        that makes the whole step best for the working response. A step that was not worked out at
+        ``point`` (not ``local``) only has to be valid and not far worse.
+        """
+        if self.problem.family.is_least_squares:
+            return 1.0, _Point.at(self.problem, point.eta + move), True
+        weighted = weights * move
+        size, gain = float(weighted @ move), float(weighted @ residuals)
+        # A step holds the error of two backfits, and the rounding in eta and in a long sum.
+        tolerance = self.control.tolerance * (10 if self.problem.smoothers else 1)
+        small = self._scale(point) * max(tolerance**2, 1e-4 * tolerance**2 * len(move))
+        small += 1e-26 * float((weights * point.eta) @ point.eta)
+        slop = 1e-10 * point.deviance + 1e-15 * self.start + small
+        share = self._damping(move, weights, size)
+        for _ in range(_HALVINGS):
+            trial = _Point.at(self.problem, point.eta + share * move)
+            allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
+            if trial.deviance < np.inf and trial.deviance <= point.deviance + allowed + slop:
+                self.last = (move, size, share) if local else None
+                return share, trial, size <= small
+            share /= 2
+        return 0.0, point, size <= small
+
+    def _damping(self, move: Floats, weights: Floats, size: float) -> float:
+        """Return Aitken's share of the step, which is under 1 if the steps swing to and fro."""
+        if self.last is None or size < 0.02 * self.last[1]:
+            return 1.0
+        last_move, _, last_share = self.last
+        weighted = weights * (change := last_move - move)
+        share = last_share * float(weighted @ last_move) / max(float(weighted @ change), 1e-300)
+        return 1.0 if not 0 < share < 0.9 else max(share, 0.05)
 
 
 def _first_guess(problem: Problem) -> _Point:
@@ -177,29 +220,6 @@ def _constant_fit(problem: Problem) -> tuple[Estimate, _Point]:
     sizes = [smoother.basis.size for smoother in problem.smoothers]
     estimate = Estimate(u, [np.zeros(size) for size in sizes], [0.0] * len(sizes))
     return estimate, _Point.at(problem, eta)
-
-
-def _line_search(
-    problem: Problem, point: _Point, move: Floats, weights: Floats, residuals: Floats, local: bool
-) -> tuple[float, _Point]:
-    """Halve the step until it is valid and the deviance does about as well as predicted.
-
-    A smoother's step may rightly raise the deviance, so the test is against the change in the
-    working sum of squares. Without smoothers it is Armijo's rule. A step that was not worked out
-    at ``point`` (not ``local``) only has to be valid and not far worse.
-    """
-    weighted = weights * move
-    gain, curvature = float(weighted @ residuals), float(weighted @ move)
-    for halvings in range(_HALVINGS):
-        share = 0.5**halvings
-        trial = _Point.at(problem, point.eta + share * move)
-        allowed = 1.9 * share**2 * curvature - 2 * share * gain if local else point.deviance
-        slop = 1e-10 * point.deviance + 1e-13 * float(weights.sum()) * (trial.deviance < np.inf)
-        if trial.deviance < np.inf and (
-            problem.family.is_least_squares or trial.deviance <= point.deviance + allowed + slop
-        ):
-            return share, trial
-    return 0.0, point
 
 
 def _no_valid_fit(family: Family) -> DataError:

@@ -105,9 +105,7 @@ class TermTests:
         self.columns = np.concatenate([np.arange(rank), *self.own])
         self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
         self.root = np.zeros((len(self.penalty), len(self.full.columns)))
-        self.root[self.full.columns] = cholesky.forward_solve(
-            self.full.factor, np.eye(len(self.full.columns))
-        ).T
+        self.root[self.full.columns] = cholesky.inverse_factor(self.full.factor).T
         # The estimates are root @ effects, and have the covariance root @ root'.
         shift = np.append(u, np.zeros(len(self.penalty) - rank))[self.full.columns]
         self.effects = self.full.effects + shift @ self.full.factor

@@ -31,9 +31,14 @@ def forward_solve(factor: Floats, right: Floats) -> Floats:
     return np.asarray(lapack.dtrtrs(factor, right, lower=True)[0]) if len(factor) else right
 
 
+def inverse_factor(factor: Floats) -> Floats:
+    """Return the inverse of L."""
+    return np.asarray(lapack.dtrtri(factor, lower=True)[0]) if len(factor) else factor
+
+
 def inverse(factor: Floats) -> Floats:
     """Return the inverse of L L'."""
-    root = np.asarray(lapack.dtrtri(factor, lower=True)[0]) if len(factor) else factor
+    root = inverse_factor(factor)
     return root.T @ root
 
 

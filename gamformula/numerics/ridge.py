@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, Remainder, rougher_dfs
-from gamformula.numerics.spline_smoother import START_DF
+
+_JITTER = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +38,26 @@ class RidgeSmoother:
         rows, mapping = self.basis.rows, self.basis.mapping
         gram = mapping.T @ ((rows.T @ (sparse.diags_array(weights) @ rows)) @ mapping)
         free = self.penalties.sum(axis=0) == 0
+        # Rounding in the cross-products must not pass for information.
+        safe = gram + np.diag(_JITTER * np.diag(gram))
+        polynomial = cholesky.cholesky(safe[free][:, free])
         nonlinear = np.eye(len(gram))[:, ~free]
-        nonlinear[free] = -np.linalg.lstsq(gram[free][:, free], gram[free][:, ~free])[0]
-        problem = _Problem(
-            self, np.sqrt(np.diag(gram)), nonlinear, nonlinear.T @ gram @ nonlinear, ~free
-        )
-        if self.df is None and previous is not None:
-            return WeightedRidge(problem, previous.lam)
-        # Start with penalties that weigh alike on the smoothest function that each touches.
-        balanced = np.array([1 / row[row > 0].min() for row in self.penalties])
-        wanted = START_DF * len(balanced) ** 2 if self.df is None else self.df
-        return WeightedRidge(problem, balanced).with_df(wanted)
+        nonlinear[free] = -cholesky.solve(polynomial, safe[free][:, ~free])
+        projected = nonlinear.T @ gram @ nonlinear
+        jitter = nonlinear.T * (_JITTER * np.diag(gram)) @ nonlinear
+        norms = np.sqrt(np.abs(np.diag(gram)))
+        problem = _Problem(self, norms, nonlinear, projected, self.penalties[:, ~free], jitter)
+        if previous is not None:
+            start = WeightedRidge(problem, previous.lam)
+            return start if self.df is None else start.with_df(self.df)
+        # Start with each penalty as strong as the data on the third smoothest function of its own.
+        lam = [np.median(np.diag(projected)) / _third_least(row) for row in problem.penalties]
+        start = WeightedRidge(problem, np.array(lam))
+        return start if self.df is None else start.with_df(self.df)
+
+
+def _third_least(penalty: Floats) -> float:
+    return float(np.unique(penalty[penalty > 0])[:3][-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +68,8 @@ class _Problem:
     norms: Floats
     nonlinear: Floats
     gram: Floats
-    penalised: Bools
-
-    @property
-    def penalties(self) -> Floats:
-        return np.asarray(self.smoother.penalties[:, self.penalised])
+    penalties: Floats
+    jitter: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,47 +83,36 @@ class FactoredRemainder(Remainder):
 
 
 class WeightedRidge(Penalised):
-    """A ridge smoother at one set of weights.
+    """A ridge smoother at one set of weights: t = R R' B'W r, for the k x r ``root`` R."""
 
-    ``vectors`` have unit penalty and are orthogonal under the weights, with squared lengths
-    ``signal``. The smoother shrinks each by signal / (1 + signal).
-    """
-
-    def __init__(
-        self, problem: _Problem, lam: Floats, spectrum: tuple[Floats, Floats] | None = None
-    ) -> None:
+    def __init__(self, problem: _Problem, lam: Floats) -> None:
         self.problem, self.lam, self.norms = problem, lam, problem.norms
         self.automatic = problem.smoother.df is None
         self.largest_df = problem.smoother.largest_df
-        if spectrum is None:
-            scale = (lam @ problem.penalties) ** -0.5
-            # The matrix is graded, and its small eigenvalues survive only with the large end first.
-            order = np.argsort(-scale * np.sqrt(np.abs(np.diag(problem.gram))))
-            scaled = (problem.gram * scale * scale[:, None])[order][:, order]
-            signal, vectors = np.linalg.eigh(scaled)
-            vectors = (problem.nonlinear * scale)[:, order] @ vectors
-            spectrum = np.maximum(signal[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
-        self.signal, self.vectors = spectrum
-        self.df = float((self.signal / (1 + self.signal)).sum())
+        penalty = np.diag(lam @ problem.penalties) + problem.jitter
+        inverse = cholesky.inverse_factor(cholesky.cholesky(problem.gram + penalty))
+        self.root = problem.nonlinear @ inverse.T
+        self.smoother_matrix = inverse @ problem.gram @ inverse.T
+        self.df = float(np.clip(np.trace(self.smoother_matrix), 0, self.largest_df))
 
     def with_df(self, df: float) -> "WeightedRidge":
         """Scale all the smoothing parameters by one factor, to reach ``df``."""
-        df = min(max(df, 1e-9), self.largest_df - 1e-6)
-        signal = self.signal[: self.largest_df]
-        # The df is convex and decreasing in the factor, so Newton's steps rise to the root.
-        factor = max(float(signal[-1]) * (self.largest_df - df) / df, 1e-30 * float(signal[0]))
-        for _ in range(200):
-            shrinkage = signal / (factor + signal)
-            miss = float(shrinkage.sum()) - df
-            if miss < 1e-8 * df:
+        df, smoother = min(max(df, 1e-9), self.largest_df - 1e-6), self
+        for _ in range(6):
+            if abs(smoother.df - df) < 1e-6:
                 break
-            factor += miss / float((shrinkage / (factor + signal)).sum())
-        spectrum = self.signal / factor, self.vectors / np.sqrt(factor)
-        return WeightedRidge(self.problem, self.lam * factor, spectrum)
+            shrinkage = np.linalg.eigvalsh(smoother.smoother_matrix)[-self.largest_df :]
+            odds = np.clip(shrinkage, 1e-16, 1) / np.clip(1 - shrinkage, 1e-16, 1)
+            # The df is convex and decreasing in the factor, so Newton's steps rise to the root.
+            factor = odds[0] * (self.largest_df - df) / df
+            while (miss := (odds / (factor + odds)).sum() - df) > 1e-8:
+                factor += miss / (odds / (factor + odds) ** 2).sum()
+            smoother = WeightedRidge(self.problem, smoother.lam * factor)
+        return smoother
 
     def coefficients(self, weighted_residuals: Floats) -> Floats:
         sums = self.problem.smoother.basis.transpose_dot(weighted_residuals)
-        return self.vectors @ (sums @ self.vectors / (1 + self.signal))
+        return self.root @ (sums @ self.root)
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedRidge(self.problem, lam)
@@ -130,11 +127,11 @@ class WeightedRidge(Penalised):
         return [self.with_df(df) for df in rougher_dfs(self)]
 
     def reduced(self) -> Reduced:
-        count = np.count_nonzero(self.signal > 5e-4 * min(self.signal[0], 1))
-        signal = self.signal[:count]
-        rest = self.vectors[:, count:] / np.sqrt(1 + self.signal[count:])
+        shrinkage, vectors = np.linalg.eigh(self.smoother_matrix)
+        shrinkage, vectors = np.minimum(shrinkage[::-1], 1), self.root @ vectors[:, ::-1]
+        count = np.count_nonzero(shrinkage > 5e-4 * shrinkage[0])
         return Reduced(
-            self.vectors[:, :count] / np.sqrt(signal),
-            signal / (1 + signal),
-            remainder=FactoredRemainder(rest),
+            vectors[:, :count] / np.sqrt(shrinkage[:count]),
+            shrinkage[:count],
+            remainder=FactoredRemainder(vectors[:, count:]),
         )

@@ -11,7 +11,8 @@ from gamformula.numerics.spline_pool import Pool, Scores
 from gamformula.numerics.spline_system import SplineEquations, State
 
 # Steps in log lam. Each eigenvalue of the smoother is a logistic function of log lam, which takes
-# 4.4 to go from 0.9 to 0.1. Where many are changing at once, the criterion is smoother still.
+# 4.4 to go from 0.9 to 0.1. Where many are changing at once, the criterion is smoother still;
+# with very few rows, each of them can make a dip of its own, and the steps are shortened.
 _STEP, _WIDE_STEP, _FINE_STEP = 1.5, 3.0, 0.2
 _MANY_DF = 30
 # The scan ends within this many df of the straight line; the limit is this much further in log lam.
@@ -86,8 +87,9 @@ class PooledSpline(ABC, Generic[State]):
         top = math.log(self.equations.guess(1)) + 5.5
         bottom = math.log(self.least_lam)
         middle = max(math.log(self.equations.guess(_MANY_DF)), bottom)
-        smooth = np.arange(top, middle - _STEP, -_STEP)
-        rough = np.arange(smooth[-1] - _WIDE_STEP, bottom - _WIDE_STEP, -_WIDE_STEP)
+        step, wide = (_STEP, _WIDE_STEP) if len(self.pool.x) > _MANY_DF else (_STEP / 3, _STEP / 2)
+        smooth = np.arange(top, middle - step, -step)
+        rough = np.arange(smooth[-1] - wide, bottom - wide, -wide)
         table = self.measure(np.concatenate((smooth, rough))[::-1], *methods)
         for _ in range(_MOST_ROUNDS):
             if table[1, -1] > 2 + NEARLY:

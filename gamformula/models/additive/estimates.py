@@ -133,7 +133,7 @@ class Estimates:
 
     def coefficient_table(self) -> pd.DataFrame:
         """Return the table of R's summary.glm."""
-        errors = np.sqrt(np.diag(self.cov_params))
+        errors = np.sqrt(np.abs(np.diag(self.cov_params)))
         statistics = ratio(self.params, errors)
         p_values = upper_tail(np.minimum(np.abs(statistics), 1e150) ** 2, 1, self.model.test_df)
         letter = "z" if self.model.family.known_scale else "t"

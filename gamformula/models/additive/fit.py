@@ -122,8 +122,8 @@ def gam(
     variables : dict, optional
         Constants that the formula names. They are found before the caller's own variables.
     tolerance : float
-        Backfitting stops when the terms are within this many standard errors of the solution, and
-        local scoring when a step is under ten times that.
+        Backfitting stops when the terms are within this many standard errors of the solution.
+        Local scoring stops at a step of this size, or ten times it if there are smoothers.
     max_iterations, max_sweeps : int
         The limits on local scoring, and on the backfitting within each of its iterations.
 
