@@ -115,7 +115,8 @@ def smooth_spline(
     pool_lam = None if lam is None else min(_rescale_lam(pool, float(lam), -1), _STIFFEST)
     spline, state = _solve(pool, df, pool_lam, method, all_knots)
     given = {"df": df} if df is not None else {"lam": lam} if lam is not None else {}
-    return SmoothSpline(reader, frame, method, given, spline, state, spline.polynomials(state))
+    polynomials = pool.restore(spline.polynomials(state), spline.knots)
+    return SmoothSpline(reader, frame, method, given, spline, state, polynomials)
 
 
 def _check_number(name: str, value: object, least: float, hint: str) -> None:
@@ -265,12 +266,10 @@ class SmoothSpline(SmootherFit):
         return SplineSpace(self._spline.knots)
 
     def _evaluate(self, frame: Frame, order: int = 0) -> Floats:
-        x, pool = self._positions(frame), self._pool
-        polynomials = self._polynomials * pool.y_unit
-        polynomials[0] += pool.line(self._spline.knots)
-        polynomials[1] += pool.slope
+        x, polynomials = self._positions(frame), self._polynomials
         for _ in range(order):
-            polynomials = polynomials[1:] * np.arange(1, len(polynomials))[:, None] / pool.x_unit
+            exponents = np.arange(1, len(polynomials))[:, None]
+            polynomials = polynomials[1:] * exponents / self._pool.x_unit
         values = np.empty(len(x))
         for block in row_blocks(len(x), 12):
             cells = self._space.cells(x[block])

@@ -105,9 +105,12 @@ class Pool:
         units, line = (x_unit, y_unit, weight_unit), (center, level * y_unit, slope * y_unit)
         return cls(ties, x, pooled, means, row_weights, row_y, *units, *line)
 
-    def line(self, x: Floats) -> Floats:
-        """Return the least-squares line at x, which is in the pool's units."""
-        return self.level + self.slope * (x - self.center)
+    def restore(self, polynomials: Floats, knots: Floats) -> Floats:
+        """Put the line and the caller's units of y back into polynomials about ``knots``."""
+        restored = polynomials * self.y_unit
+        restored[0] += self.level + self.slope * (knots - self.center)
+        restored[1] += self.slope
+        return restored
 
     @cached_property
     def isolated(self) -> Bools:
