@@ -90,8 +90,19 @@ def draw_curves(panel: Curves, ax: Axes, legend: bool = True) -> None:
         ax.axvline(position, **_REFERENCE)
     if panel.choice is not None:
         _mark_choice(*panel.choice, ax)
+    if panel.log_x:
+        _label_logarithms(ax.xaxis)
     if legend:
         _legend(entries, panel.legend_title, ax)
+
+
+def _label_logarithms(axis: Axis) -> None:
+    """Label a short log axis 1, 2, 5, 10; matplotlib's powers of ten overlap there."""
+    low, high = axis.get_data_interval()
+    if high < 1000 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def _draw_line(line: Line, ax: Axes, series: int) -> Artist:
