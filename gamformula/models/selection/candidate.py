@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gamformula.engine.families import Family
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.source import Source
 from gamformula.formula.update import update_formula
@@ -14,6 +16,7 @@ from gamformula.models.additive.training import Training
 from gamformula.models.response import read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
 from gamformula.models.selection.notes import Note, collect_warnings
+from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import parts_of
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.categorical import Categorical
@@ -41,6 +44,11 @@ class Candidate:
 
     design: Design
     arguments: dict[str, Any]
+    shared: SharedColumns | None = None
+
+    @cached_property
+    def _source(self) -> Source:
+        return Source(self.arguments["data"])
 
     def fit(self, rows: Bools) -> Training:
         """Fit some rows of the table. Knots, breaks and levels are learned from them alone."""
@@ -55,8 +63,9 @@ class Candidate:
 
     def _without_columns(self, rows: Bools) -> list[str]:
         """List the terms that are contrasts of a factor which has one level in ``rows``."""
-        source = Source(self.arguments["data"])
-        frame = read_held_out(self.design.reader, source, np.flatnonzero(rows), response=False)
+        frame = read_held_out(
+            self.design.reader, self._source, np.flatnonzero(rows), response=False
+        )
         return [
             label
             for label, term in self.design.terms.items()
@@ -71,27 +80,35 @@ class Candidate:
 
     def score(self, folds: Sequence[Ints]) -> list[FoldScore] | Refusal:
         """Score each fold, given by its positions in the table; or return why one cannot be."""
-        source = Source(self.arguments["data"])
         try:
-            return [self._score(source, fold) for fold in folds]
+            return [self._score(fold) for fold in folds]
         except (DataError, FormulaError) as error:
             return type(error)(f"With a fold held out: {error}")
 
-    def _score(self, source: Source, fold: Ints) -> FoldScore:
+    def _score(self, fold: Ints) -> FoldScore:
+        if self.shared and (predicted := self.shared.predict(fold)):
+            problem = self.shared.problem
+            deviance = _deviance(problem.family, *predicted)
+            return FoldScore(predicted[2], deviance, problem.parametric.rank, [])
         rows, weights = self.arguments["subset"].copy(), self.arguments["weights"]
         rows[fold] = False
         with collect_warnings() as notes:
             training = self.fit(rows)
             model, family = training.model, training.model.family
             reader = model.design.reader
-            frame = read_held_out(reader, source, fold, response=True, weights=weights)
+            frame = read_held_out(reader, self._source, fold, response=True, weights=weights)
             response = read_response(reader, frame, family)
             mean = family.mean(linear_predictor(training, frame))
-        with np.errstate(all="ignore"):
-            deviance = family.deviance(response.y, mean, response.weights)
-        if not (family.is_valid(mean) and np.isfinite(deviance)):
-            raise DataError(
-                f"Some predictions are means that the {family.name} family does not allow. "
-                "Lower the df, or use another link."
-            )
+        deviance = _deviance(family, response.y, response.weights, mean)
         return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)
+
+
+def _deviance(family: Family, y: Floats, weights: Floats, mean: Floats) -> float:
+    with np.errstate(all="ignore"):
+        deviance = family.deviance(y, mean, weights)
+    if not (family.is_valid(mean) and np.isfinite(deviance)):
+        raise DataError(
+            f"Some predictions are means that the {family.name} family does not allow. "
+            "Lower the df, or use another link."
+        )
+    return deviance

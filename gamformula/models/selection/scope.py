@@ -44,6 +44,10 @@ class Scope:
         """Write the formula of one model."""
         return self._write(self._forms(state))
 
+    def labels(self, state: State) -> list[str]:
+        """List the terms of one model."""
+        return list(map(term_label, self._terms(self._forms(state))))
+
     @property
     def everything(self) -> str:
         """A formula with every form, to find the rows that all models can use."""
@@ -60,13 +64,15 @@ class Scope:
     def _forms(self, state: State) -> list[Form]:
         return [ladder[rung] for ladder, rung in zip(self.ladders, state, strict=True)]
 
-    def _write(self, forms: Iterable[Form]) -> str:
+    def _terms(self, forms: Iterable[Form]) -> tuple[Nodes, ...]:
         terms = {key: nodes for form in forms for key, nodes in form.items()}
-        ordered = sorted((*self.base.terms, *terms.values()), key=len)
-        return replace(self.base, terms=tuple(ordered)).expanded
+        return tuple(sorted((*self.base.terms, *terms.values()), key=len))
+
+    def _write(self, forms: Iterable[Form]) -> str:
+        return replace(self.base, terms=self._terms(forms)).expanded
 
     def _keeps_margins(self, state: State) -> bool:
-        labels = {term_label(nodes) for form in self._forms(state) for nodes in form.values()}
+        labels = set(self.labels(state))
         return all(labels.issuperset(self.margins.get(label, ())) for label in labels)
 
 

@@ -6,6 +6,8 @@ fails for a smoother, whose penalty and neighbourhoods change, and for knots at 
 
 from collections.abc import Collection
 
+import numpy as np
+
 from gamformula.formula.algebra import expand
 from gamformula.formula.syntax import Node
 from gamformula.models.additive.training import Training
@@ -26,7 +28,7 @@ from gamformula.terms.regression_spline import BSpline, NaturalSpline
 _BASES = (Polynomial, Piecewise, BSpline, NaturalSpline)
 _USE_THE_RANGE = (Cut, Piecewise, BSpline, NaturalSpline)
 # Nearer to 1, the division loses digits. At 1, the other rows cannot estimate a coefficient.
-_MOST_LEVERAGE = 0.999
+MOST_LEVERAGE = 0.999
 
 
 def parts_of(term: Term) -> tuple[Term, ...]:
@@ -65,12 +67,17 @@ def _reads(option: Node, columns: Collection[str]) -> bool:
     return any(node.kind == "name" and node.value in columns for node in option.walk())
 
 
-def needs_refit(training: Training) -> Bools:
-    """Mark the rows of a fit with a fixed span for which the shortcut still fails."""
-    refit = training.hat_values > _MOST_LEVERAGE
+def range_setters(training: Training) -> Bools:
+    """Mark the rows at the ends of any range from which a term takes its breaks or boundary."""
+    marked = np.zeros(training.frame.size, dtype=bool)
     for term in training.model.design.terms.values():
         for part in parts_of(term):
             if isinstance(part, _USE_THE_RANGE):
                 x = training.frame.numbers(part.variables[0].label)
-                refit[[x.argmin(), x.argmax()]] = True
-    return refit
+                marked[[x.argmin(), x.argmax()]] = True
+    return marked
+
+
+def needs_refit(training: Training) -> Bools:
+    """Mark the rows of a fit with a fixed span for which the shortcut still fails."""
+    return np.logical_or(training.hat_values > MOST_LEVERAGE, range_setters(training))

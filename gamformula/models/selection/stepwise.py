@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, DataWarning
+from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.formula import training as reading
 from gamformula.formula.blame import count_rows
-from gamformula.formula.source import Source
 from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.additive.training import Training
 from gamformula.models.prediction import check_choice
 from gamformula.models.selection.notes import Note, collect_warnings, reason, warn_once
 from gamformula.models.selection.progress import progress_bar
+from gamformula.models.selection.reuse import SharedTerms
 from gamformula.models.selection.scope import Scope, State, describe, read_scope
 from gamformula.models.selection.study import narrow_table
 from gamformula.report.tables import Report, Table
+from gamformula.terms.design import learn_design
 from gamformula.terms.plan import plan_terms
 
 _MOVES = {"both": (-1, 1), "backward": (-1,), "forward": (1,)}
@@ -51,12 +52,11 @@ class Stepwise(Report):
         pairs = zip(failed["formula"], failed["reason"], strict=True)
         notes = tuple(f"Not fitted: {formula}. {why}" for formula, why in pairs)
         path = self.table.round({"Df": 2, "Resid. Df": 2})
-        path[path.columns[-1]] = path[path.columns[-1]].round(2)
         return [
             f"Stepwise path by {path.columns[-1]}\n"
             f"Initial model: {self.trials['formula'].iloc[0]}\n"
             f"Final model: {self.fit.formula}\nRows used: {self.fit.nobs}",
-            Table(path, notes=notes),
+            Table(path, notes=notes, digits=6),
         ]
 
 
@@ -74,36 +74,46 @@ class _Search:
     """The models of a scope, each fitted at most once, and all on the same rows."""
 
     def __init__(
-        self,
-        scope: Scope,
-        arguments: dict[str, Any],
-        criterion: str,
-        advance: Callable[[int], None],
+        self, scope: Scope, first: Training, criterion: str, advance: Callable[[int], None]
     ) -> None:
-        self.scope, self.criterion, self.advance = scope, criterion, advance
-        table = narrow_table(Source(arguments["data"]), [scope.everything])
-        self.arguments = arguments | {"data": table}
+        self.scope, self.advance = scope, advance
         self.tried: dict[State, _Trial] = {}
+        with collect_warnings() as self.notes:
+            self.arguments, nobs = _on_common_rows(scope.everything, first)
+            self.shared = _share_terms(scope.everything, self.arguments, first)
+        self.penalty = 2 if criterion == "aic" else math.log(nobs)
 
     def value(self, state: State, step: int) -> float:
         """Return the criterion of a model, which is infinite if it cannot be fitted."""
         if state not in self.tried:
             formula = self.scope.formula(state)
             try:
-                self.tried[state] = self._fit(formula, step)
-            except DataError as error:
+                self.tried[state] = self._quick(state, formula, step) or self._fit(formula, step)
+            except (DataError, FormulaError) as error:
                 if not step:
                     raise
                 self.tried[state] = _Trial(step, formula, math.nan, reason=reason(error))
             self.advance(1)
         return math.inf if self.tried[state].reason else self.tried[state].value
 
+    def _quick(self, state: State, formula: str, step: int) -> _Trial | None:
+        if not (self.shared and (solved := self.shared.solve(self.scope.labels(state)))):
+            return None
+        (problem, solution), trials = solved, self.shared.response.trials
+        family, count, deviance = problem.family, len(problem.y), solution.deviance
+        df = problem.parametric.rank + sum(max(each.df, 0.0) for each in solution.smoothers)
+        if df > count - 1 or family.log_likelihood is None:
+            return None
+        llf = family.log_likelihood(problem.y, solution.mean, problem.weights, trials, deviance)
+        value = -2 * llf + self.penalty * (df + (not family.known_scale))
+        return _Trial(step, formula, value, count - df, deviance)
+
     def _fit(self, formula: str, step: int) -> _Trial:
         with collect_warnings() as notes:
             fit = GAM(estimate(formula, self.arguments))
         if fit.df_resid == 0 and math.isnan(fit.scale):
             raise DataError("The model leaves no residual df, so it has no likelihood to compare.")
-        value = fit.aic if self.criterion == "aic" else fit.bic
+        value = fit._model.information_criterion(fit.llf, self.penalty)
         return _Trial(step, formula, value, fit.df_resid, fit.deviance, notes=notes)
 
     def descend(self, moves: Sequence[int], steps: int) -> list[tuple[str, str, _Trial]]:
@@ -185,23 +195,23 @@ def step(
             "Compare its models with tune() or anova()."
         )
     ladders = read_scope(scope, training)
-    with collect_warnings() as own:
-        arguments = _on_common_rows(ladders.everything, training, own)
     with progress_bar(progress, None) as advance:
-        search = _Search(ladders, arguments, criterion, advance)
+        search = _Search(ladders, training, criterion, advance)
         path = search.descend(_MOVES[direction], steps)
     with collect_warnings() as notes:
-        final = gam(path[-1][2].formula, **training.arguments | {"subset": arguments["subset"]})
+        final = gam(
+            path[-1][2].formula, **training.arguments | {"subset": search.arguments["subset"]}
+        )
     trials = list(search.tried.values())
-    warn_once(own + notes, [(each.formula, each.notes) for each in trials], "models tried")
+    warn_once(search.notes + notes, [(each.formula, each.notes) for each in trials], "models tried")
     name = criterion.upper()
     rows = [(t.step, t.formula, t.value, t.reason) for t in trials]
     tried = pd.DataFrame(rows, columns=["step", "formula", name, "reason"])
     return Stepwise(final, _path_table(path, name), tried)
 
 
-def _on_common_rows(formula: str, training: Training, notes: list[Note]) -> dict[str, Any]:
-    """Return the arguments of a fit, for those of its rows that ``formula`` can use too."""
+def _on_common_rows(formula: str, training: Training) -> tuple[dict[str, Any], int]:
+    """Return a fit's arguments for those of its rows that ``formula`` can use, and their number."""
     arguments, before = training.arguments, training.frame
     rows = np.zeros(len(before.full_index), dtype=bool)
     rows[before.kept] = True
@@ -212,14 +222,24 @@ def _on_common_rows(formula: str, training: Training, notes: list[Note]) -> dict
     requests = plan_terms(table.formula).requests
     _, frame = table.read(requests, "either", weights, rows, arguments["missing"])
     if lost := before.size - frame.size:
-        message = (
+        warn(
             f"Variables of the scope are missing in {count_rows(lost)} of the fit. All models, "
-            f"the final one too, use the other {frame.size:,}."
+            f"the final one too, use the other {frame.size:,}.",
+            DataWarning,
         )
-        notes.append(Note(DataWarning, message))
         rows[:] = False
         rows[frame.kept] = True
-    return arguments | {"weights": weights, "subset": None if rows.all() else rows}
+    data, subset = narrow_table(table.source, [formula]), None if rows.all() else rows
+    return arguments | {"data": data, "weights": weights, "subset": subset}, frame.size
+
+
+def _share_terms(formula: str, arguments: dict[str, Any], first: Training) -> SharedTerms | None:
+    """Learn all the terms of a scope together, unless the rows cannot support one of them."""
+    options = {name: arguments[name] for name in ("weights", "subset", "functions", "variables")}
+    try:
+        return SharedTerms(*learn_design(formula, arguments["data"], **options), first)
+    except DataError:
+        return None
 
 
 def _path_table(path: Sequence[tuple[str, str, _Trial]], criterion: str) -> pd.DataFrame:

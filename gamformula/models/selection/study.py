@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,13 @@ from gamformula.formula.rows import _per_row
 from gamformula.formula.source import Source
 from gamformula.formula.syntax import parse
 from gamformula.models.additive.fit import gam
+from gamformula.models.additive.training import Training
 from gamformula.models.response import read_response
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
 from gamformula.models.selection.folds import Folds, deal
 from gamformula.models.selection.notes import Note, collect_warnings, warn_once
 from gamformula.models.selection.progress import progress_bar, run
+from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import has_fixed_span, needs_refit
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.terms.design import Design, learn_design
@@ -33,6 +35,8 @@ from gamformula.terms.design import Design, learn_design
 MAX_REFITS = 20_000
 # The table is sent with each task, so the folds of one formula go in at most this many.
 _MOST_TASKS = 50
+# Columns are shared between folds if those of all candidates hold at most this many values.
+_MOST_SHARED = 5_000_000
 _GAM = inspect.signature(gam)
 
 
@@ -56,7 +60,10 @@ def narrow_table(source: Source, formulas: Sequence[str]) -> pd.DataFrame:
         columns[name] = values.array
         if values.dtype.kind == "O" and isinstance(factor := source.column(name), Factor):
             columns[name] = pd.Categorical.from_codes(factor.codes, pd.Index(factor.levels))
-    return pd.DataFrame(columns, source.index)
+    table = pd.DataFrame(columns, source.index)
+    # pandas finds a column sooner among objects than among its own strings.
+    table.columns = pd.Index(list(columns), dtype=object)
+    return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,36 +170,39 @@ class Study:
                 else:
                     yield plan
 
+    @cached_property
+    def _refitting(self) -> dict[str, Any]:
+        """The arguments that all candidates share."""
+        formulas = [each.reader.expanded for each in self._designs if isinstance(each, Design)]
+        weights = self.arguments["weights"]
+        return self.arguments | {
+            "data": narrow_table(self.source, formulas),
+            "subset": self.rows,
+            "weights": None if weights is None else self.frame.spread(self.frame.weights),
+        }
+
     def _plan(self, design: Design, folds: Folds) -> "_Plan | Refusal":
-        reader, weights = design.reader, None
-        if self.arguments["weights"] is not None:
-            weights = self.frame.spread(self.frame.weights)
-        fixed = {"subset": self.rows, "weights": weights, "variables": reader.constants}
-        fixed["data"] = narrow_table(self.source, [reader.expanded])
-        candidate, count = Candidate(design, self.arguments | fixed), len(folds.sizes)
+        reader, count = design.reader, len(folds.sizes)
+        candidate = Candidate(design, self._refitting | {"variables": reader.constants})
         is_linear = folds.are_single_rows and self.family.is_least_squares
-        if is_linear and has_fixed_span(design, self.source.names):
-            return self._shortcut(candidate, folds)
+        is_small = self.frame.size * len(design.names) * len(self._designs) <= _MOST_SHARED
+        if (is_linear or is_small) and has_fixed_span(design, self.source.names):
+            try:
+                with collect_warnings() as notes:
+                    training = candidate.fit(self.rows)
+            except DataError as error:
+                return error
+            if is_linear:
+                self._trials.append((reader.formula, notes))
+                shortcut = _from_hat_values(training, folds)
+                return _Plan(candidate, shortcut.refits, shortcut)
+            candidate = replace(candidate, shared=SharedColumns.of(training))
         if count > MAX_REFITS:
             raise DataError(
                 f"{reader.formula} would be refitted {count:,} times; the limit is "
                 f"{MAX_REFITS:,}. Pass fewer folds, such as folds=10."
             )
         return _Plan(candidate, np.arange(count), None)
-
-    def _shortcut(self, candidate: Candidate, folds: Folds) -> "_Plan | Refusal":
-        try:
-            with collect_warnings() as notes:
-                training = candidate.fit(self.rows)
-        except DataError as error:
-            return error
-        self._trials.append((candidate.design.reader.formula, notes))
-        refit, problem = needs_refit(training), training.problem
-        residuals = training.residuals("response") / np.where(refit, 1, 1 - training.hat_values)
-        deviances = np.bincount(folds.labels, problem.weights * residuals**2).astype(float)
-        dfs = np.full(len(refit), float(problem.parametric.rank))
-        refits = folds.labels[refit]
-        return _Plan(candidate, refits, Score(problem.y - residuals, deviances, dfs, refits))
 
     def _gather(
         self,
@@ -239,6 +249,15 @@ class _Plan:
             partial(self.candidate.score, [kept[folds.members(fold)] for fold in batch])
             for batch in self.batches
         ]
+
+
+def _from_hat_values(training: Training, folds: Folds) -> Score:
+    """Score each row by e / (1 - h), and list those for which that is not exact."""
+    refit, problem = needs_refit(training), training.problem
+    residuals = training.residuals("response") / np.where(refit, 1, 1 - training.hat_values)
+    deviances = np.bincount(folds.labels, problem.weights * residuals**2).astype(float)
+    dfs = np.full(len(refit), float(problem.parametric.rank))
+    return Score(problem.y - residuals, deviances, dfs, folds.labels[refit])
 
 
 def no_candidate(formulas: Sequence[str], first: object) -> Exception:

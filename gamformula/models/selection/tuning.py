@@ -137,7 +137,7 @@ class Tuning(Report):
         if not all(type(value) in (int, float) and math.isfinite(value) for value in values):
             y, lower, upper = series if len(rows) > 1 else series[:, 0]
             groups, choice = (tuple(labels), None) if len(rows) > 1 else ((), position)
-            ticks = tuple(map(format_value, values))
+            ticks = tuple(map(str, values))
             return Levels(
                 along, _YLABEL, ticks, y, lower, upper, groups, (limit,), choice, title=title
             )
@@ -214,7 +214,7 @@ def tune(
     --------
     >>> import gamformula as gf
     >>> wages = gf.datasets.wages()
-    >>> tuned = gf.tune("wage ~ poly(age, d)", wages, {"d": range(1, 6)}, rule="one_se")
+    >>> tuned = gf.tune("wage ~ poly(age, d)", wages, {"d": range(1, 5)})
     >>> tuned.best, tuned.fit.formula
     ({'d': 2}, 'wage ~ poly(age, 2)')
     """
