@@ -1,0 +1,280 @@
+"""scikit-learn estimators that fit a GAM. ``import gamformula`` does not load this module."""
+
+# scikit-learn ships no types.
+# mypy: allow-subclassing-any
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gamformula.errors import DataError, FormulaError
+from gamformula.formula.blame import count_rows, listing
+from gamformula.formula.caller import Functions
+from gamformula.formula.columns import Factor
+from gamformula.formula.reader import missing_rows
+from gamformula.formula.source import Source, as_dataframe
+from gamformula.formula.syntax import parse, quote_name
+from gamformula.models.additive.fit import GAM, gam
+from gamformula.models.selection.held_out import linear_predictor, read_held_out
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.ties import distinct_values
+from gamformula.report.extras import import_extra
+
+import_extra("sklearn.base", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_consistent_length, column_or_1d  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["GAMClassifier", "GAMRegressor"]
+
+# The default formula smooths a column with this many values, given this many rows for each column.
+_LEAST_DISTINCT = 10
+_ROWS_PER_COLUMN = 20
+
+
+class _Estimator(BaseEstimator):
+    """What both estimators do with X, y and the weights."""
+
+    formula: str | None
+    method: str
+    functions: Functions | None
+    variables: Mapping[str, Any] | None
+
+    def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
+        """Check X, and name its columns as in training: by their own names, or x0, x1, ..."""
+        if type(X) is dict or hasattr(X, "columns"):
+            table = validate_data(self, as_dataframe(X), reset=fitting, skip_check_array=True)
+        else:
+            least = 2 if fitting else 1
+            table = pd.DataFrame(validate_data(self, X, reset=fitting, ensure_min_samples=least))
+        numbered = [f"x{at}" for at in range(self.n_features_in_)]
+        return pd.DataFrame(table).set_axis(getattr(self, "feature_names_in_", numbered), axis=1)
+
+    def _read(self, X: Any, y: Any, weights: Any) -> tuple[pd.DataFrame, Any, Floats | None]:
+        """Check the training data, and settle the formula."""
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        table = self._table(X, fitting=True)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        used = np.ones(len(table), dtype=bool)
+        if weights is not None:
+            weights = np.full(len(table), weights) if np.isscalar(weights) else weights
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+            if weights.shape != used.shape:
+                raise ValueError(f"sample_weight has the shape {weights.shape}, not {used.shape}.")
+            if not (used := weights != 0).any():
+                raise ValueError("sample_weight is zero in every row, so there is nothing to fit.")
+        check_consistent_length(table, y)
+        formula = self.formula
+        self.formula_ = _default_formula(table, used) if formula is None else _right_side(formula)
+        return table, y, weights
+
+    def _fit(self, table: pd.DataFrame, y: Any, weights: Floats | None, **family: Any) -> GAM:
+        response = "y"
+        taken = {node.value for node in parse(self.formula_).walk() if node.kind == "name"}
+        while response in table.columns or response in taken:
+            response += "_"
+        return gam(
+            f"{response} ~ {self.formula_}",
+            table.assign(**{response: y}),
+            weights=weights,
+            missing="raise",
+            method=self.method,
+            functions=self.functions,
+            variables=self.variables,
+            **family,
+        )
+
+    def _linear_predictors(self, X: Any, fits: list[GAM]) -> Floats:
+        """Return a column for each of some fits that have the same variables."""
+        source = Source(self._table(X, fitting=False))
+        trainings = [fit._training("predict()") for fit in fits]
+        reader = trainings[0].model.design.reader
+        inputs = [each for v in (*reader.variables, *reader.offsets) for each in v.sources]
+        if count := int(missing_rows(source, inputs).sum()):
+            names = [name for name, lag in inputs if source.column(name, lag).missing().any()]
+            raise DataError(
+                f"X has missing values (NaN) in {count_rows(count)}, in "
+                f"{listing(sorted(set(names)))}. Fill them in, as SimpleImputer does."
+            )
+        frame = read_held_out(reader, source, np.arange(source.size), response=False)
+        return np.column_stack([linear_predictor(training, frame) for training in trainings])
+
+
+def _right_side(formula: str) -> str:
+    tree = parse(formula) if isinstance(formula, str) else None
+    if tree is None or (tree.kind == "chain" and tree.has_operator("~")):
+        raise FormulaError(
+            f'formula must be the right-hand side alone, such as "s(x) + g", not {formula!r}. '
+            "The response is the y that is passed to fit()."
+        )
+    return formula.strip().removeprefix("~").strip()
+
+
+def _default_formula(table: pd.DataFrame, used: Bools) -> str:
+    """Smooth the columns that have many values if there are rows enough. Skip constant ones."""
+    source, terms = Source(table), []
+    has_rows = np.count_nonzero(used) >= _ROWS_PER_COLUMN * len(source.names)
+    for name in source.names:
+        column, label = source.column(name), quote_name(name)
+        column = column.take(used & ~column.missing())
+        if isinstance(column, Factor):
+            terms += [label] * (len(column.without_unused().levels) > 1)
+        elif len(column) and column.values.min() < column.values.max():
+            is_smooth = has_rows and len(distinct_values(column.values)) >= _LEAST_DISTINCT
+            terms.append(f's({label}, df="auto")' if is_smooth else label)
+    return " + ".join(terms) or "1"
+
+
+class GAMRegressor(RegressorMixin, _Estimator):
+    """A generalized additive model as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    formula : str, optional
+        The right-hand side, such as ``"s(age) + education"``. The columns of an array are ``x0``,
+        ``x1`` and so on. By default, a column with ten or more values is ``s(x, df="auto")`` if
+        there are 20 rows for each column, and the others are linear terms or factors.
+    family, link, method, functions, variables
+        As for ``gam``.
+
+    Attributes
+    ----------
+    gam_ : GAM
+        The fit, with its summary, plots and intervals.
+    formula_ : str
+        The right-hand side that was fitted.
+    n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> wages = gf.datasets.wages()
+    >>> model = GAMRegressor().fit(wages[["age", "sector"]], wages["wage"])
+    >>> model.formula_
+    's(age, df="auto") + sector'
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        link: str | None = None,
+        method: str = "reml",
+        functions: Functions | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.link = link
+        self.method = method
+        self.functions = functions
+        self.variables = variables
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. ``sample_weight`` holds prior weights, and a zero drops its row."""
+        table, y, weights = self._read(X, y, sample_weight)
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        self.gam_ = self._fit(table, y, weights, family=self.family, link=self.link)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return the mean of each row."""
+        check_is_fitted(self, "gam_")
+        return self.gam_._model.family.mean(self._linear_predictors(X, [self.gam_])[:, 0])
+
+
+class GAMClassifier(ClassifierMixin, _Estimator):
+    """A logistic additive model as a scikit-learn classifier.
+
+    With more than two classes, each is fitted against the rest, and the probabilities are scaled
+    to sum to 1.
+
+    Parameters
+    ----------
+    formula : str, optional
+        The right-hand side, as for ``GAMRegressor``.
+    method, functions, variables
+        As for ``gam``.
+
+    Attributes
+    ----------
+    classes_ : array
+    gams_ : list of GAM
+        The fit for ``classes_[1]`` if there are two classes, and otherwise one for each.
+    gam_ : GAM
+        The only fit, if there are two classes.
+    formula_, n_features_in_, feature_names_in_
+        As for ``GAMRegressor``.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> wages = gf.datasets.wages()
+    >>> model = GAMClassifier("s(age) + log(wage)").fit(wages[["age", "wage"]], wages["insured"])
+    >>> model.predict_proba(wages[["age", "wage"]]).shape
+    (3000, 2)
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        method: str = "reml",
+        functions: Functions | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.formula = formula
+        self.method = method
+        self.functions = functions
+        self.variables = variables
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. ``sample_weight`` holds prior weights, and a zero drops its row."""
+        table, y, weights = self._read(X, y, sample_weight)
+        check_classification_targets(y)
+        classes = np.unique(y if weights is None else y[weights != 0])
+        if len(classes) < 2:
+            raise DataError(f"The rows used have only one class, {classes.tolist()[0]!r}.")
+        events = classes[1:] if len(classes) == 2 else classes
+        self.gams_ = [self._fit(table, y == each, weights, family="binomial") for each in events]
+        self.classes_ = classes
+        return self
+
+    @property
+    def gam_(self) -> GAM:
+        """The only fit, if there are two classes."""
+        check_is_fitted(self, "gams_")
+        if len(self.gams_) > 1:
+            raise AttributeError("There is a fit for each class: see gams_.")
+        return self.gams_[0]
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds of ``classes_[1]``, or with more classes their log probabilities."""
+        check_is_fitted(self, "gams_")
+        eta = self._linear_predictors(X, self.gams_)
+        if len(self.gams_) == 1:
+            return eta[:, 0]
+        return np.asarray(special.log_softmax(special.log_expit(eta), axis=1))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the log probability of each of ``classes_``, for each row."""
+        scores = self.decision_function(X)
+        return scores if scores.ndim > 1 else special.log_expit(np.column_stack((-scores, scores)))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probability of each of ``classes_``, for each row."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Any:
+        """Return the most probable class of each row."""
+        most_probable = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
