@@ -1,0 +1,1 @@
+"""The jobs, the data and the clock of speed.py."""

@@ -1,0 +1,221 @@
+"""The jobs for additive models: fitting, using a fit, and choosing among fits."""
+
+from timing.job import jobs, ours, python, r, twice
+
+FOUR = "y ~ s(x1, 5) + s(x2, 5) + s(x3, 8) + s(x4, 4) + g"
+MIXED = "y ~ s(x1, df=5) + ns(x2, 4) + lo(x3, span=0.3) + cut(x4, 4)"
+WAGE = "wage ~ s(year, 4) + s(age, 5) + education"
+DIAMONDS = "log(price) ~ s(carat, 8) + s(depth, 4) + s(table, 4) + cut + color + clarity"
+FLIGHTS = "I(arr_delay > 15) ~ s(sched_dep_time, 6) + s(distance, 4) + s(month, 6) + carrier"
+PARAMETRIC = "y ~ poly(x1, 3) + bs(x2, df=6) + ns(x3, 4) + x4 * g"
+AUTO = "y ~ s(x1, AUTO) + s(x2, AUTO) + s(x3, AUTO) + s(x4, AUTO) + g"
+
+
+def smooths(count):
+    return "y ~ " + " + ".join(f"s(x{j + 1}, 4)" for j in range(count))
+
+
+def our_gam(formula, family="gaussian"):
+    formula = formula.replace("AUTO", 'df="auto"')
+    return f"gf.gam({formula!r}, d, {family!r})"
+
+
+def r_gam(formula, family="gaussian"):
+    return f"gam({formula}, {family}, d)"
+
+
+def r_bam(formula, family="gaussian"):
+    formula = formula.replace("AUTO", 'bs="cr", k=20').replace("re(id)", 's(id, bs="re")')
+    return f"bam({formula}, {family}, d, discrete=TRUE)"
+
+
+def fixed(name, title, data, formula, targets, family="gaussian", limit=10):
+    mine = ours(our_gam(formula, family), "out.fittedvalues")
+    peer = r("gam", r_gam(formula, family), "fitted(out)")
+    return jobs(f"gam/{name}", title, data, targets, mine, peer, limit=limit)
+
+
+def automatic(name, title, data, formula, targets, family="gaussian"):
+    mine = ours(our_gam(formula, family), "out.fittedvalues")
+    peer = r("mgcv::bam", r_bam(formula, family), "fitted(out)", tolerance=0.05)
+    return jobs(f"auto/{name}", title, data, targets, mine, peer, limit=15)
+
+
+def pygam(name, title, family, model, sizes):
+    """Compare with one fit at pyGAM's default penalty, without its search for a better one."""
+    setup = "from pygam import *; X = d.drop(columns='y').assign(g=d.g.cat.codes).to_numpy()"
+    call = f"{model}(s(0) + s(1) + s(2) + s(3) + f(4)).fit(X, d.y)"
+    mine = ours(our_gam(FOUR, family), "out.fittedvalues")
+    peer = python("pyGAM", setup, call, "out.predict_mu(X)", tolerance=0.3)
+    return jobs(f"pygam/{name}", title, family, dict.fromkeys(sizes, 5), mine, peer)
+
+
+def using(name, title, targets, call, answer, peer, setup=""):
+    """Time a use of a fresh fit of four smooths. The fit, and what it forms lazily, count too."""
+    mine = ours(call.replace("FIT", our_gam(FOUR)), answer, setup)
+    return jobs(f"use/{name}", title, "gaussian", targets, mine, peer)
+
+
+def predicting(name, title, targets, our_call, r_arguments, answers=("out", "out")):
+    """Time predictions alone, from a fit to the first 3,000 rows, by both of mgcv's methods."""
+    setup = f"new = d; d = d.head(3000); fit = {our_gam(AUTO)}; one = new.head(1)"
+    r_setup = f"new = d; d = head(d, 3000); fit = {r_bam(AUTO)}; one = head(new, 1)"
+    peers = [
+        r(f"mgcv::{method}", f"{method}(fit, {r_arguments})", answers[1], 0.25, r_setup)
+        for method in ("predict.gam", "predict.bam")
+    ]
+    mine = ours(our_call, answers[0], setup)
+    return jobs(f"predict/{name}", title, "gaussian", targets, mine, *peers)
+
+
+FOUR_TARGETS = {300: 2, 3000: 6, 100_000: 20, 1_000_000: 20}
+AUTO_TARGETS = twice(3000, 100_000, 1_000_000)
+LADDERS = [f"~ 1 + x{j} + s(x{j}, 4) + s(x{j}, 8)" for j in range(1, 5)]
+CV_GLM = "cv.glm(d, glm(y ~ poly(x1, degree), data=d), K={})$delta[1]"
+
+JOBS = [
+    *fixed("wage", "Wage: two s() and a factor", "Wage", WAGE, {3000: 2}),
+    *fixed("four", "Four s() and a factor", "gaussian", FOUR, FOUR_TARGETS, limit=30),
+    *fixed("logistic", "The same, logistic", "binomial", FOUR, FOUR_TARGETS, "binomial", limit=45),
+    *fixed("poisson", "The same, Poisson", "poisson", FOUR, twice(3000), "poisson"),
+    *fixed("ties", "Four s() of 30 distinct values", "ties", FOUR, twice(3000, 100_000)),
+    *fixed("skew", "Four s() of skewed predictors", "skew", FOUR, twice(3000, 100_000)),
+    *fixed("mixed", "s + ns + lo + cut", "gaussian", MIXED, {3000: 10, 100_000: 100}, limit=30),
+    *fixed("surface", "lo() of two predictors", "gaussian", "y ~ lo(x1, x3)", twice(3000)),
+    *fixed("fifty", "Fifty s()", "wide", smooths(50), twice(10_000)),
+    *fixed("levels", "s() and 2,000 levels", "levels", "y ~ s(x1, 5) + id", twice(10_000), limit=5),
+    *fixed("diamonds", "diamonds: three s(), three factors", "diamonds", DIAMONDS, twice(53_940)),
+    *fixed("flights", "flights: logistic", "flights", FLIGHTS, twice(327_346), "binomial", 20),
+    *jobs(
+        "gam/parametric",
+        "poly + bs + ns + an interaction",
+        "gaussian",
+        twice(300, 100_000),
+        ours(our_gam(PARAMETRIC), "out.fittedvalues"),
+        r("stats::lm", f"lm({PARAMETRIC}, d)", "fitted(out)"),
+    ),
+    *jobs(
+        "gam/glm",
+        "The same, logistic",
+        "binomial",
+        twice(300, 100_000),
+        ours(our_gam(PARAMETRIC, "binomial"), "out.fittedvalues"),
+        r("stats::glm", f"glm({PARAMETRIC}, binomial, d)", "fitted(out)"),
+    ),
+    *automatic("four", "Four automatic s() and a factor", "gaussian", AUTO, AUTO_TARGETS),
+    *automatic("logistic", "The same, logistic", "binomial", AUTO, AUTO_TARGETS, "binomial"),
+    *automatic("te", "te()", "gaussian", "y ~ te(x1, x2)", twice(3000, 100_000)),
+    *automatic("by", "s(by=) a factor", "gaussian", "y ~ g + s(x1, AUTO, by=g)", twice(10_000)),
+    *automatic("re", "re() of 2,000 levels", "levels", "y ~ s(x1, AUTO) + re(id)", twice(10_000)),
+    *pygam("four", "Four s() and a factor", "gaussian", "LinearGAM", (300, 3000, 100_000)),
+    *pygam("logistic", "The same, logistic", "binomial", "LogisticGAM", (300, 3000)),
+    *jobs(
+        "gam/sklearn",
+        "GAMRegressor: fit and predict",
+        "gaussian",
+        twice(3000),
+        ours(
+            "GAMRegressor('s(x1, 8) + s(x2, 8) + s(x3, 8) + s(x4, 8)').fit(X, d.y).predict(X)",
+            setup="from gamformula.sklearn import GAMRegressor; X = d.filter(like='x')",
+        ),
+        python(
+            "scikit-learn splines",
+            "from sklearn import linear_model, pipeline, preprocessing; X = d.filter(like='x')",
+            "pipeline.make_pipeline(preprocessing.SplineTransformer(8), linear_model.Ridge())"
+            ".fit(X, d.y).predict(X)",
+            tolerance=0.1,
+        ),
+    ),
+    *using(
+        "summary",
+        "Fit, printed summary and standard errors",
+        {3000: 2, 100_000: 5},
+        "(str((fit := FIT).summary()), fit.predict(se_fit=True))",
+        "out[1]['fit'], out[1]['se'].mean()",
+        r(
+            "gam",
+            f"{{fit = {r_gam(FOUR)}; print(summary(fit)); predict(fit, se.fit=TRUE)}}",
+            "out$fit, mean(out$se.fit)",
+            tolerance=0.05,
+        ),
+    ),
+    *using(
+        "anova",
+        "Two fits and their printed anova",
+        twice(3000),
+        f"str(table := gf.anova({our_gam('y ~ s(x1, 5) + x2 + x3 + g')}, FIT))",
+        "table.table['Resid. Dev']",
+        r(
+            "gam",
+            f"print(anova({r_gam('y ~ s(x1, 5) + x2 + x3 + g')}, {r_gam(FOUR)}, test='F'))",
+            "out[['Resid. Dev']]",
+        ),
+    ),
+    *using(
+        "effects",
+        "Fit, and each curve with its band",
+        twice(3000),
+        "[fit.partial_effect(term) for fit in [FIT] for term in fit.terms]",
+        "np.ptp(out[0]['fit'])",
+        r("gam", f"preplot({r_gam(FOUR)})", "diff(range(out[[1]]$y))", tolerance=0.01),
+    ),
+    *jobs(
+        "use/diagnostics",
+        "Automatic fit, hat values and concurvity",
+        "gaussian",
+        twice(3000),
+        ours(f"((fit := {our_gam(AUTO)}).hatvalues.sum(), fit.concurvity())", "out[0]"),
+        r("mgcv::bam", f"list(sum((fit = {r_bam(AUTO)})$edf), concurvity(fit))", "out[[1]]", 0.2),
+    ),
+    *predicting("one", "Predict one row", twice(3000), "fit.predict(one)", "one"),
+    *predicting(
+        "se",
+        "Predict with standard errors",
+        {3000: 2, 1_000_000: 5},
+        "fit.predict(new, se_fit=True)",
+        "new, se.fit=TRUE",
+        ("out['fit'], out['se'].mean()", "out$fit, mean(out$se.fit)"),
+    ),
+    *jobs(
+        "select/folds",
+        "Ten-fold cross-validation of a polynomial",
+        "gaussian",
+        twice(400, 100_000),
+        ours("gf.cross_validate('y ~ poly(x1, 5)', d).error"),
+        r("boot::cv.glm", CV_GLM.format(10), tolerance=0.03, setup="degree = 5"),
+    ),
+    *jobs(
+        "select/loo",
+        "The same, leaving one out",
+        "gaussian",
+        twice(400),
+        ours("gf.cross_validate('y ~ poly(x1, 5)', d, folds='loo').error"),
+        r("boot::cv.glm", CV_GLM.format(400), setup="degree = 5"),
+    ),
+    *jobs(
+        "select/tune",
+        "Tune the degree, 1 to 10, by ten folds",
+        "gaussian",
+        twice(3000),
+        ours("gf.tune('y ~ poly(x1, k)', d, {'k': range(1, 11)})", "out.table['error'].min()"),
+        r(
+            "boot::cv.glm",
+            f"for (degree in 1:10) error[degree] = {CV_GLM.format(10)}",
+            "min(error)",
+            0.01,
+            setup="error = c()",
+        ),
+    ),
+    *jobs(
+        "select/step",
+        "Stepwise search over four ladders",
+        "gaussian",
+        twice(3000),
+        ours(f"gf.step({our_gam('y ~ x1 + x2 + x3 + x4')}, {LADDERS})", "out.fit.fittedvalues"),
+        r(
+            "gam::step.Gam",
+            f"step.Gam(gam(y ~ x1 + x2 + x3 + x4, data=d), list({', '.join(LADDERS)}), trace=0)",
+            "fitted(out)",
+        ),
+    ),
+]
