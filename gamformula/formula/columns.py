@@ -141,10 +141,11 @@ class Factor:
 
     def without_unused(self) -> "Factor":
         """Drop the levels that no row has."""
-        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
-        if used.all():
+        used = np.zeros(len(self.levels) + 1, dtype=bool)  # the last is for the code -1
+        used[self.codes] = True
+        if used[:-1].all():
             return self
-        return self.recode(tuple(self.levels[code] for code in np.flatnonzero(used)))
+        return self.recode(tuple(self.levels[code] for code in np.flatnonzero(used[:-1])))
 
 
 Column: TypeAlias = Numeric | Factor

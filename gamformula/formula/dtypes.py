@@ -2,7 +2,7 @@
 
 import numbers
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,9 @@ def clean_column(series: AnySeries, name: str) -> Column:
     if isinstance(dtype, pd.StringDtype):
         return _text(series)
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = tuple(_level(level) for level in dtype.categories.tolist())
-        return _merge_namesakes(Factor(pd.Categorical(series).codes.astype(np.intp), levels))
+        levels = tuple(map(_level, dtype.categories.tolist()))
+        codes = cast(pd.Categorical, series.array).codes
+        return _merge_namesakes(Factor(codes.astype(np.intp), levels))
     if isinstance(dtype, pd.ArrowDtype):
         stored: Any = series.array
         return clean_column(stored.__arrow_array__().to_pandas(), name)
@@ -53,16 +54,16 @@ def _numbers(series: AnySeries, unit: Unit) -> Numeric:
 
 def _text(series: AnySeries) -> Factor:
     codes, found = series.array.factorize()
-    order = found.argsort()
-    levels = np.asarray(found.take(order)).tolist()
+    levels = list(map(str, np.asarray(found).tolist()))
+    order = sorted(range(len(levels)), key=levels.__getitem__)
     stripped = list(map(str.strip, levels))
     if stripped != levels:
         # Stray spaces must not decide which level is the reference, or the event that is modelled.
-        moved = sorted(range(len(levels)), key=stripped.__getitem__)
-        order, levels = order[moved], [levels[i] for i in moved]
+        order.sort(key=stripped.__getitem__)
+    positions = np.array(order, dtype=np.intp)
     ranks = np.full(len(levels) + 1, -1)
-    ranks[order] = np.arange(len(levels))
-    return Factor(ranks[codes], tuple(map(str, levels)), from_text=True)
+    ranks[positions] = np.arange(len(levels))
+    return Factor(ranks.take(codes), tuple(np.array(levels, object)[positions]), from_text=True)
 
 
 def _level(value: object) -> Level:

@@ -22,10 +22,11 @@ class Frame:
         The predictors, by the label of their Variable; ``frame[label]`` is short for this.
     full_index
         The index of the caller's table.
-    kept
-        The positions in the caller's table of the rows that are here, in order.
+    rows
+        The positions in the caller's table of the rows that are here, in order; None for all.
     weights, offset
         Positive prior weights (ones if none were given), and the sum of the offsets (or zeros).
+        Neither is to be written to.
     response
         None for new data and one-sided formulas. The successes, for cbind(successes, failures).
     failures
@@ -37,7 +38,7 @@ class Frame:
 
     columns: Mapping[str, Column]
     full_index: "pd.Index[Any]"
-    kept: Ints
+    rows: Ints | None
     weights: Floats
     offset: Floats
     response: Column | None = None
@@ -48,7 +49,7 @@ class Frame:
     def of(cls, columns: Mapping[str, Column]) -> "Frame":
         """Make a frame from columns of one length, such as a grid for a plot."""
         size = len(next(iter(columns.values())))
-        return cls(columns, pd.RangeIndex(size), np.arange(size), np.ones(size), np.zeros(size))
+        return cls(columns, pd.RangeIndex(size), None, np.ones(size), np.zeros(size))
 
     def __getitem__(self, label: str) -> Column:
         return self.columns[label]
@@ -56,7 +57,12 @@ class Frame:
     @property
     def size(self) -> int:
         """The number of rows."""
-        return len(self.kept)
+        return len(self.weights)
+
+    @cached_property
+    def kept(self) -> Ints:
+        """The positions in the caller's table of the rows that are here, in order."""
+        return np.arange(self.size) if self.rows is None else self.rows
 
     @cached_property
     def index(self) -> "pd.Index[Any]":

@@ -83,16 +83,20 @@ def read_rows(
     source = Source(data)
     needed = [*variables, *offsets, *left]
     missing = missing_rows(source, (each for variable in needed for each in variable.sources))
-    kept = np.flatnonzero(~missing)
-    rows = None if len(kept) == source.size else kept
+    incomplete = int(np.count_nonzero(missing))
+    rows = np.flatnonzero(~missing) if incomplete else None
     columns = [_evaluate(text, variable, source, rows) for variable in needed]
     named = {variable.label: column for variable, column in zip(variables, columns, strict=False)}
     others = columns[len(variables) :]
-    # New rows have no weights, and filling an array with ones would slow large predictions.
-    ones = np.broadcast_to(1.0, len(kept))
-    frame = assemble(source, kept, named, others[: len(offsets)], others[len(offsets) :], ones)
+    ones = _constant(1.0, source.size - incomplete)
+    frame = assemble(source, rows, named, others[: len(offsets)], others[len(offsets) :], ones)
     _warn_beyond([variable for variable in variables if variable.label in bounded], frame)
-    return replace(frame, dropped={"missing": int(missing.sum())}) if missing.any() else frame
+    return replace(frame, dropped={"missing": incomplete}) if incomplete else frame
+
+
+def _constant(value: float, size: int) -> Floats:
+    """Return a read-only array that takes no memory. Filling one would slow large predictions."""
+    return np.ndarray(size, np.float64, np.float64(value).tobytes(), strides=(0,))
 
 
 def _evaluate(text: str, variable: Variable, source: Source, rows: Ints | None) -> Column:
@@ -116,7 +120,7 @@ def missing_rows(source: Source, columns: Iterable[tuple[str, int]]) -> Bools:
 
 def assemble(
     source: Source,
-    kept: Ints,
+    rows: Ints | None,
     columns: Mapping[str, Column],
     offsets: Sequence[Column],
     left: Sequence[Column],
@@ -126,9 +130,9 @@ def assemble(
     return Frame(
         columns,
         source.index,
-        kept,
+        rows,
         weights,
-        sum((cast(Numeric, column).values for column in offsets), np.zeros(len(kept))),
+        sum((cast(Numeric, column).values for column in offsets), _constant(0.0, len(weights))),
         left[0] if left else None,
         cast(Numeric, left[1]).values if len(left) == 2 else None,
     )

@@ -39,6 +39,12 @@ class Selection:
                 causes = ", ".join(f"{name}: {n:,}" for name, n in self.dropped.items())
                 raise DataError(f"No rows are left to fit ({causes}). {detail}".strip())
 
+    def kept_weights(self) -> Floats:
+        """Return the weights of the rows that are in, or ones if none were given."""
+        if self.weights is None:
+            return np.ones(np.count_nonzero(self.mask))
+        return self.weights[self.mask]
+
 
 def select_rows(
     source: Source,

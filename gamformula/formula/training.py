@@ -107,7 +107,7 @@ class Training:
         selection = select_rows(self.source, self.caller, sources, weights, subset, missing)
         if len(left) == 2:
             self._drop_empty_trials(left, selection)
-        kept = self._keep(selection)
+        self._keep(selection)
         responses, shifts = self._learn(left), self._learn(offsets)
         learned = self._learn({node.label: (node, role) for node, role in requests}.values())
         conditions = {node.label for node in self.formula.conditions}
@@ -124,11 +124,11 @@ class Training:
         )
         frame = assemble(
             self.source,
-            kept,
+            self.rows,
             {variable.label: column for variable, column in learned.items()},
             list(shifts.values()),
             list(responses.values()),
-            np.ones(len(kept)) if selection.weights is None else selection.weights[kept],
+            selection.kept_weights(),
         )
         return reader, replace(frame, dropped=selection.dropped)
 
@@ -168,17 +168,15 @@ class Training:
                     sources.append((name, lag))
         return sources
 
-    def _keep(self, selection: Selection) -> Ints:
-        kept = np.flatnonzero(selection.mask)
-        self.rows = kept if selection.dropped else None
-        return kept
+    def _keep(self, selection: Selection) -> None:
+        self.rows = np.flatnonzero(selection.mask) if selection.dropped else None
 
     def _drop_empty_trials(self, left: Sequence[Request], selection: Selection) -> None:
         """A row with no successes and no failures has no weight."""
-        kept = self._keep(selection)
+        self._keep(selection)
         counts = [c.values for c in self._learn(left).values() if isinstance(c, Numeric)]
         empty = np.zeros(self.source.size, dtype=bool)
-        empty[kept] = (counts[0] == 0) & (counts[1] == 0)
+        empty[selection.mask] = (counts[0] == 0) & (counts[1] == 0)
         selection.drop(empty, "zero weight")
 
     def _learn(self, requests: Iterable[Request]) -> dict[Variable, Column]:
