@@ -15,6 +15,7 @@ import pandas as pd
 from gamformula.errors import DataError, DataWarning, warn
 from gamformula.formula.caller import Functions
 from gamformula.formula.columns import DURATION, Unit
+from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
 from gamformula.models.density_fit import (
@@ -258,6 +259,9 @@ class KernelDensity(DensityFit[Parzen]):
         if len(widths) == 1:
             return float(widths[0])
         return pd.Series(widths, [v.label for v in self._reader.predictors], name="bandwidth")
+
+    def _points(self, frame: Frame) -> Floats:
+        return self._density.points if frame is self._frame else super()._points(frame)
 
     def _heights(self, points: Floats) -> Floats:
         return self._density.density(points)

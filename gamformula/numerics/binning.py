@@ -20,7 +20,8 @@ _SHARES = {
     1: np.array([[1.0, -1.0], [0.0, 1.0]]),
     3: np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6,
 }
-_BLOCK_WIDTH = 8  # for each dimension; keeps the arrays of a block in the processor's cache
+_BLOCK_WIDTH = 20  # keeps the arrays of a block in the processor's cache
+_RUN = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Grid:
         if len(points) == 1:
             return self._bin_line(points[0], weights)
         totals = np.zeros(math.prod(self.shape))
-        for rows in row_blocks(points.shape[1], _BLOCK_WIDTH * len(points)):
+        for rows in row_blocks(points.shape[1], _BLOCK_WIDTH):
             corner, shares = self._locate(points[:, rows])
             for offset, share in self._spread(shares, weights[rows]):
                 np.add.at(totals[offset:], corner, share)
@@ -73,8 +74,8 @@ class Grid:
         if len(points) == 1:
             return self._read_line(values, points[0])
         flat, found = values.ravel(), np.empty(points.shape[1])
-        for rows in row_blocks(points.shape[1], _BLOCK_WIDTH * len(points)):
-            found[rows] = self._gather(flat, *self._locate(points[:, rows]))
+        for rows in row_blocks(points.shape[1], _BLOCK_WIDTH):
+            self._gather(flat, *self._locate(points[:, rows]), found[rows])
         return found
 
     def _bin_line(self, x: Floats, weights: Floats) -> Floats:
@@ -116,12 +117,14 @@ class Grid:
     def _locate(self, points: Floats) -> tuple[Ints, list[tuple[int, Floats]]]:
         """Return each point's first node, and for each axis its stride and the nodes' shares."""
         corner, shares = np.zeros(points.shape[1], dtype=np.intp), []
-        powers = np.ones((self.degree + 1, points.shape[1]))
+        powers = np.empty((self.degree + 1, points.shape[1]))
+        powers[0] = 1.0
         for axis, x in enumerate(points):
             stride = math.prod(self.shape[axis + 1 :])
             cell, t = self._cells(x, axis)
             corner += cell * stride
-            for power in range(self.degree):
+            powers[1] = t
+            for power in range(1, self.degree):
                 np.multiply(powers[power], t, out=powers[power + 1])
             shares.append((stride, _SHARES[self.degree] @ powers))
         return corner, shares
@@ -136,15 +139,17 @@ class Grid:
             else:
                 yield offset + step * stride, share
 
-    def _gather(self, flat: Floats, corner: Ints, shares: list[tuple[int, Floats]]) -> Floats:
+    def _gather(
+        self, flat: Floats, corner: Ints, shares: list[tuple[int, Floats]], out: Floats
+    ) -> None:
         (stride, first), *rest = shares
         found = np.empty_like(first)
         for step, row in enumerate(found):
             if rest:
-                row[:] = self._gather(flat[step * stride :], corner, rest)
+                self._gather(flat[step * stride :], corner, rest, row)
             else:
                 flat[step * stride :].take(corner, out=row, mode="clip")
-        return np.asarray(np.einsum("sn,sn->n", first, found))
+        np.einsum("sn,sn->n", first, found, out=out)
 
 
 def convolve(values: Floats, taps: Floats, axis: int = -1) -> Floats:
@@ -153,17 +158,19 @@ def convolve(values: Floats, taps: Floats, axis: int = -1) -> Floats:
     ``taps`` has odd length 2 half + 1. The sums are products with a banded matrix and not Fourier
     transforms, so that a sum over empty nodes is exactly zero and a small one keeps its digits.
     """
-    values = np.moveaxis(values, axis, -1)
-    length, half, run = values.shape[-1], len(taps) // 2, 32
-    margin = np.zeros(run - 1)
-    band = sliding_window_view(np.concatenate([margin, taps, margin]), run)[:, ::-1].copy()
-    padded = np.zeros((values.size // length, -(-length // run) * run + 2 * half))
-    padded[:, half : half + length] = values.reshape(-1, length)
-    windows = sliding_window_view(padded, len(band), axis=-1)[:, ::run]
-    sums = np.empty((*windows.shape[:2], run))
-    for runs in row_blocks(windows.shape[1], len(band)):
-        for lines in row_blocks(len(windows), windows[0, runs].size):
-            block = windows[lines, runs]
-            product = block.reshape(-1, len(band)).copy() @ band
-            sums[lines, runs] = product.reshape(len(block), -1, run)
-    return np.moveaxis(sums.reshape(len(sums), -1)[:, :length].reshape(values.shape), -1, axis)
+    values = values.swapaxes(axis, -1)
+    length, half = values.shape[-1], len(taps) // 2
+    # The lines lie end to end in runs, and each run of sums draws on the next few runs of values.
+    spanned = 1 - (-2 * half // _RUN)
+    band = np.zeros((spanned + 1) * _RUN - 1)
+    band[_RUN - 1 : _RUN + 2 * half] = taps
+    squares = sliding_window_view(band, _RUN)[:, ::-1].copy().reshape(spanned, _RUN, _RUN)
+    padded = np.zeros((*values.shape[:-1], (spanned - 1 - (-length // _RUN)) * _RUN))
+    padded[..., half : half + length] = values
+    runs = padded.reshape(-1, _RUN)
+    for block in row_blocks(len(runs) - spanned + 1, _RUN, 8_000):
+        sums = runs[block] @ squares[0]
+        for step in range(1, spanned):
+            sums += runs[step:][block] @ squares[step]
+        runs[block] = sums  # no later block reads these
+    return padded[..., :length].swapaxes(axis, -1)

@@ -120,7 +120,8 @@ class _Boxes(NamedTuple):
         if pairs <= _SMALL_PAIRS:
             return self._directly(rows, weights, targets)
         reach = min(self.kernel.support * EDGE, GAUSSIAN_REACH) * self.widths
-        (low, high), (first, last) = _box(targets), _box(rows)
+        first, last = _box(rows)
+        low, high = (first, last) if targets is rows else _box(targets)
         if (low == high).all():
             return self._directly(rows, weights, targets[:, :1]).repeat(targets.shape[1])
         if (first < low - 2 * reach).any() or (last > high + 2 * reach).any():
@@ -130,7 +131,7 @@ class _Boxes(NamedTuple):
             spacing = _SPACING[len(rows)] * self.widths
             grid = Grid(np.minimum(low, first), np.maximum(high, last), spacing, degree=3)
             # A node costs about ten pairs. On a line, halving is cheap and soon leaves out gaps.
-            most = _MOST_NODES if len(rows) > 1 else 20_000 + len(weights) / 8
+            most = _MOST_NODES if len(rows) > 1 else 20_000 + len(weights) / 2
             if grid.size <= min(pairs / 10, most):
                 return _on_grid(rows, weights, targets, grid)
         if targets.shape[1] <= 16 or (high - low <= reach / 4).all():
@@ -144,11 +145,25 @@ class _Boxes(NamedTuple):
             return sums
         rows, targets = _in_bandwidths(rows, targets, self.widths)
         for block in row_blocks(len(sums), len(weights), _BLOCK_PAIRS):
-            distances = np.sqrt(_squared_distances(rows, targets[:, block]))
-            if math.isfinite(self.kernel.support):
-                distances[(distances > 1) & (distances <= EDGE)] = 1.0
-            sums[block] = self.kernel.profile(distances) @ weights
-        return np.asarray(sums / self.kernel.profile(np.zeros(1)))
+            sums[block] = self._heights(_squared_distances(rows, targets[:, block])) @ weights
+        return sums
+
+    def _heights(self, squares: Floats) -> Floats:
+        """Return D / D(0) at some squared distances, which it overwrites."""
+        if math.isinf(self.kernel.support):
+            return _gaussian(squares)
+        distances = np.sqrt(squares, out=squares)
+        distances[(distances > 1) & (distances <= EDGE)] = 1.0
+        return np.asarray(self.kernel.profile(distances) / self.kernel.profile(np.zeros(1)))
+
+
+def _gaussian(squares: Floats) -> Floats:
+    """Overwrite squared distances with exp(-squares / 2), or with zero below exp(-600)."""
+    squares *= -0.5
+    if squares.min() >= -600:
+        return np.exp(squares, out=squares)
+    # Subnormal numbers are slow.
+    return np.asarray(np.exp(np.maximum(squares, -600.0)) * (squares >= -600))
 
 
 def _on_grid(rows: Floats, weights: Floats, targets: Floats, grid: Grid) -> Floats:
@@ -173,27 +188,37 @@ def _log_tails(rows: Floats, weights: Floats, targets: Floats) -> Floats:
     if rows.shape[1] * targets.shape[1] > _SMALL_PAIRS:
         low, high = _box(targets)
         radius = math.dist(low, high) / 2
-        distances = np.sqrt(_squared_distances(rows, (low + high)[:, None] / 2)[0])
-        # All the rows left out add less than 1e-5 of what the nearest row alone does.
-        nearest = distances.argmin()
-        allowance = 2 * (math.log(weights.sum()) - math.log(weights[nearest]) - math.log(1e-5))
-        farthest = math.sqrt((distances[nearest] + radius) ** 2 + allowance) + radius
-        near = distances <= farthest * EDGE
-        rows, weights = rows.compress(near, axis=1), weights[near]
+        near, farthest = _rivals(rows, weights, low, high)
+        if not near.all():
+            rows, weights = rows.compress(near, axis=1), weights[near]
         if min(len(weights), targets.shape[1]) > 250:
             # Merging rows this close moves a log by 1e-4. It pays for ties and at a sharp edge.
             rows, weights = _merged(rows, weights, 0.03 / (farthest + radius))
-        if radius > 0 and targets.shape[1] > 16 and len(weights) * targets.shape[1] > _SMALL_PAIRS:
+        if radius > 0 and targets.shape[1] > 4 and len(weights) * targets.shape[1] > _SMALL_PAIRS:
             axis = int((high - low).argmax())
             return _by_halves(targets, axis, lambda half: _log_tails(rows, weights, half))
     logs = np.empty(targets.shape[1])
     for block in row_blocks(len(logs), len(weights), _BLOCK_PAIRS):
         squares = _squared_distances(rows, targets[:, block])
         least = squares.min(axis=1)
-        # The bound avoids subnormal numbers, which are slow.
-        exponents = np.maximum((least[:, None] - squares) / 2, -600.0)
-        logs[block] = np.log(np.exp(exponents) @ weights) - least / 2
+        squares -= least[:, None]
+        logs[block] = np.log(_gaussian(squares) @ weights) - least / 2
     return logs
+
+
+def _rivals(rows: Floats, weights: Floats, low: Floats, high: Floats) -> tuple[Bools, float]:
+    """Mark the rows that can matter somewhere in a box; also give their reach from its centre.
+
+    With x* the row nearest to the centre, |q - x|^2 - |q - x*|^2 is linear in q, and so is least at
+    a corner. All the rows left out add less than 1e-5 of what x* alone does.
+    """
+    squares = _squared_distances(rows, (low + high)[:, None] / 2)[0]
+    nearest = squares.argmin()
+    allowance = 2 * (math.log(weights.sum()) - math.log(weights[nearest]) - math.log(1e-5))
+    offsets = rows - rows[:, [nearest]]
+    gains = (high - low) @ np.abs(offsets, out=offsets)
+    near = squares <= (gains + squares[nearest] + allowance) * EDGE
+    return near, math.sqrt((squares * near).max())
 
 
 def _merged(rows: Floats, weights: Floats, spacing: float) -> tuple[Floats, Floats]:
