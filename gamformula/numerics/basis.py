@@ -61,11 +61,17 @@ class Basis:
 
     def quadratic(self, matrix: Floats) -> Floats:
         """Return the diagonal of B A B' for a symmetric A."""
-        local = self.local(self.local(matrix).T)
+        local = np.ascontiguousarray(self.local(self.local(matrix).T))
         count = self.rows.shape[0]
         lengths = np.diff(self.rows.indptr)
         width = int(lengths.max(initial=0))
         result = np.empty(count)
+        if width > 32 and len(local) < 10 * width:
+            # Gathering an entry costs as much as a hundred steps of a dense product.
+            for block in row_blocks(count, len(local), 1_000_000):
+                dense = self.rows[block].toarray()
+                result[block] = np.einsum("na,na->n", dense @ local, dense)
+            return result
         for block in row_blocks(count, width * width):
             # Pad short rows with zeros, so that every row gathers the same number of entries.
             used = np.arange(width)[:, None] < lengths[block]

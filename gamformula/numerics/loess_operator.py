@@ -55,7 +55,12 @@ class VertexOperator:
         summed = _by_point(self.positions, diagonal)
         total = np.zeros((self.size, self.size))
         for points, rows, block in self.blocks():
-            total[rows[:, None], rows] += (block * summed[points]) @ block.T
+            if 4 * len(rows) < self.size:
+                total[rows[:, None], rows] += (block * summed[points]) @ block.T
+            else:  # multiplying some zeros is faster than picking out so many entries
+                padded = np.zeros((self.size, block.shape[1]))
+                padded[rows] = block
+                total += (padded * summed[points]) @ padded.T
         return total
 
     def diagonal(self, interpolation: sparse.csr_array) -> Floats:

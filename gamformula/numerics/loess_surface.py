@@ -152,7 +152,7 @@ class InterpolatedSurface(LoessSurface):
     def _product(self) -> Floats:
         """M G, with M = L L' and G = H'H. It has the non-zero eigenvalues of S S'."""
         outer = self._gram(self.rows.weights**2)
-        return np.asarray(outer @ (self._interpolation.T @ self._interpolation))
+        return np.asarray(outer @ (self._interpolation.T @ self._interpolation).toarray())
 
     @property
     def enp(self) -> float:
