@@ -137,15 +137,18 @@ def scaling(names):
 
 
 def importing(names):
-    """Time the import, after that of the dependencies, in the best of five fresh processes."""
+    """Time the import, after that of the dependencies, in the best of five fresh processes.
+
+    The first writes the bytecode that an installed package comes with.
+    """
     code = (
         f"from time import process_time as now; import {DEPENDENCIES}; start = now();"
         "import gamformula; print(start, now() - start)"
     )
-    runs = [
-        subprocess.check_output([sys.executable, "-c", code], env=environment()).split()
-        for _ in range(5)
-    ]
+    with tempfile.TemporaryDirectory() as folder:
+        env = environment() | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", code]
+        runs = [subprocess.check_output(command, env=env).split() for _ in range(5)]
     before, added = np.array(runs).astype(float).min(axis=0)
     yield {
         "Python and the dependencies, s": f"{before:.3f}",

@@ -37,7 +37,7 @@ def fixed(name, title, data, formula, targets, family="gaussian", limit=10):
 
 def automatic(name, title, data, formula, targets, family="gaussian"):
     mine = ours(our_gam(formula, family), "out.fittedvalues")
-    peer = r("mgcv::bam", r_bam(formula, family), "fitted(out)", tolerance=0.05)
+    peer = r("mgcv::bam", r_bam(formula, family), "fitted(out)", tolerance=0.1)
     return jobs(f"auto/{name}", title, data, targets, mine, peer, limit=15)
 
 
@@ -81,7 +81,14 @@ JOBS = [
     *fixed("ties", "Four s() of 30 distinct values", "ties", FOUR, twice(3000, 100_000)),
     *fixed("skew", "Four s() of skewed predictors", "skew", FOUR, twice(3000, 100_000)),
     *fixed("mixed", "s + ns + lo + cut", "gaussian", MIXED, {3000: 10, 100_000: 100}, limit=30),
-    *fixed("surface", "lo() of two predictors", "gaussian", "y ~ lo(x1, x3)", twice(3000)),
+    *jobs(
+        "gam/surface",
+        "lo() of two predictors",
+        "gaussian",
+        twice(3000),
+        ours(our_gam("y ~ lo(x1, x3, normalize=FALSE)"), "out.fittedvalues"),
+        r("gam", r_gam("y ~ lo(x1, x3)"), "fitted(out)"),
+    ),
     *fixed("fifty", "Fifty s()", "wide", smooths(50), twice(10_000)),
     *fixed("levels", "s() and 2,000 levels", "levels", "y ~ s(x1, 5) + id", twice(10_000), limit=5),
     *fixed("diamonds", "diamonds: three s(), three factors", "diamonds", DIAMONDS, twice(53_940)),

@@ -52,7 +52,7 @@ def locfit(name, title, data, predictors, targets):
     return jobs(f"local/{name}", title, data, targets, mine, r("locfit", call, tolerance=0.1))
 
 
-def density(name, title, data, targets, tolerance):
+def density(name, title, data, targets, tolerance, newdata=""):
     """Compare with the peers' default grids, 401 and 1,024 points, which are coarser than ours."""
     call = "np.interp(x, *FFTKDE(bw=0.1).fit(x).evaluate())"
     return jobs(
@@ -60,7 +60,7 @@ def density(name, title, data, targets, tolerance):
         title,
         data,
         targets,
-        ours("gf.kde('~ x1', d, 0.1).pdf(d)"),
+        ours(f"gf.kde('~ x1', d, 0.1).pdf({newdata})"),
         r("KernSmooth::bkde", "approx(bkde(d$x1, bandwidth=0.1), xout=d$x1)$y", "out", tolerance),
         python("KDEpy", "from KDEpy import FFTKDE; x = d.x1.to_numpy()", call, "out", tolerance),
     )
@@ -82,6 +82,7 @@ JOBS = [
     *locfit("two", "The same, two predictors", "gaussian", ["x1", "x2"], twice(10_000)),
     *locfit("logistic", "Local logistic fit", "binomial", ["x1"], {1000: 2, 100_000: 10}),
     *density("one", "Density at every row", "normal", twice(1000, 100_000, MILLION), 0.01),
+    *density("new", "The same, passed as new data", "normal", twice(100_000), 0.01, "d"),
     *density("skew", "The same, lognormal", "lognormal", twice(100_000), 0.2),
     *jobs(
         "kde/sj",
@@ -96,7 +97,7 @@ JOBS = [
         "2-D density at every row",
         "normal",
         twice(1000, 100_000, MILLION),
-        ours("gf.kde('~ x1 + x2', d, [h, h]).pdf(d)", setup="h = len(d) ** (-1 / 6)"),
+        ours("gf.kde('~ x1 + x2', d, [h, h]).pdf()", setup="h = len(d) ** (-1 / 6)"),
         python(
             "KDEpy",
             GRID,
