@@ -49,12 +49,15 @@ class Precision:
         The dispersion that defines a standard error; None takes it from the residuals.
     slack
         Stop early, unconverged, once the change is this share of the whole move so far.
+    contraction
+        The factor by which a sweep is expected to shrink the squared change.
     """
 
     tolerance: float
     max_sweeps: int
     scale: float | None = None
     slack: float = 0.0
+    contraction: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Backfit:
     residuals: Floats
     sweeps: int
     converged: bool
+    contraction: float = 1.0
 
 
 class _Anderson:
@@ -129,7 +133,8 @@ def backfit(
         return float(step @ sums)
 
     def replace(term: int, new: Floats | None = None) -> None:
-        np.add(residuals, curves[term], out=residuals)
+        if isinstance(curves[term], np.ndarray):
+            np.add(residuals, curves[term], out=residuals)
         if new is None:
             new = smoothers[term].coefficients(np.multiply(weights, residuals, out=weighted))
         coefficients[term], curves[term] = new, bases[term].dot(new)
@@ -148,7 +153,7 @@ def backfit(
     total = sum_of_squares()
     mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
     converged = accelerate = False
-    sweeps, first_size = 0, 0.0
+    sweeps, first_size, contraction = 0, 0.0, precision.contraction
     while sweeps < precision.max_sweeps:
         sweeps += 1
         for term in range(len(smoothers)):
@@ -162,13 +167,15 @@ def backfit(
         if not size <= _DIVERGED * max(first_size, total):
             return Backfit(start, initial_residuals, sweeps, False)
         mixer.record(result, change)
-        accelerate = accelerate or size > _FAST_ENOUGH**2 * last_size
+        if sweeps > 1:
+            contraction = 1.0 if accelerate else size / last_size
+            accelerate = contraction > _FAST_ENOUGH**2
         if accelerate:
             correction = mixer.correction(change)
             error = size + float(np.square(correction * norms).sum())
         else:
             # The sweeps contract quickly, so that the next change is nearly all the error left.
-            error = size if sweeps == 1 else size * min(1.0, 10 * size / last_size)
+            error = size * min(1.0, 10 * contraction)
         scale = sum_of_squares() / len(weights) if precision.scale is None else precision.scale
         converged = error <= precision.tolerance**2 * scale + 1e-22 * total
         if converged or error <= precision.slack**2 * moved:
@@ -179,4 +186,4 @@ def backfit(
             for term, new in enumerate(np.split(state, ends)):
                 replace(term, new)
             refit_parametric()
-    return Backfit(Estimate(u, coefficients, curves), residuals, sweeps, converged)
+    return Backfit(Estimate(u, coefficients, curves), residuals, sweeps, converged, contraction)

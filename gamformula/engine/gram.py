@@ -1,6 +1,7 @@
 """Weighted cross-products of blocks of columns: the one dense pass over the rows."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.banded import MANY_ROWS, SplineBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import take_rows
 
@@ -25,6 +27,14 @@ class Lazy:
         return cls(matrix.shape[1], matrix.__getitem__)
 
 
+@dataclass(frozen=True)
+class Directed(Lazy):
+    """The columns B U of a spline basis, whose products with each other have a shortcut."""
+
+    basis: SplineBasis
+    directions: Floats
+
+
 Columns = Lazy | sparse.csr_array
 
 
@@ -33,7 +43,10 @@ def directed(basis: Basis, directions: Floats | None) -> Columns:
     if directions is None:
         return basis.tocsr()
     local = np.ascontiguousarray(basis.local(directions))
-    return Lazy(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
+    lazy = Lazy(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
+    if isinstance(basis, SplineBasis) and basis.rows.shape[0] >= MANY_ROWS:
+        return Directed(lazy.width, lazy.rows, basis, directions)
+    return lazy
 
 
 def width(columns: Columns) -> int:
@@ -68,40 +81,68 @@ class Gram:
         return np.asarray(self.matrix - scaled.T @ scaled)
 
 
+class _Sparse:
+    """A block whose products are formed from sparse rows, and only then reduced."""
+
+    def __init__(self, block: Directed | sparse.csr_array, weights: Floats) -> None:
+        self.weights = weights
+        self.banded = block.basis.banded() if isinstance(block, Directed) else None
+        self.directions = block.directions if isinstance(block, Directed) else None
+        self.rows: Any = self.banded.rows if self.banded else block
+
+    def reduce(self, product: Floats) -> Floats:
+        return product if self.directions is None else self.directions.T @ product
+
+    def products(self, others: list["_Sparse"]) -> Iterator[Floats]:
+        rows = self.rows
+        data = rows.data * self.weights.repeat(4 if self.banded else np.diff(rows.indptr))
+        for other in others:
+            if self.banded and other.banded:
+                product = self.banded.cross(other.banded, data)
+            else:
+                weighted = sparse.csr_array((data, rows.indices, rows.indptr), shape=rows.shape)
+                product = (weighted.T @ other.rows).toarray()
+            yield other.reduce(self.reduce(product).T).T
+
+
 def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None = None) -> Gram:
     """Return the weighted cross-products of ``blocks``, keeping block ``apart`` apart."""
     widths = [0 if position == apart else width(block) for position, block in enumerate(blocks)]
-    ends = np.cumsum(widths).tolist()
+    ends = list(itertools.accumulate(widths))
     slices = tuple(slice(end - size, end) for end, size in zip(ends, widths, strict=True))
-    lazy = [block for block in blocks if isinstance(block, Lazy)]
-    wide: dict[int, Any] = {
-        position: block for position, block in enumerate(blocks) if not isinstance(block, Lazy)
+    wide = {
+        position: _Sparse(block, weights)
+        for position, block in enumerate(blocks)
+        if isinstance(block, Directed | sparse.csr_array)
     }
+    lazy = [block for block in blocks if type(block) is Lazy]
     count = sum(block.width for block in lazy)
     products = np.zeros((count, count))
-    mixed = {position: np.zeros((block.shape[1], count)) for position, block in wide.items()}
-    for rows in row_blocks(len(weights), min(count, 200), 400_000) if lazy else ():
-        root = np.sqrt(weights[rows])[:, None]
-        dense = np.concatenate([block.rows(rows) for block in lazy], axis=1)
+    mixed = {position: np.zeros((block.rows.shape[1], count)) for position, block in wide.items()}
+    for rows in row_blocks(len(weights), min(count, 100), 100_000) if lazy else ():
+        # One column to a row of memory, so that the weights run along it.
+        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
+        np.concatenate([block.rows(rows).T for block in lazy], out=dense)
         dense *= root
-        products += dense.T @ dense
+        products += dense @ dense.T
+        weighted = np.ascontiguousarray((dense * root).T) if wide else dense
         for position, block in wide.items():
-            mixed[position] += take_rows(block, rows).T @ (dense * root)
+            mixed[position] += take_rows(block.rows, rows).T @ weighted
     if not wide:
         return Gram(products, slices, np.zeros((0, count)), np.zeros(0))
 
-    is_dense = np.repeat([isinstance(block, Lazy) for block in blocks], widths)
+    is_dense = np.repeat([position not in wide for position in range(len(blocks))], widths)
     matrix = np.zeros((ends[-1], ends[-1]))
     matrix[np.ix_(is_dense, is_dense)] = products
     cross, totals = np.zeros((0, ends[-1])), np.zeros(0)
     for position, block in wide.items():
-        weighted = block.T @ sparse.diags_array(weights)
-        strip = np.empty((block.shape[1], ends[-1]))
-        strip[:, is_dense] = mixed[position]
-        for other in wide.keys() - {apart}:
-            strip[:, slices[other]] = (weighted @ wide[other]).toarray()
+        others = [at for at in wide if at != apart and (at <= position or position == apart)]
+        strip = np.zeros((width(blocks[position]), ends[-1]))
+        strip[:, is_dense] = block.reduce(mixed[position])
+        for other, product in zip(others, block.products([wide[at] for at in others]), strict=True):
+            strip[:, slices[other]] = product
         if position == apart:
-            cross, totals = strip, block.T @ weights
+            cross, totals = strip, weights @ block.rows
         else:
             matrix[slices[position]], matrix[:, slices[position]] = strip, strip.T
     return Gram(matrix, slices, cross, totals)

@@ -14,6 +14,7 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Smoother, Weighted
 
 _HALVINGS = 30
+_SLACK = 0.04
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
     guide = point if family.is_least_squares else _first_guess(problem)
     stepper = _Stepper(problem, control, point, guide)
     smoothers: list[Weighted] = []
-    sweeps, settled = 0, False
+    sweeps, contraction, settled = 0, 1.0, False
     for iteration in range(1, control.max_iterations + 1):
         residuals, weights = family.working(problem.y, guide.eta, guide.mu, problem.weights)
         if guide is not point:
@@ -105,9 +106,9 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
         if not settled and (family.is_least_squares or iteration > 1):
             response = residuals + point.eta - problem.offset
             smoothers, settled = chooser.choose(smoothers, weights, response)
-        precision = stepper.precision(point)
+        precision = stepper.precision(point, contraction)
         fit = backfit(parametric, bases, smoothers, weights, estimate, residuals, precision)
-        sweeps += fit.sweeps
+        sweeps, contraction = sweeps + fit.sweeps, fit.contraction
 
         move = sum(fit.estimate.curves, parametric.dot(fit.estimate.u) + problem.offset) - point.eta
         share, point, is_small = stepper.step(point, move, weights, residuals, guide is point)
@@ -147,11 +148,12 @@ class _Stepper:
         least = 0.01 * self.start if self.problem.family.closed else 1e-300
         return max(min(point.deviance, self.start), least) / len(point.eta)
 
-    def precision(self, point: _Point) -> Precision:
+    def precision(self, point: _Point, contraction: float) -> Precision:
         """Return how closely to backfit: only loosely while the weights are still to change."""
+        limits = self.control.tolerance, self.control.max_sweeps
         if self.problem.family.is_least_squares:
-            return Precision(self.control.tolerance, self.control.max_sweeps)
-        return Precision(self.control.tolerance, self.control.max_sweeps, self._scale(point), 0.03)
+            return Precision(*limits)
+        return Precision(*limits, self._scale(point), _SLACK, contraction)
 
     def step(
         self, point: _Point, move: Floats, weights: Floats, residuals: Floats, local: bool

@@ -39,11 +39,37 @@ class _Subspace:
     complete: bool = True
 
 
-def left_over_pattern(rough: Penalised, basis: Basis, weighted: Floats, scale: float) -> float:
-    """Return e'WSe / scale in standard deviations above its mean for pure noise, given w * e."""
-    explained = float(rough.coefficients(weighted) @ basis.transpose_dot(weighted))
-    # The trace of S^2 is three quarters of that of S for a cubic spline.
-    return (explained / scale - rough.df) / float(np.sqrt(1.5 * rough.df))
+def left_over_pattern(
+    smoother: Penalised, weights: Floats, residuals: Floats
+) -> list[tuple[float, Penalised]]:
+    """Smooth the residuals with each rougher version of a smoother, and say how much each finds.
+
+    That is e'WSe over the scale, in standard deviations above its mean for pure noise. The trace of
+    S^2, which gives its variance, is three quarters of that of S for a cubic spline.
+    """
+    rougher = smoother.rougher()
+    if not rougher:
+        return []
+    weighted = weights * residuals
+    scale = max(float(weighted @ residuals) / len(weights), 1e-300)
+    sums = smoother.basis.transpose_dot(weighted)
+    return [
+        ((float(rough.solve(sums) @ sums) / scale - rough.df) / (1.5 * rough.df) ** 0.5, rough)
+        for rough in rougher
+        if rough.df > 0
+    ]
+
+
+def _rough_starts(
+    chosen: dict[int, Penalised], weights: Floats, residuals: Floats
+) -> dict[int, Penalised]:
+    """Find the terms that miss fast wiggles, which leave no trace in a smooth subspace."""
+    starts = {}
+    for position, smoother in chosen.items():
+        found = dict(left_over_pattern(smoother, weights, residuals))
+        if max(found, default=0) > _PATTERN:
+            starts[position] = found[max(found)]
+    return starts
 
 
 class Chooser:
@@ -70,7 +96,8 @@ class Chooser:
             return smoothers, True
         self.choices += 1
         if not self.subspaces:
-            size = int(8 + 4 * np.log10(len(weights)))
+            # The best df grows with the fifth root of the rows; many terms must share less room.
+            size = int(min(7 * len(weights) ** 0.2, max(16, 400 / len(smoothers))))
             self.subspaces = [_subspace(smoother, size) for smoother in smoothers]
         # Without its parametric part, a response with a large mean keeps its digits when squared.
         response = response - self.parametric.dot(self.parametric.fit(weights, response))
@@ -83,7 +110,7 @@ class Chooser:
                 [np.log(np.concatenate([s.lam for s in each.values()])) for each in starts]
             )
             chosen = {at: automatic[at].at(lam) for at, lam in search.parameters(trial).items()}
-            rough = self._rough_starts(chosen, weights, search.residuals(trial)) if probe else {}
+            rough = _rough_starts(chosen, weights, search.residuals(trial)) if probe else {}
             probe = probe and not rough
             if not self._enlarge(chosen | rough) and not rough:
                 break
@@ -91,22 +118,6 @@ class Chooser:
         moves = [abs(chosen[at].df - automatic[at].df) / (1 + chosen[at].df) for at in chosen]
         settled = (self.choices > 1 and max(moves) < 0.01) or self.choices >= _MOST_CHOICES
         return [chosen.get(at, smoother) for at, smoother in enumerate(smoothers)], settled
-
-    def _rough_starts(
-        self, chosen: dict[int, Penalised], weights: Floats, residuals: Floats
-    ) -> dict[int, Penalised]:
-        """Find the terms that miss fast wiggles, which leave no trace in a smooth subspace."""
-        weighted = weights * residuals
-        scale = max(float(weighted @ residuals) / len(weights), 1e-300)
-        starts = {}
-        for position, smoother in chosen.items():
-            scores = {
-                left_over_pattern(rough, self.bases[position], weighted, scale): rough
-                for rough in smoother.rougher()
-            }
-            if max(scores, default=0) > _PATTERN:
-                starts[position] = scores[max(scores)]
-        return starts
 
     def _enlarge(self, smoothers: dict[int, Penalised]) -> bool:
         crowded = {

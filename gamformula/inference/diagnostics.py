@@ -9,7 +9,6 @@ from gamformula.engine.smoothness import left_over_pattern
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
-from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised
 
 
@@ -56,17 +55,15 @@ class Concurvity:
         return float(ratio(self._explained(own, others)[0, 0], self.matrix[own[0], own[0]]))
 
 
-def pattern_test(smoother: Penalised, basis: Basis, weights: Floats, residuals: Floats) -> Floats:
+def pattern_test(smoother: Penalised, weights: Floats, residuals: Floats) -> Floats:
     """Smooth the residuals with much more df; return the df that finds most, its z and a p-value.
 
     The p-value matches two moments to a chi-square, with Bonferroni's allowance for the df tried.
     It errs on the high side, since the fit has taken some noise out of the residuals.
     """
-    weighted = weights * residuals
-    scale = max(float(weighted @ residuals) / len(weights), 1e-300)
     results = []
-    for rough in smoother.rougher():
-        z, df = left_over_pattern(rough, basis, weighted, scale), rough.df / 0.75
+    for z, rough in left_over_pattern(smoother, weights, residuals):
+        df = rough.df / 0.75
         results.append((rough.df + 1, z, float(upper_tail(df + z * np.sqrt(2 * df), df, np.inf))))
     if not results:
         return np.full(3, np.nan)

@@ -6,6 +6,7 @@ equations are M t = E'W z, and cov(t) = M^-1 (E'WE + P) M^-T at unit scale.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -120,5 +121,5 @@ class System:
 
 def _take(matrix: Floats | Basis, block: slice) -> Floats | Basis:
     if isinstance(matrix, Basis):
-        return Basis(take_rows(matrix.rows, block), matrix.mapping)
+        return replace(matrix, rows=take_rows(matrix.rows, block))
     return matrix[block]

@@ -1,5 +1,6 @@
 """Quadratic forms in a model's coefficients, for many rows: variances and leverages."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.banded import MANY_ROWS, Banded, SplineBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Remainder
 
@@ -44,22 +46,53 @@ class QuadraticForm:
 
     def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
         """Return a' V a for each row a, less the row ``centre`` if one is given."""
+        splines = {} if centre else self._banded(rows)
+        rows = {position: matrix for position, matrix in rows.items() if position not in splines}
         projection = _Projection(self, rows, centre or {})
-        inner = self.core[np.ix_(projection.used, projection.used)]
+        inner = self.core[projection.used][:, projection.used]
         wide, shift = projection.wide, projection.wide_centre
         result = np.zeros(projection.count)
         if wide is not None:
             cross, pull = self._padded[:, projection.used], self._padded @ shift
             result += Basis(wide).quadratic(self._padded) - 2 * (wide @ pull) + shift @ pull
-        for block in row_blocks(projection.count, len(inner), 400_000):
+        pulls = {
+            position: 2 * self._spread(position, self.core[:, projection.used])
+            for position in splines
+        }
+        for block in row_blocks(projection.count, min(len(inner), 100), 100_000):
             dense = projection.dense(block)
             product = dense @ inner
             if wide is not None:
                 product += 2 * (wide[block] @ cross - shift @ cross)
+            for position, pull in pulls.items():
+                product += take_rows(splines[position].rows, block) @ pull
             result[block] += np.einsum("ij,ij->i", product, dense)
+        for first, second in itertools.combinations_with_replacement(splines, 2):
+            pair = self._spread(first, self._spread(second, self.core).T)
+            remainder = self.parts[first].remainder
+            if first != second:
+                pair *= 2
+            elif remainder is not None:
+                pair += remainder.covariance
+            result += splines[first].bilinear(pair, splines[second])
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
+
+    def _banded(self, rows: Rows) -> dict[int, Banded]:
+        """Pick out the splines, if there are rows enough to treat them pair by pair."""
+        splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, SplineBasis)}
+        is_wide = any(self.parts[position].directions is None for position in rows)
+        if is_wide or len(splines) in (0, len(rows)) or row_count(rows[min(rows)]) < MANY_ROWS:
+            return {}
+        return {position: basis.banded() for position, basis in splines.items()}
+
+    def _spread(self, position: int, matrix: Floats) -> Floats:
+        """Map the rows of a matrix from u to the coefficients of one part."""
+        part = self.parts[position]
+        return (
+            matrix[part.where] if part.directions is None else part.directions @ matrix[part.where]
+        )
 
     def draw(
         self, positions: Iterable[int], count: int, rng: np.random.Generator
@@ -84,15 +117,7 @@ class QuadraticForm:
         """Return V for the coefficients of parts that have no remainder, one after another."""
 
         def spread(matrix: Floats) -> Floats:
-            parts = [self.parts[position] for position in positions]
-            return np.concatenate(
-                [
-                    matrix[part.where]
-                    if part.directions is None
-                    else part.directions @ matrix[part.where]
-                    for part in parts
-                ]
-            )
+            return np.concatenate([self._spread(position, matrix) for position in positions])
 
         return spread(spread(self._padded).T) if positions else np.zeros((0, 0))
 
@@ -104,7 +129,15 @@ def row_count(matrix: Floats | Basis) -> int:
 
 def take_rows(matrix: Any, block: slice) -> Any:
     """Return a block of the rows of an array or a sparse matrix, without a copy if it is all."""
-    return matrix if block.stop - block.start == matrix.shape[0] else matrix[block]
+    if block.stop - block.start == matrix.shape[0]:
+        return matrix
+    if not sparse.issparse(matrix):
+        return matrix[block]
+    # Indexing would search the columns of every row.
+    starts = matrix.indptr[block.start : block.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return sparse.csr_array(parts, shape=(len(starts) - 1, matrix.shape[1]))
 
 
 class _Projection:

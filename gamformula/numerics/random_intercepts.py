@@ -35,8 +35,8 @@ class WeightedIntercepts(Penalised):
         trace = self.shrinkage.sum()
         self.df = float(trace - self.shrinkage @ self.shrinkage / trace)
 
-    def coefficients(self, weighted_residuals: Floats) -> Floats:
-        return self.basis.transpose_dot(weighted_residuals) / (self.totals + self.lam)
+    def solve(self, sums: Floats) -> Floats:
+        return sums / (self.totals + self.lam)
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedIntercepts(self.basis, self.totals, lam)

@@ -87,7 +87,7 @@ class WeightedRidge(Penalised):
 
     def __init__(self, problem: _Problem, lam: Floats) -> None:
         self.problem, self.lam, self.norms = problem, lam, problem.norms
-        self.automatic = problem.smoother.df is None
+        self.basis, self.automatic = problem.smoother.basis, problem.smoother.df is None
         self.largest_df = problem.smoother.largest_df
         penalty = np.diag(lam @ problem.penalties) + problem.jitter
         inverse = cholesky.inverse_factor(cholesky.cholesky(problem.gram + penalty))
@@ -110,8 +110,7 @@ class WeightedRidge(Penalised):
             smoother = WeightedRidge(self.problem, smoother.lam * factor)
         return smoother
 
-    def coefficients(self, weighted_residuals: Floats) -> Floats:
-        sums = self.problem.smoother.basis.transpose_dot(weighted_residuals)
+    def solve(self, sums: Floats) -> Floats:
         return self.root @ (sums @ self.root)
 
     def at(self, lam: Floats) -> Penalised:

@@ -86,9 +86,17 @@ class Penalised(Weighted):
         The limit of ``df`` as ``lam`` goes to zero.
     """
 
+    basis: Basis
     lam: Floats
     automatic: bool
     largest_df: int
+
+    def coefficients(self, weighted_residuals: Floats) -> Floats:
+        return self.solve(self.basis.transpose_dot(weighted_residuals))
+
+    @abstractmethod
+    def solve(self, sums: Floats) -> Floats:
+        """Return t from B'W r."""
 
     @abstractmethod
     def at(self, lam: Floats) -> "Penalised":

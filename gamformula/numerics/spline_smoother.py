@@ -38,7 +38,7 @@ class SplineSmoother:
     @classmethod
     def of(cls, space: SplineSpace, x: Floats, distinct: int, df: float | None) -> "SplineSmoother":
         """Make the smoother of a plain predictor."""
-        return cls(space, Basis(space.powers(x), space.mapping), distinct, df)
+        return cls(space, space.power_basis(x), distinct, df)
 
     @property
     def largest_df(self) -> int:
@@ -80,31 +80,29 @@ class WeightedSpline(Penalised):
 
     def __init__(self, smoother: SplineSmoother, system: SplineSystem, factored: Factored) -> None:
         self.smoother, self.system, self.factored = smoother, system, factored
-        self.df, self.lam = factored.df, np.array([factored.lam])
+        self.basis, self.df, self.lam = smoother.basis, factored.df, np.array([factored.lam])
         self.automatic, self.largest_df = smoother.df is None, smoother.largest_df
         self.norms = np.sqrt(np.abs(system.gram[0]))
 
-    def coefficients(self, weighted_residuals: Floats) -> Floats:
-        return self.system.solve(
-            self.factored, self.smoother.basis.transpose_dot(weighted_residuals)
-        )
+    def solve(self, sums: Floats) -> Floats:
+        return self.system.solve(self.factored, sums)
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedSpline(self.smoother, self.system, self.system.factor(float(lam[0])))
 
     def subspace(self, size: int) -> tuple[Floats, Floats]:
         size = min(size, self.largest_df)
-        factored = self.system.factor(self.system.guess(size / 3))
-        directions, shrinkage = self.system.modes(factored, size)
-        return directions, np.maximum(1 / shrinkage - 1, 1e-13)[None] / factored.lam
+        lam = self.system.guess(size / 3)
+        directions, shrinkage = self.system.modes(lam, size)
+        return directions, np.maximum(1 / shrinkage - 1, 1e-13)[None] / lam
 
     def rougher(self) -> list[Penalised]:
         return [self.at(np.array([self.system.guess(df)])) for df in rougher_dfs(self)]
 
     def reduced(self) -> Reduced:
-        # Shrinkage falls with the fourth power of the rank: beyond these it is under 0.1%.
-        count = min(int(5 * self.df) + 12, self.largest_df)
-        directions, shrinkage = self.system.modes(self.factored, count)
+        # Shrinkage falls with the fourth power of the rank: beyond these it is under 0.2%.
+        count = min(int(4 * self.df) + 11, self.largest_df)
+        directions, shrinkage = self.system.modes(self.factored.lam, count)
         leading = directions * np.sqrt(shrinkage)
         remainder = SplineRemainder(self.system, self.factored.lam, leading)
         return Reduced(directions, shrinkage, remainder=remainder)

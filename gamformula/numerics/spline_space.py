@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.banded import SplineBasis
 from gamformula.numerics.basis import Basis, sparse_rows
 
 # A fit whose df is more than this share of its knots needs more knots.
@@ -108,6 +109,14 @@ class SplineSpace:
         root[1:, :-1] += upper * differences[:, 1:]
         return np.asarray(root * np.sqrt(diagonal))
 
+    @cached_property
+    def penalty(self) -> Floats:
+        """P = E'E: entry [d, i] is P[i + d, i]."""
+        root, band = self.penalty_root, np.zeros((4, self.size + 1), order="F")
+        for first in range(4):
+            band[: 4 - first, first : first + len(self.knots)] += root[first] * root[first:]
+        return band[:, :-1]
+
     def cells(self, x: Floats) -> Ints:
         """Return the cell of each x; the outer cells are open-ended."""
         inner = self.knots[1:]
@@ -135,20 +144,23 @@ class SplineSpace:
         """Return 1, u, u^2, u^3 for each x, in the four columns of its cell."""
         values, columns = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
         widths = np.append(self.widths, self.widths[0 if self.cyclic else -1])
-        for block in row_blocks(len(x), 12):
+        table = np.arange(4 * len(self.knots), dtype=np.int32).reshape(-1, 4)
+        for block in row_blocks(len(x), 20):
             at = x[block]
             if self.cyclic:
                 at = self.knots[0] + (at - self.knots[0]) % (self.knots[-1] - self.knots[0])
             cells = self.cells(at)
             u = (at - self.knots.take(cells)) / widths.take(cells)
             square = u * np.maximum(u, 0)  # left of the first knot, only the line remains
-            first = 4 * cells.astype(np.int32)
+            table.take(cells, axis=0, out=columns[block], mode="clip")
             for power, column in enumerate((np.ones(1), u, square, square * u)):
                 values[block, power] = column
-                columns[block, power] = first + power
         return sparse_rows(columns, values, 4 * len(self.knots))
 
-    def _splines(self, cells: Ints) -> Ints:
+    @cached_property
+    def _splines(self) -> Ints:
+        """The four B-splines of each cell."""
+        cells = np.arange(len(self.knots), dtype=np.int32)
         if self.cyclic:
             return (cells[:, None] + _FOUR) % self.size
         return np.minimum(cells, self.size - 4)[:, None] + _FOUR
@@ -156,14 +168,19 @@ class SplineSpace:
     @cached_property
     def mapping(self) -> sparse.csr_array:
         """The map from B-spline coefficients to the coefficients of ``powers``."""
-        cells = np.arange(len(self.knots), dtype=np.int32).repeat(4)
-        return sparse_rows(self._splines(cells), self.pieces.reshape(-1, 4), self.size)
+        return sparse_rows(self._splines.repeat(4, axis=0), self.pieces.reshape(-1, 4), self.size)
 
     def values(self, x: Floats) -> tuple[Ints, Floats]:
         """Return which four B-splines are non-zero at each x, and their values."""
         powers = self.powers(x)
-        return self._splines(powers.indices[::4] // 4), powers @ self.pieces.reshape(-1, 4)
+        splines = self._splines.take(powers.indices[::4] >> 2, axis=0)
+        return splines, powers @ self.pieces.reshape(-1, 4)
 
     def basis(self, x: Floats) -> Basis:
         """Return the B-splines at x."""
-        return Basis(sparse_rows(*self.values(x), self.size))
+        rows = sparse_rows(*self.values(x), self.size)
+        return Basis(rows) if self.cyclic else SplineBasis(rows)
+
+    def power_basis(self, x: Floats) -> Basis:
+        """Return the same basis in the form that is quickest to make and to weight."""
+        return SplineBasis(self.powers(x), self.mapping)

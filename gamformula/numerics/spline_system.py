@@ -155,9 +155,8 @@ class SplineSystem(SplineEquations[Factored]):
         slope = slope - slope @ constant_sums / total
         slope_sums = blas.dsbmv(3, 1.0, self.gram, slope, lower=1)
         lengths = np.sqrt([[total], [slope @ slope_sums]])
-        return np.array([constant, slope]) / lengths, np.array(
-            [constant_sums, slope_sums]
-        ) / lengths
+        line, sums = np.array([[constant, slope], [constant_sums, slope_sums]]) / lengths
+        return line, sums
 
     def solve(self, factored: Factored, sums: Floats) -> Floats:
         """Return the coefficients of the non-linear part from b = B'Wr, a vector or a matrix."""
@@ -169,6 +168,28 @@ class SplineSystem(SplineEquations[Factored]):
         )
         return np.asarray(solution[::2] / self._unit)
 
+    def solve_many(self, lam: float, sums: Floats) -> Floats:
+        """Do as ``solve`` for many columns, three times faster where G + lam P keeps its digits.
+
+        That it does shows in its getting a straight line back.
+        """
+        line, line_sums = self.line
+        factor, failed = lapack.dpbtrf(self.gram + lam * self.space.penalty, lower=True)
+        if not failed:
+            again = lapack.dpbtrs(factor, line_sums.T, lower=True)[0]
+            if np.abs(line_sums @ again - np.eye(2)).max() < 1e-9:
+                sums = sums - line_sums.T @ (line @ sums)
+                return np.asarray(lapack.dpbtrs(factor, sums, lower=True)[0])
+        return self.solve(self.factor(lam), sums)
+
+    def _times_gram(self, vectors: Floats) -> Floats:
+        product = self.gram[0, :, None] * vectors
+        for distance in (1, 2, 3):
+            entries = self.gram[distance, :-distance, None]
+            product[distance:] += entries * vectors[:-distance]
+            product[:-distance] += entries * vectors[distance:]
+        return np.asarray(product)
+
     @cached_property
     def _flexibility(self) -> Floats:
         """Each cell's share of trace(S) - 1 at lam = 1, by the spline's equivalent kernel.
@@ -179,18 +200,13 @@ class SplineSystem(SplineEquations[Factored]):
         weight = self.gram[0, 1:-2] + self.gram[0, 2:-1]
         return np.asarray(weight**0.25 * self.space.widths**0.75 / np.sqrt(8))
 
-    def modes(self, factored: Factored, count: int) -> tuple[Floats, Floats]:
+    def modes(self, lam: float, count: int) -> tuple[Floats, Floats]:
         """Return the ``count`` leading eigenvectors U of the non-linear part, and its eigenvalues.
 
         U'GU = I. Cosines on the scale where the smoother's width is even are close to the
         eigenvectors; smoothing them and a Rayleigh-Ritz step do the rest.
         """
         size = self.space.size
-        gram = np.zeros((size, size))
-        for distance, entries in enumerate(self.gram):
-            flat = gram.ravel()[distance :: size + 1]
-            flat[: size - distance] = entries[: size - distance]
-        gram += np.triu(gram, 1).T
         if count + 12 >= size:
             directions = np.eye(size)
         else:
@@ -198,14 +214,14 @@ class SplineSystem(SplineEquations[Factored]):
             position = np.concatenate(((0, shares[0] / 3), shares[:-1].cumsum(), (0, 0)))
             position[-2:] = shares.sum() - shares[-1] / 3, shares.sum()
             directions = np.cos(np.outer(position / position[-1], np.pi * np.arange(1, count + 2)))
-        sums = gram @ directions
-        smoothed = self.solve(factored, sums)
+        sums = self._times_gram(directions)
+        smoothed = self.solve_many(lam, sums)
         # With Y = A^-1 G V, Y'AY is Y'GV: the penalty itself is never needed.
         energy = smoothed.T @ sums
         values, vectors = np.linalg.eigh(energy)
         keep = values > 1e-12 * values[-1]
         smoothed = smoothed @ (vectors[:, keep] / np.sqrt(values[keep]))
-        shrinkage, vectors = np.linalg.eigh(smoothed.T @ gram @ smoothed)
+        shrinkage, vectors = np.linalg.eigh(smoothed.T @ self._times_gram(smoothed))
         leading = np.flatnonzero(shrinkage > 1e-10 * shrinkage[-1])[::-1][:count]
         shrinkage = shrinkage[leading]
         directions = smoothed @ (vectors[:, leading] / np.sqrt(shrinkage))
@@ -221,5 +237,5 @@ class SplineRemainder(Remainder):
     leading: Floats
 
     def _covariance(self) -> Floats:
-        whole = self.system.solve(self.system.factor(self.lam), np.eye(self.system.space.size))
+        whole = self.system.solve_many(self.lam, np.eye(self.system.space.size))
         return whole - self.leading @ self.leading.T

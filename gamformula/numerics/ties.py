@@ -14,7 +14,7 @@ def starts_group(ordered: Floats) -> Bools:
     without the outer 5% on each side, so that a far outlier does not merge the rest; if the
     middle is itself one tie, as with a predictor that is nearly all zeros, it is the whole range.
     """
-    trim = len(ordered) // 20
+    trim = max(len(ordered) // 20, int(len(ordered) > 4))
     whole, middle = ordered[-1] - ordered[0], ordered[-1 - trim] - ordered[trim]
     gaps = ordered[1:] - ordered[:-1]
     spread = middle

@@ -16,15 +16,13 @@ from gamformula.numerics.basis import Basis
 from gamformula.numerics.ridge import RidgeSmoother
 from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.spline_smoother import SplineSmoother
-from gamformula.numerics.spline_space import SplineSpace, knot_count, spread_knots
+from gamformula.numerics.spline_space import CROWDED, SplineSpace, knot_count, spread_knots
 from gamformula.numerics.ties import TIE_SHARE, distinct_values
 from gamformula.terms.base import Term
 from gamformula.terms.call import Call, Signature, check_distinct
 
 MOST_DF = 500
 MOST_LEVELS = 100
-# The knots are doubled for as long as the df is more than this share of them.
-_CROWDED = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +41,7 @@ class Curve:
         else:
             distinct = distinct_values((x / period + TIE_SHARE / 2) % 1)
         count = knot_count(len(distinct))
-        while count < len(distinct) and df > _CROWDED * count:
+        while count < len(distinct) and df > CROWDED * count:
             count = min(2 * count, len(distinct))
         if period is not None:
             space = SplineSpace(np.linspace(0, period, max(count, 48) + 1), cyclic=True)
@@ -64,8 +62,8 @@ class Curve:
 
     def basis(self, x: Floats) -> Basis:
         """Return the basis at x."""
-        rows = self.space.basis(x).rows
-        return Basis(rows, self._waves[0] if self.space.cyclic else None)
+        basis = self.space.basis(x)
+        return Basis(basis.rows, self._waves[0]) if self.space.cyclic else basis
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,7 +119,7 @@ class Smooth(Term):
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Smooth":
         if self.df is not None or all(
-            min(df + 1, MOST_DF) <= _CROWDED * len(curve.space.knots)
+            min(df + 1, MOST_DF) <= CROWDED * len(curve.space.knots)
             or len(curve.space.knots) >= curve.distinct
             for df, curve in zip(dfs, self.curves, strict=True)
         ):
@@ -192,9 +190,7 @@ class Smooth(Term):
         x, bases = frame.numbers(self.variables[0].label), []
         for curve, scale in zip(self.curves, self._scales(frame), strict=True):
             at = x if scale is None else x[scale != 0]
-            basis = (
-                Basis(curve.space.powers(at), curve.space.mapping) if powers else curve.basis(at)
-            )
+            basis = curve.space.power_basis(at) if powers else curve.basis(at)
             bases.append(
                 basis if scale is None else Basis(_scale(basis.rows, scale), basis.mapping)
             )

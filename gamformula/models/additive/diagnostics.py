@@ -14,7 +14,6 @@ from gamformula.models.additive.attributes import Attributes
 from gamformula.models.additive.training import Training
 from gamformula.models.prediction import check_choice
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised
 from gamformula.numerics.spline_smoother import SplineSmoother
 from gamformula.report.tables import Table
@@ -140,7 +139,7 @@ class Diagnostics(Attributes):
         weights, residuals = training.solution.working_weights, training.residuals("working")
         rows, notes = {}, []
         for label, term in self._model.design.terms.items():
-            tests = [pattern_test(*pair, weights, residuals) for pair in _probes(training, term)]
+            tests = [pattern_test(each, weights, residuals) for each in _probes(training, term)]
             tests = [test for test in tests if not np.isnan(test).any()]
             if not tests:
                 continue
@@ -164,10 +163,10 @@ def _span(training: Training, label: str) -> list[Columns]:
     return blocks
 
 
-def _probes(training: Training, term: Term) -> list[tuple[Penalised, Basis]]:
+def _probes(training: Training, term: Term) -> list[Penalised]:
     """Return smoothers that can find what a term misses: its own, or splines of its variables."""
     own = [
-        (smoother, training.problem.smoothers[at].basis)
+        smoother
         for at in training.smoothers_of(term.label)
         if isinstance(smoother := training.solution.smoothers[at], Penalised)
     ]
@@ -181,7 +180,7 @@ def _probes(training: Training, term: Term) -> list[tuple[Penalised, Basis]]:
         curve = Curve.learn(x, 0, None)
         if curve.distinct > 3:
             spline = SplineSmoother.of(curve.space, x, curve.distinct, 0.0)
-            probes.append((spline.weighted(training.solution.working_weights), spline.basis))
+            probes.append(spline.weighted(training.solution.working_weights))
     return probes
 
 
