@@ -53,6 +53,10 @@ class FamilyLikelihood:
         """Whether the maximum can be at infinity."""
         return self.family.closed
 
+    @property
+    def _is_canonical(self) -> bool:
+        return self.family.closed and self.family.link.name == self.family.links[0]
+
     def start(self, means: Floats) -> tuple[Floats, Bools, Bools]:
         """From the windows' means, return eta, which of it is free, and which windows are pure.
 
@@ -68,8 +72,8 @@ class FamilyLikelihood:
 
     def mean(self, eta: Floats) -> Floats:
         """Return the inverse link, with NaN where that is not a possible mean."""
-        if self.is_least_squares:
-            return eta
+        if self.is_least_squares or self._is_canonical:
+            return self.family.mean(eta)
         mu, (low, high) = self.family.mean(eta), self.family.limits
         return mu if not mu.size or self.family.is_valid(mu) else _between(mu, low, high)
 
@@ -79,6 +83,8 @@ class FamilyLikelihood:
             return totals - weights * eta, weights[None, None]
         mu = self.mean(eta)
         slope = self.family.link.slope(eta, mu)
+        if self._is_canonical:  # the slope is the variance
+            return totals - weights * mu, (weights * slope)[None]
         gain = slope / self.family.variance(mu)
         return (totals - weights * mu) * gain, (weights * slope * gain)[None]
 

@@ -19,9 +19,10 @@ from gamformula.numerics.local_windows import Neighbours
 
 # What can be unusual about a window. A STEEP one needs to be condensed more finely.
 EMPTY, SINGULAR, PURE, SEPARATED, UNFINISHED, STEEP = (1 << bit for bit in range(6))
-MAX_STEPS = 100
-# Scoring stops when a step lowers the deviance by less than this share of a typical one.
-TOLERANCE = 1e-14
+MAX_STEPS = 60
+# Scoring stops when a step lowers the deviance by less than this share of a typical one. The few
+# windows that are still moving after 25 steps are nearly all separated, and are held to less.
+TOLERANCE, LATE_TOLERANCE = 1e-14, 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +77,24 @@ class _Rows:
         classes, transposed = len(information), self.design.swapaxes(1, 2)
         gram = np.empty((count, classes, columns, classes, columns))
         for j, k in zip(*np.tril_indices(classes) if classes > 1 else ([0], [0]), strict=True):
-            block = (self.design * (information[j, k] * self.kernel)[:, None]) @ transposed
+            weighted = self.design * (information[j, k] * self.kernel)[:, None]
+            if columns > 3:
+                block = weighted @ transposed
+            else:  # for so few, a matrix product spends its time packing
+                block = np.vecdot(weighted[:, :, None], self.design[:, None])
             gram[:, j, :, k] = gram[:, k, :, j] = block
         return gram.reshape(count, classes * columns, -1)
+
+    def too_steep(self, eta: Floats, information: Floats) -> Bools:
+        """Mark the windows in which eta changes too much across a condensed cell that matters."""
+        rises = np.abs(eta[..., NODES - 1 :: NODES] - eta[..., ::NODES]).max(axis=0)
+        if rises.max() <= 2:
+            return np.zeros(len(rises), dtype=bool)
+        weights = np.abs(np.einsum("ccml->ml", information) * self.kernel)
+        weights = weights.reshape(*rises.shape, NODES).sum(axis=2)
+        # A logistic curve has poles at a distance of pi, which sets the error of a polynomial.
+        errors = (np.minimum(rises, 1e3) / (4 * np.pi)) ** NODES * weights
+        return np.asarray(errors.sum(axis=1) > 1e-6 * weights.sum(axis=1))
 
 
 class WindowFits:
@@ -117,49 +133,53 @@ class WindowFits:
             score = self._rows.total(totals - values[0] * base)
             self._coefficients = np.einsum("mpq,mq->mp", self._inverse, score)
         else:
-            self._score(ranks * free.sum(axis=0), pure)
+            # An impossible mean gives NaN, and is stepped back from.
+            with np.errstate(all="ignore"):
+                self._maximise(
+                    ranks * free.sum(axis=0), pure, windows.condensed and model.degree > 0
+                )
 
-    def _score(self, ranks: Ints, pure: Bools) -> None:
+    def _maximise(self, ranks: Ints, pure: Bools, condensed: bool) -> None:
         """Iterate each window until it converges, halving any step that overshoots."""
         likelihood, rows, (count, size) = self.model.likelihood, self._rows, self._free.shape
         self._coefficients, self._inverse = np.zeros((count, size)), np.zeros((count, size, size))
         active, step, gain = np.arange(count), np.zeros((count, size)), np.full(count, np.inf)
-        for _ in range(MAX_STEPS):
+        for number in range(1, MAX_STEPS + 1):
             trial, free = self._coefficients[active] + step, self._free[active]
-            with np.errstate(
-                all="ignore"
-            ):  # an impossible mean gives NaN, and is stepped back from
-                eta = rows.base + rows.change(trial)
-                score, information = likelihood.derivatives(eta, rows.weights, rows.totals)
-                score = rows.total(score)
-                inverse, kept = invert_in_order(
-                    rows.gram(information) * (free[:, :, None] & free[:, None, :])
+            eta = rows.base + rows.change(trial) if number > 1 else rows.base
+            score, information = likelihood.derivatives(eta, rows.weights, rows.totals)
+            gram = rows.gram(information) * (free[:, :, None] & free[:, None, :])
+            score, (inverse, kept) = rows.total(score), invert_in_order(gram)
+            ahead = np.einsum("mpq,mq->mp", inverse, score) * ~pure[active, None]
+            promised = np.einsum("mp,mp->m", ahead, score)
+            # Along the step the likelihood rose at the rate gain. It may now fall, but slowly.
+            taken = (np.einsum("mp,mp->m", step, score) >= -0.4 * gain) & np.isfinite(promised)
+            self._coefficients[active[taken]] = trial[taken]
+            self._inverse[active[taken]] = inverse[taken]
+            step = np.where(taken[:, None], ahead, step / 2)
+            gain = np.where(taken, promised, gain / 2)
+            tolerance = TOLERANCE if number < 25 else LATE_TOLERANCE
+            done = np.abs(gain) <= tolerance * likelihood.spread * self._mass[active]
+            failed = ~taken & done | ~done & (number == MAX_STEPS)
+            if condensed and number > 1 and (done.any() or number % 4 == 0):
+                steep = rows.too_steep(eta, information) & (taken | done | (number > 8))
+                self.flags[active[steep]] |= STEEP
+                done |= steep
+            if not (done := done | failed).any():
+                continue
+            self._coefficients[active[done & ~failed]] += step[done & ~failed]
+            endless = np.zeros_like(done)
+            if likelihood.can_separate:
+                # The likelihood has stopped rising, but eta has not; or the weights have vanished.
+                endless = (np.abs(rows.change(step)).max(axis=(0, 2)) > 0.1) | (
+                    kept < ranks[active]
                 )
-                ahead = np.einsum("mpq,mq->mp", inverse, score) * ~pure[active, None]
-                promised = np.einsum("mp,mp->m", ahead, score)
-                # Along the step the likelihood rose at the rate gain. It may now fall, but slowly.
-                taken = (np.einsum("mp,mp->m", step, score) >= -0.4 * gain) & np.isfinite(promised)
-            self._coefficients[active[taken]], self._inverse[active[taken]] = (
-                trial[taken],
-                inverse[taken],
-            )
-            step, gain = (
-                np.where(taken[:, None], ahead, step / 2),
-                np.where(taken, promised, gain / 2),
-            )
-            done = np.abs(gain) <= TOLERANCE * likelihood.spread * self._mass[active]
-            if done.any():
-                finished = active[done & taken]
-                if likelihood.can_separate:
-                    moves = np.abs(rows.change(step)).max(axis=(0, 2))
-                    endless = (moves > 0.1) | (kept < ranks[active])
-                    self.flags[active[done & endless]] |= SEPARATED
-                self._coefficients[finished] += step[done & taken]
-                self.flags[active[done & ~taken]] |= UNFINISHED
-                if done.all():
-                    return
-                active, step, gain, rows = active[~done], step[~done], gain[~done], rows.take(~done)
-        self.flags[active] |= UNFINISHED
+                endless |= failed & (np.abs(eta).max(axis=(0, 2)) > 30)
+            self.flags[active[done & endless]] |= SEPARATED
+            self.flags[active[failed & ~endless]] |= UNFINISHED
+            if done.all():
+                return
+            active, step, gain, rows = active[~done], step[~done], gain[~done], rows.take(~done)
 
     def _information(self) -> Floats:
         rows = self._rows
@@ -168,18 +188,6 @@ class WindowFits:
         with np.errstate(all="ignore"):
             eta = rows.base + rows.change(self._coefficients)
             return self.model.likelihood.derivatives(eta, rows.weights, rows.totals)[1]
-
-    def flag_steep(self) -> None:
-        """Flag condensed windows in which eta changes too much across a cell that has weight."""
-        rows = self._rows
-        change = rows.change(self._coefficients)
-        rises = np.abs(change[..., NODES - 1 :: NODES] - change[..., ::NODES]).max(axis=0)
-        if rises.max() > 2:
-            weights = np.abs(np.einsum("ccml->ml", self._information()) * rows.kernel)
-            weights = weights.reshape(*rises.shape, NODES).sum(axis=2)
-            # The mean has poles at a distance of pi in eta, which sets the error of a polynomial.
-            errors = (np.minimum(rises, 1e3) / (4 * np.pi)) ** NODES * weights
-            self.flags[~(errors.sum(axis=1) <= 1e-6 * weights.sum(axis=1))] |= STEEP
 
     def _readout(self, terms: int) -> Floats:
         """Map the coefficients to those of the first ``terms`` monomials about the target."""

@@ -15,12 +15,23 @@ from gamformula.engine.local_scoring import PURE, STEEP, LocalModel, WindowFits
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.local_grid import BINS, binned_fit
-from gamformula.numerics.local_pieces import Estimates, interpolate
+from gamformula.numerics.local_pieces import TOLERANCES, Accuracy, Estimates, interpolate
 from gamformula.numerics.local_windows import Distance, ScatteredRows, SortedRows, Width
 
 EXACT_ROWS = 2_000
 # Where every target meets every row, one call takes at most this many pairs of them.
 MAX_PAIRS = 10**9
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Nothing is approximated up to ``exact_rows``; ``slack`` loosens interpolation beyond."""
+
+    exact_rows: int
+    slack: float
+
+
+FULL = Precision(EXACT_ROWS, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +87,11 @@ class LocalSmoother:
         width: Width,
         terms: int = 1,
         matrices: int = 0,
-        exact: int = EXACT_ROWS,
+        precision: Precision = FULL,
     ) -> Estimates:
         """Fit at ``targets``, predictors x m, and keep the first ``terms`` monomials.
 
-        ``matrices`` is 1 for the inverse information, and 2 for the covariance as well. Nothing
-        is approximated up to ``exact`` rows.
+        ``matrices`` is 1 for the inverse information, and 2 for the covariance as well.
         """
         if self.distance:
             self._check_pairs(targets.shape[1])
@@ -92,17 +102,17 @@ class LocalSmoother:
                 )
             return found
         x, positions = np.unique(targets[0], return_inverse=True)
-        return self._along(x, width, terms, matrices, exact).take(positions)
+        return self._along(x, width, terms, matrices, precision).take(positions)
 
     def at_rows(
-        self, width: Width, terms: int = 1, matrices: int = 0, exact: int = EXACT_ROWS
+        self, width: Width, terms: int = 1, matrices: int = 0, precision: Precision = FULL
     ) -> Estimates:
         """Do as ``at`` for the rows themselves."""
         if self.distance:
             return self.at(self._scattered.points, width, terms, matrices)
         model, rows = self.model, self.size
         if (
-            rows > exact
+            rows > precision.exact_rows
             and model.likelihood.is_least_squares
             and self._additive
             and width.bandwidth
@@ -114,9 +124,9 @@ class LocalSmoother:
             return found
         if not self._additive:
             return self.at(
-                self._sorted.x[None, self._sorted.positions], width, terms, matrices, exact
+                self._sorted.x[None, self._sorted.positions], width, terms, matrices, precision
             )
-        return self._along(self._sorted.x, width, terms, matrices, exact).take(
+        return self._along(self._sorted.x, width, terms, matrices, precision).take(
             self._sorted.positions
         )
 
@@ -131,7 +141,7 @@ class LocalSmoother:
         if len(near):
             left = np.flatnonzero(np.isnan(fit))
             nearby = self._take(near) if 2 * len(near) < len(x) else self
-            found.put(left, nearby.at(self.points[:, left], width, 1, matrices, exact=0))
+            found.put(left, nearby.at(self.points[:, left], width, 1, matrices, Precision(0, 1.0)))
         return found
 
     def _take(self, rows: Ints) -> "LocalSmoother":
@@ -156,17 +166,28 @@ class LocalSmoother:
                 "fewer points, or use gf.loess, which interpolates."
             )
 
-    def _along(self, x: Floats, width: Width, terms: int, matrices: int, exact: int) -> Estimates:
+    def _along(
+        self, x: Floats, width: Width, terms: int, matrices: int, precision: Precision
+    ) -> Estimates:
         """Fit at distinct sorted targets."""
-        cell = 0.0 if self.size <= exact else 1.0 if width.kernel.name == "gaussian" else 1 / 3
+        cell = (
+            0.0
+            if self.size <= precision.exact_rows
+            else 1.0
+            if width.kernel.name == "gaussian"
+            else 1 / 3
+        )
         fit = partial(self._fit_each, width=width, terms=terms, matrices=matrices, cell=cell)
         radii = self._sorted.radii(x, width)
         if not self.is_quick(width):
             self._check_pairs(len(x))
-        if not (cell and len(x)) or width.kernel.name == "uniform":
+        if not (cell and len(x)) or width.kernel.name not in TOLERANCES:
             return fit(x, radii)
         found = self._blank(len(x), terms, matrices)
-        interpolate(fit, x, radii, found, calm=PURE)
+        # On a logit or log scale, the range of the curve says little of the error in the mean.
+        largest = 2.0 if self.model.likelihood.can_separate else np.inf
+        tolerance = precision.slack * TOLERANCES[width.kernel.name]
+        interpolate(fit, x, radii, found, Accuracy(tolerance, largest, calm=PURE))
         return found
 
     def _fit_each(
@@ -176,10 +197,7 @@ class LocalSmoother:
         totals = model.degree == 0 and width.kernel.name == "uniform"
         for windows in self._sorted.windows(x, radii, width, cell, totals):
             fits = WindowFits(model, windows)
-            if windows.condensed and model.degree and not model.likelihood.is_least_squares:
-                fits.flag_steep()
             found.put(windows.targets, fits.estimates(terms, matrices))
-        # Negative weights of condensed rows can also mislead the iterations.
         if len(steep := np.flatnonzero(found.flags & STEEP)):
             finer = cell / 8 if cell > 1e-4 else 0.0
             found.put(steep, self._fit_each(x[steep], radii[steep], width, terms, matrices, finer))

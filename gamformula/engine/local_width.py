@@ -12,15 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamformula.engine.local_scoring import SEPARATED, UNFINISHED
-from gamformula.engine.local_smoother import LocalSmoother
+from gamformula.engine.local_smoother import LocalSmoother, Precision
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.kernels import Kernel
 from gamformula.numerics.local_fit import monomial_factors
 from gamformula.numerics.local_pieces import Estimates
 from gamformula.numerics.local_windows import Width
 
-# Candidates need only be ranked, so they are approximated from fewer rows than a fit is.
-_EXACT_ROWS = 300
+# Candidates need only be ranked, so they are approximated sooner and more loosely than a fit.
+_ROUGH = Precision(300, 50.0)
 # Where every target meets every row, about this many pairs score a candidate.
 _SCORED_PAIRS, _FEWEST_SCORED = 1_000_000, 500
 # The search narrows by this factor, and ends once so many candidates in a row are no better.
@@ -116,7 +116,7 @@ def choose_width(smoother: LocalSmoother, kernel: Kernel, method: str, kind: str
             rows = np.lexsort([*smoother.y, *points])[ranks]
             result = assess(smoother, smoother.at(points[:, rows], width, matrices=1), rows)
         else:
-            found = smoother.at_rows(width, matrices=1, exact=_EXACT_ROWS)
+            found = smoother.at_rows(width, matrices=1, precision=_ROUGH)
             result = assess(smoother, found, slice(None))
         return result.loocv if method == "loocv" else result.gcv, result.stranded
 

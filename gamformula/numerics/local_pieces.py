@@ -14,11 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.local_fit import monomials
 
 # The last coefficients may reach this share of the spread of an estimate, or of a variance.
-TOLERANCE = 3e-5
+# The less smooth the kernel, the more they understate the error. The uniform kernel's fit jumps.
+TOLERANCES = {"gaussian": 2e-5, "tricube": 2e-5, "epanechnikov": 2e-6}
 _ALONG = -np.cos(np.pi * np.arange(9) / 8)
 _ACROSS = np.array([-1.0, 0.0, 1.0])
 _TO_POWERS = np.linalg.inv(np.vander(_ALONG, increasing=True))
@@ -61,13 +62,41 @@ class Estimates:
         self.flags[targets] = other.flags
 
 
-def interpolate(
-    fit: Callable[[Floats, Floats], Estimates], x: Floats, radii: Floats, into: Estimates, calm: int
-) -> None:
-    """Fill ``into`` with ``fit(x, radii)`` for sorted x.
+@dataclass(frozen=True)
+class Accuracy:
+    """When a piece may be interpolated.
 
-    A piece is interpolated only if its exact fits share their flags, and have none but ``calm``.
+    Its last terms must be within ``tolerance`` of the spread of the estimates, which counts as no
+    more than ``largest``. Its exact fits must share their flags, and have none but ``calm``.
     """
+
+    tolerance: float
+    largest: float
+    calm: int
+
+    def met(self, exact: Estimates, shape: tuple[int, ...], spread: Floats | float) -> Bools:
+        """Mark the good pieces, given the fits at their nodes, which are of this ``shape``."""
+        flags, values = exact.flags.reshape(shape[0], -1), exact.values.reshape(*shape, -1)
+        good = (flags == flags[:, :1]).all(axis=1) & (flags[:, 0] & ~self.calm == 0)
+        rounding = 1e-13 * np.abs(values).max(axis=(1, 2))
+        allowed = self.tolerance * np.minimum(spread, self.largest) + rounding
+        good &= (_last_terms(values) <= allowed).all(axis=1)
+        if exact.matrices.size:
+            roots = np.sqrt(np.abs(np.einsum("mkii->mki", exact.matrices)))
+            sizes = (roots[..., :, None] * roots[..., None, :]).reshape(*shape, -1).min(axis=(1, 2))
+            errors = _last_terms(exact.matrices.reshape(*shape, -1))
+            good &= (errors <= 5 * self.tolerance * sizes).all(axis=1)
+        return np.asarray(good)
+
+
+def interpolate(
+    fit: Callable[[Floats, Floats], Estimates],
+    x: Floats,
+    radii: Floats,
+    into: Estimates,
+    accuracy: Accuracy,
+) -> None:
+    """Fill ``into`` with ``fit(x, radii)`` for sorted x."""
     across = _ACROSS if radii.min() < radii.max() else np.zeros(1)
     fewest = 2 * len(_ALONG) * len(across)
     pending, spread = np.ones(len(x), dtype=bool), None
@@ -79,8 +108,7 @@ def interpolate(
         if spread is None and not flags.all():
             low, high = np.quantile(exact.values[exact.flags == 0], [0.1, 0.9], axis=0)
             spread = high - low
-        good = (flags == flags[:, :1]).all(axis=1) & (flags[:, 0] & ~calm == 0)
-        good &= _accurate(exact, nodes.shape, 0.0 if spread is None else spread)
+        good = accuracy.met(exact, nodes.shape, 0.0 if spread is None else spread)
         for piece in np.flatnonzero(good):
             rows = slice(*pieces[:, piece])
             along = (2 * x[rows] - (x[rows][0] + x[rows][-1])) / (x[rows][-1] - x[rows][0])
@@ -131,18 +159,6 @@ def _nodes(
             bandwidths[piece] += largest * across[:, None]
             departures[piece] = gaps / largest
     return nodes, bandwidths, departures
-
-
-def _accurate(exact: Estimates, shape: tuple[int, ...], spread: Floats | float) -> Floats:
-    """Mark the pieces on which the last terms of every expansion are negligible."""
-    values = exact.values.reshape(*shape, -1)
-    allowed = TOLERANCE * spread + 1e-13 * np.abs(values).max(axis=(1, 2))
-    good = (_last_terms(values) <= allowed).all(axis=1)
-    if exact.matrices.size:
-        roots = np.sqrt(np.abs(np.einsum("mkii->mki", exact.matrices)))
-        sizes = (roots[..., :, None] * roots[..., None, :]).reshape(*shape, -1).min(axis=(1, 2))
-        good &= (_last_terms(exact.matrices.reshape(*shape, -1)) <= TOLERANCE * sizes).all(axis=1)
-    return np.asarray(good)
 
 
 def _last_terms(table: Floats) -> Floats:

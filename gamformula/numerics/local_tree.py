@@ -31,27 +31,35 @@ class CondensedRows:
     """
 
     def __init__(self, x: Floats, values: Floats) -> None:
-        levels: list[tuple[Floats, Floats]] = []
-        self._ends: list[Floats] = []
-        rows, top = x, x[-1]
-        while not levels or len(levels[-1][0]) > BRANCHES**2:
-            if levels:
-                below = self._ends[-1]
-                x, values = _condense(
-                    *levels[-1], below[0, ::BRANCHES], below[1, BRANCHES - 1 :: BRANCHES]
-                )
-            # Each level ends in padding, which no window reaches.
-            cells = BRANCHES * (len(x) // (NODES * BRANCHES) + 1)
-            filled_x, filled = np.full(cells * NODES, top), np.zeros((len(values), cells * NODES))
-            filled_x[: len(x)], filled[:, : len(x)] = x, values
-            levels.append((filled_x.reshape(-1, NODES), filled.reshape(len(values), -1, NODES)))
-            self._ends.append(_cell_ends(rows, NODES * BRANCHES ** (len(levels) - 1), cells))
-        self._starts = np.cumsum([0] + [len(each) for each, _ in levels])
-        self.x = np.concatenate([each for each, _ in levels])
-        self.values = np.concatenate([each for _, each in levels], axis=1)
-        self.nothing = len(self.x)
-        self.x = np.append(self.x, self.x[-1:], axis=0)
-        self.values = np.append(self.values, 0 * self.values[:, -1:], axis=1)
+        # Each level ends in padding: at least one cell, and enough to fill its last parent.
+        counts = [BRANCHES * (len(x) // (NODES * BRANCHES) + 1)]
+        while counts[-1] > BRANCHES**2:
+            counts.append(BRANCHES * (counts[-1] // BRANCHES**2 + 1))
+        self._rows, self._starts = x, np.cumsum([0, *counts])
+        self._ends = [_cell_ends(x, NODES * BRANCHES**k, count) for k, count in enumerate(counts)]
+        self.nothing = int(self._starts[-1])
+        self.x = np.full((self.nothing + 1, NODES), x[-1])
+        self.values = np.zeros((len(values), *self.x.shape))
+        self.x.ravel()[: len(x)] = x
+        self.values.reshape(len(values), -1)[:, : len(x)] = values
+        for level in range(1, len(counts)):
+            self._condense(level)
+
+    def _condense(self, level: int) -> None:
+        """Fill the full cells of a level from those below."""
+        count = len(self._rows) // (NODES * BRANCHES**level)
+        low, high = self._ends[level][:, :count, None]
+        centre, half = (high + low) / 2, (high - low) / 2
+        below = slice(self._starts[level - 1], self._starts[level - 1] + count * BRANCHES)
+        x = self.x[below].reshape(count, NODES * BRANCHES)
+        values = self.values[:, below].reshape(len(self.values), *x.shape).swapaxes(0, 1)
+        moments = np.empty((count, len(self.values), NODES))
+        for part in row_blocks(count, NODES * BRANCHES, 8_000):
+            powers = monomials(((x[part] - centre[part]) / half[part])[None], NODES - 1)
+            np.matmul(values[part], powers.transpose(1, 2, 0), out=moments[part])
+        cells = slice(self._starts[level], self._starts[level] + count)
+        self.x[cells] = centre + half * _CHEBYSHEV
+        self.values[:, cells] = moments.swapaxes(0, 1) @ _WEIGHTS_FROM_MOMENTS
 
     def cover(
         self, targets: Floats, reach: Floats, widest: Floats, kernel: Kernel
@@ -59,18 +67,23 @@ class CondensedRows:
         """List the cells of one window after another; also return how many each has."""
         count = self._ends[-1].shape[1]
         owners, cells = np.divmod(np.arange(len(targets) * count), count)
+        inner = self._rows.searchsorted(targets + reach / 2)
+        inner -= self._rows.searchsorted(targets - reach / 2)
         found = []
         for level in reversed(range(len(self._ends))):
             low, high = self._ends[level].take(cells, axis=1, mode="clip") - targets.take(owners)
             limit, wide = reach.take(owners), widest.take(owners)
-            touches = (low <= limit) & (high >= -limit)
-            taken = touches
+            taken = touches = (low <= limit) & (high >= -limit)
             if level:
-                taken = touches & (high - low <= wide)
+                smooth = high - low <= wide
                 if kernel.support < math.inf:
-                    taken &= (low > -limit) & (high < limit)
-                if kernel.name == "tricube":  # whose third derivative jumps at the centre
-                    taken &= (low >= 0) | (high <= 0) | (high - low <= wide / 32)
+                    smooth &= (low > -limit) & (high < limit)
+                if kernel.name == "tricube":
+                    # Only its third derivative jumps, at the centre as at the edges. A narrow cell
+                    # with few of the rows may lie across that.
+                    few = 8 * NODES * BRANCHES**level <= inner.take(owners)
+                    smooth = smooth & ((low >= 0) | (high <= 0)) | few & (high - low <= wide / 4)
+                taken = touches & smooth
             found.append((owners[taken], cells[taken] + self._starts[level]))
             split = touches & ~taken
             owners = owners[split].repeat(BRANCHES)
@@ -86,20 +99,3 @@ def _cell_ends(x: Floats, size: int, cells: int) -> Floats:
     ends[0, : len(firsts)], ends[1, : len(lasts)] = firsts, lasts
     ends[0, len(firsts) :] = np.finfo(float).max / 2
     return ends
-
-
-def _condense(x: Floats, values: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Return the nodes and their values, end to end, of the full cells one level up."""
-    count = int(np.isfinite(high).sum())
-    centre, half = (high + low)[:count, None] / 2, (high - low)[:count, None] / 2
-    x = x.reshape(-1, NODES * BRANCHES)
-    values = values.reshape(len(values), -1, NODES * BRANCHES)
-    moments = np.empty((len(low), len(values), NODES))
-    for part in row_blocks(count, NODES * BRANCHES, 10_000):
-        powers = monomials(((x[part] - centre[part]) / half[part])[None], NODES - 1)
-        moments[part] = values[:, part].swapaxes(0, 1) @ powers.transpose(1, 2, 0)
-    moments[count:] = 0.0
-    nodes = np.full((len(low), NODES), x[-1, -1])
-    nodes[:count] = centre + half * _CHEBYSHEV
-    weights = moments.swapaxes(0, 1) @ _WEIGHTS_FROM_MOMENTS
-    return nodes.ravel(), weights.reshape(len(values), -1)

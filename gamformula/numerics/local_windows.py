@@ -128,7 +128,9 @@ class SortedRows:
         points, self.positions = arrange(x[None], additive)
         self.x: Floats = points[0]
         self.additive = additive
-        self.values = np.array([np.bincount(self.positions, each) for each in values], dtype=float)
+        self.values = np.empty((len(values), len(self.x)))
+        for totals, each in zip(self.values, values, strict=True):
+            totals[:] = np.bincount(self.positions, each)
 
     @cached_property
     def _every_row(self) -> Floats:

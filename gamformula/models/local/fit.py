@@ -380,7 +380,7 @@ class LocalRegression(LocalResults, SmootherFit):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.local_regression("y ~ lag(y, 1)", {"y": [1, 2, 3] * 5}, bandwidth=1.5)
+        >>> fit = gf.local_regression("y ~ lag(y, 1)", {"y": [1, 2, 3] * 5}, bandwidth=3, degree=2)
         >>> fit.forecast(4).round(6).tolist()
         [1.0, 2.0, 3.0, 1.0]
         """

@@ -1,0 +1,87 @@
+"""On large data, binned, condensed and interpolated fits stay within 1e-4 of the curve's range."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gamformula as gf
+from tests import naive_local as naive
+
+ROWS = 5_000
+DESIGNS = {
+    "uniform": lambda rng: rng.random(ROWS),
+    "skewed": lambda rng: rng.lognormal(-1, 1.2, ROWS),
+    "tied": lambda rng: rng.integers(0, 80, ROWS) / 64,  # exact, or the naive edge would round
+}
+# The tail of the skewed design has isolated rows, whose windows are singular.
+pytestmark = pytest.mark.filterwarnings("ignore::gamformula.RankWarning")
+
+
+def simulate(design):
+    rng = np.random.default_rng(4)
+    x = DESIGNS[design](rng)
+    return rng, x, np.sin(6 * x / (1 + x)), np.argsort(x)[np.linspace(0, ROWS - 30, 40).astype(int)]
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("kernel", naive.PROFILES)
+@pytest.mark.parametrize(
+    "options",
+    [{"bandwidth": 0.3, "degree": 0}, {"bandwidth": 0.2}, {"neighbors": 1500, "degree": 2}],
+    ids=["constant", "linear", "neighbors"],
+)
+def test_least_squares(design, kernel, options):
+    rng, x, curve, rows = simulate(design)
+    y, w = curve + rng.normal(0, 0.3, ROWS), rng.uniform(0.5, 2, ROWS)
+    fit = gf.local_regression("y ~ x", {"x": x, "y": y}, kernel, weights=w, **options)
+    matrix = naive.smoother_matrix(x, x[rows], w, kernel=kernel, **options)
+    exact, found = matrix @ y, fit.predict(se_fit=True).iloc[rows]
+    assert_allclose(found["fit"], exact, rtol=0, atol=1e-4 * np.ptp(exact))
+    assert_allclose(found["se"] ** 2, fit.scale * matrix**2 @ (1 / w), rtol=1e-3)
+    assert_allclose(fit.hatvalues.iloc[rows], matrix[:, rows].diagonal(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_local_likelihood(design, classes):
+    rng, x, curve, rows = simulate(design)
+    y = (rng.gumbel(size=(ROWS, classes)) + np.outer(curve, range(classes))).argmax(axis=1)
+    family = "binomial" if classes == 2 else "multinomial"
+    fit = gf.local_regression("y ~ x", {"x": x, "y": y}, neighbors=1500, family=family)
+    windows = (naive.window(x, x[row], neighbors=1500) for row in rows[::3])
+    odds = np.exp([[0, *naive.multinomial(*each, np.eye(classes)[y])[0][::2]] for each in windows])
+    exact = odds[:, -1] / odds.sum(axis=1)
+    found = fit.fittedvalues.to_numpy().reshape(ROWS, -1)[rows[::3], -1]
+    assert_allclose(found, exact, rtol=0, atol=1e-4 * np.ptp(exact))
+
+
+def test_a_steep_logistic_curve_is_condensed_more_finely():
+    rng, x, _, _ = simulate("uniform")
+    y = (rng.logistic(size=ROWS) < 150 * (x - 0.5)).astype(int)
+    fit = gf.local_regression("y ~ x", {"x": x, "y": y}, "gaussian", bandwidth=1, family="binomial")
+    exact, _ = naive.multinomial(*naive.window(x, 0.5, "gaussian", bandwidth=1), np.eye(2)[y])
+    assert_allclose(fit.coefficients({"x": 0.5}).iloc[0], exact, rtol=1e-5, atol=1e-5)
+
+
+def test_varying_coefficients():
+    rng, z, curve, rows = simulate("skewed")
+    x = rng.normal(size=ROWS)
+    y = curve * x + rng.normal(0, 0.3, ROWS)
+    found = gf.local_regression("y ~ x | z", {"x": x, "y": y, "z": z}, span=0.2).coefficients()
+    windows = (naive.window(z, z[row], neighbors=1000) for row in rows)
+    exact = [naive.operator(k, np.hstack([u, u * x[:, None]]))[2] @ y for k, u in windows]
+    assert_allclose(found["x"].iloc[rows], exact, rtol=0, atol=1e-4 * np.ptp(exact))
+
+
+def test_a_fine_feature_is_not_missed_by_the_search():
+    rng, x, _, _ = simulate("uniform")
+    fit = gf.local_regression("y ~ x", {"x": x, "y": np.sin(200 * x) + rng.normal(0, 0.5, ROWS)})
+    assert np.std(fit.fittedvalues - np.sin(200 * x)) < 0.15
+
+
+def test_too_many_pairs_are_refused_but_a_few_points_are_not():
+    x, z = np.random.default_rng(5).random((2, 40_000))
+    fit = gf.local_regression("y ~ x + z", {"x": x, "z": z, "y": x - z}, span=0.1)
+    assert fit.predict({"x": 0.7, "z": 0.2}).item() == pytest.approx(0.5)
+    with pytest.raises(gf.DataError, match="limit"):
+        fit.predict()
