@@ -24,12 +24,17 @@ from gamformula.formula.columns import (
 AnySeries: TypeAlias = "pd.Series[Any]"
 
 
-def clean_column(series: AnySeries, name: str) -> Column:
-    """Return a copy of ``series`` as a Column, in which missing values are NaN or -1."""
+def clean_column(series: AnySeries, name: str, copy: bool = True) -> Column:
+    """Return ``series`` as a Column, in which missing values are NaN or -1.
+
+    Without ``copy``, its numbers may be a read-only view.
+    """
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         unit = LOGICAL if dtype.kind == "b" else NUMBER
-        return Numeric(np.array(series.values, dtype=np.float64), unit)
+        values = np.asarray(series.values).astype(np.float64, order="C", copy=copy).view()
+        values.flags.writeable = copy
+        return Numeric(values, unit)
     if isinstance(dtype, pd.StringDtype):
         return _text(series)
     if isinstance(dtype, pd.CategoricalDtype):

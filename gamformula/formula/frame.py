@@ -14,7 +14,9 @@ from gamformula.numerics.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The rows that a model can use: complete, finite, and sharing no memory with the table.
+    """The rows that a model can use: complete and finite.
+
+    They share no memory with the table, unless they were read with ``copy=False``.
 
     Attributes
     ----------

@@ -15,7 +15,7 @@ from gamformula.formula.operations import Value
 from gamformula.formula.source import Source
 from gamformula.formula.syntax import parse
 from gamformula.formula.variable import Variable
-from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.arrays import Bools, Floats, Ints, constant
 from gamformula.numerics.ties import TIE_SHARE
 
 
@@ -61,14 +61,17 @@ class Reader:
         for variable in self.variables + self.offsets + self._left:
             variable.bind(functions)
 
-    def read(self, newdata: Any, response: bool = False, warn: bool = True) -> Frame:
+    def read(
+        self, newdata: Any, response: bool = False, warn: bool = True, copy: bool = True
+    ) -> Frame:
         """Return the complete rows of ``newdata``, with their response if asked.
 
-        With ``warn``, values beyond the training range give one ExtrapolationWarning.
+        With ``warn``, values beyond the training range give one ExtrapolationWarning. Without
+        ``copy``, columns may be read-only views of ``newdata``, which must not be kept or returned.
         """
         bounded = self.bounded if warn else ()
         left = self._left if response else ()
-        return read_rows(self.formula, newdata, self.variables, bounded, self.offsets, left)
+        return read_rows(self.formula, newdata, self.variables, bounded, self.offsets, left, copy)
 
 
 def read_rows(
@@ -78,9 +81,10 @@ def read_rows(
     bounded: Collection[str],
     offsets: Sequence[Variable] = (),
     left: Sequence[Variable] = (),
+    copy: bool = True,
 ) -> Frame:
     """Evaluate learned variables on the rows of a table that have all their inputs."""
-    source = Source(data)
+    source = Source(data, copy)
     needed = [*variables, *offsets, *left]
     missing = missing_rows(source, (each for variable in needed for each in variable.sources))
     incomplete = int(np.count_nonzero(missing))
@@ -88,15 +92,10 @@ def read_rows(
     columns = [_evaluate(text, variable, source, rows) for variable in needed]
     named = {variable.label: column for variable, column in zip(variables, columns, strict=False)}
     others = columns[len(variables) :]
-    ones = _constant(1.0, source.size - incomplete)
+    ones = constant(1.0, source.size - incomplete)
     frame = assemble(source, rows, named, others[: len(offsets)], others[len(offsets) :], ones)
-    _warn_beyond([variable for variable in variables if variable.label in bounded], frame)
+    warn_beyond([variable for variable in variables if variable.label in bounded], frame)
     return replace(frame, dropped={"missing": incomplete}) if incomplete else frame
-
-
-def _constant(value: float, size: int) -> Floats:
-    """Return a read-only array that takes no memory. Filling one would slow large predictions."""
-    return np.ndarray(size, np.float64, np.float64(value).tobytes(), strides=(0,))
 
 
 def _evaluate(text: str, variable: Variable, source: Source, rows: Ints | None) -> Column:
@@ -132,13 +131,14 @@ def assemble(
         source.index,
         rows,
         weights,
-        sum((cast(Numeric, column).values for column in offsets), _constant(0.0, len(weights))),
+        sum((cast(Numeric, column).values for column in offsets), constant(0.0, len(weights))),
         left[0] if left else None,
         cast(Numeric, left[1]).values if len(left) == 2 else None,
     )
 
 
-def _warn_beyond(variables: Sequence[Variable], frame: Frame) -> None:
+def warn_beyond(variables: Sequence[Variable], frame: Frame) -> None:
+    """Give one warning for all the variables that leave their training range."""
     reports = []
     for variable in variables:
         if variable.is_factor:

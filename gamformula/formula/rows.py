@@ -19,7 +19,7 @@ from gamformula.formula.source import Source
 from gamformula.formula.syntax import parse
 from gamformula.formula.text import not_numbers
 from gamformula.formula.variable import MAX_MAGNITUDE
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, constant
 
 
 @dataclass
@@ -39,11 +39,12 @@ class Selection:
                 causes = ", ".join(f"{name}: {n:,}" for name, n in self.dropped.items())
                 raise DataError(f"No rows are left to fit ({causes}). {detail}".strip())
 
-    def kept_weights(self) -> Floats:
-        """Return the weights of the rows that are in, or ones if none were given."""
-        if self.weights is None:
-            return np.ones(np.count_nonzero(self.mask))
-        return self.weights[self.mask]
+    def kept_weights(self, fill: bool) -> Floats:
+        """Return the weights of the rows that are in, or ones: a ``constant`` unless ``fill``."""
+        if self.weights is not None:
+            return self.weights[self.mask]
+        size = int(np.count_nonzero(self.mask))
+        return np.ones(size) if fill else constant(1.0, size)
 
 
 def select_rows(

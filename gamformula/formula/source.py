@@ -44,7 +44,8 @@ def as_dataframe(data: Any) -> pd.DataFrame:
 class Source:
     """A table whose columns are found by name, cleaned once, and never changed."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, copy: bool = True) -> None:
+        self._copy = copy
         self.table = as_dataframe(data)
         self.index = self.table.index.view()
         self.size = len(self.index)
@@ -63,7 +64,7 @@ class Source:
                 raise DataError(
                     f"The data has several columns named {name!r}. Rename or drop some."
                 )
-            self._cleaned[name] = clean_column(self.table[self.names[name]], name)
+            self._cleaned[name] = clean_column(self.table[self.names[name]], name, self._copy)
         return _shift(self._cleaned[name], lag) if lag else self._cleaned[name]
 
     def unknown(self, name: str) -> str:

@@ -34,6 +34,7 @@ def read_variables(
     offsets: bool = False,
     cbind: bool = False,
     bounded: bool = True,
+    fill: bool = True,
     weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
@@ -45,7 +46,8 @@ def read_variables(
     ``response``, ``predictors`` and ``conditions`` (after a ``|``) say what each must be; None
     says that the formula must not have that part. ``offsets`` and ``cbind`` allow those calls.
     ``bounded`` says whether new data beyond the training range warns. As in R's loess, ``x * z``
-    means no more than ``x + z``.
+    means no more than ``x + z``. Without ``fill``, default weights are a ``constant``, which saves
+    their memory but is slow in matrix products.
     """
     training = Training(formula, data, functions, variables)
     training.check_shape(response is not None, conditions is not None, offsets, cbind)
@@ -53,7 +55,7 @@ def read_variables(
         raise sides(formula)[1].error(formula, "This model needs at least one predictor.")
     requests = [(node, predictors) for node in training.formula.parts]
     requests += [(node, conditions or "either") for node in training.formula.conditions]
-    reader, frame = training.read(requests, response or "either", weights, subset, missing)
+    reader, frame = training.read(requests, response or "either", weights, subset, missing, fill)
     labels = tuple(variable.label for variable in reader.variables) if bounded else ()
     return replace(reader, bounded=labels), frame
 
@@ -98,7 +100,13 @@ class Training:
             warn(f"{meaning} For a power, write I({node.label}).", GAMWarning)
 
     def read(
-        self, requests: Sequence[Request], response: Role, weights: Any, subset: Any, missing: str
+        self,
+        requests: Sequence[Request],
+        response: Role,
+        weights: Any,
+        subset: Any,
+        missing: str,
+        fill: bool = True,
     ) -> tuple[Reader, Frame]:
         """Choose the rows, and then learn each variable from them."""
         left = self._left(response)
@@ -128,7 +136,7 @@ class Training:
             {variable.label: column for variable, column in learned.items()},
             list(shifts.values()),
             list(responses.values()),
-            selection.kept_weights(),
+            selection.kept_weights(fill),
         )
         return reader, replace(frame, dropped=selection.dropped)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.blame import count_rows
@@ -83,6 +84,22 @@ class Variable:
         scope = Scope(source, rows, None, self.constants, self.learned, self.functions)
         column = scope.evaluate(parse(self.label))
         _check_values(self.label, column, scope, self.sources)
+        return self._as_in_training(column)
+
+    def given(self, values: Any) -> Column:
+        """Read one or more values of the variable itself, such as those of a grid."""
+        series = pd.Series(values if pd.api.types.is_list_like(values) else [values])
+        if self.unit.is_time and pd.api.types.is_string_dtype(series):
+            return Numeric(np.array([self.unit.read(text) for text in series]), self.unit)
+        column = Source({"values": series.array}).column("values", 0)
+        numbers = column.values if isinstance(column, Numeric) else np.zeros(1)
+        if not len(column) or column.missing().any() or np.isinf(numbers).any():
+            raise DataError(f"The values given for {self.label} are empty, missing or infinite.")
+        if isinstance(column, Numeric) and column.unit.description != self.unit.description:
+            raise DataError(f"The values given for {self.label} are not {self.unit.description}.")
+        return self._as_in_training(column)
+
+    def _as_in_training(self, column: Column) -> Column:
         if self.is_factor:
             factor = column if isinstance(column, Factor) else as_factor(column)
             if self.allows_unseen:

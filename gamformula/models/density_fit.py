@@ -117,7 +117,7 @@ class FormulaFit:
         """Evaluate on all rows of new data, with NaN for incomplete ones; or on the rows used."""
         if newdata is None:
             return evaluate(self._frame), self._frame.index
-        frame = self._reader.read(newdata)
+        frame = self._reader.read(newdata, copy=False)
         return frame.spread(evaluate(frame)), frame.full_index
 
     def _summary(

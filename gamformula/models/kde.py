@@ -89,6 +89,7 @@ def kde(
         data,
         response=None,
         bounded=False,
+        fill=False,
         weights=weights,
         subset=subset,
         missing=missing,

@@ -66,7 +66,7 @@ def log_kernel_sums(
         logs = np.log(sums)
     if math.isinf(kernel.support) and (faint := _is_faint(sums, weights)).any():
         rows, targets = _in_bandwidths(rows, targets[:, faint], widths)
-        logs[faint] = _log_tails(rows, weights, targets)
+        logs[faint] = _log_tails(rows, np.ascontiguousarray(weights), targets)
     return logs
 
 
@@ -144,6 +144,7 @@ class _Boxes(NamedTuple):
         if len(weights) == 0:
             return sums
         rows, targets = _in_bandwidths(rows, targets, self.widths)
+        weights = np.ascontiguousarray(weights)
         for block in row_blocks(len(sums), len(weights), _BLOCK_PAIRS):
             sums[block] = self._heights(_squared_distances(rows, targets[:, block])) @ weights
         return sums

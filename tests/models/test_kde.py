@@ -81,6 +81,20 @@ def test_logs_stay_right_in_the_tails(shape, d):
     )
 
 
+def test_logs_stay_right_at_a_few_points_all_around_many_rows():
+    data, new = simulated("normal", 40_000, 2), 30 * simulated("normal", 40, 2, seed=1)
+    found = gf.kde("~ .", data, [0.1, 0.1]).logpdf(new)
+    np.testing.assert_allclose(found, log_density(data, new, 0.1), rtol=1e-12, atol=1e-3)
+
+
+def test_new_data_is_neither_changed_nor_shared():
+    new = pd.DataFrame({"x": np.linspace(0, 3, 5)})
+    found = gf.kde("~ x", {"x": [0, 1, 3]}, 1.0).pdf(new)
+    assert not np.shares_memory(found, new["x"])
+    new.loc[0, "x"] = 7.0
+    assert new["x"].tolist() == [7, 0.75, 1.5, 2.25, 3]
+
+
 @pytest.mark.parametrize("n", [10, 2000])
 def test_the_box_counts_rows_on_its_edge_in_any_units(n):
     data = {"x": 0.1 * np.arange(n)}

@@ -29,7 +29,7 @@ def test_linear_reading_is_linear_interpolation():
 @given(st.integers(1, 200), st.integers(0, 150), st.sampled_from([0, 1]))
 def test_convolution_equals_the_dense_sum(length, half, axis):
     rng = np.random.default_rng(0)
-    values, taps = rng.random((length, 3)), rng.random(2 * half + 1)
+    values, taps = rng.random((length, 100)), rng.random(2 * half + 1)
     lag = np.arange(length) - np.arange(length)[:, None]
     dense = np.where(abs(lag) <= half, taps[np.clip(half + lag, 0, 2 * half)], 0) @ values
     found = convolve(values.T, taps).T if axis else convolve(values, taps, axis=0)
