@@ -20,8 +20,11 @@ def interpolation_matrix(tree: Tree, points: Floats) -> sparse.csr_array:
     if dimensions == 1:
         return _curve(tree.vertices[0], points[0])
     width = 2**dimensions * (dimensions + 1)
-    parts = [_surface(tree, points[:, rows]) for rows in row_blocks(count, width)]
-    return sparse.csr_array(sparse.vstack(parts or [_surface(tree, points)], format="csr"))
+    blocks = list(row_blocks(count, width))
+    if len(blocks) <= 1:
+        return _surface(tree, points)
+    parts = [_surface(tree, points[:, rows]) for rows in blocks]
+    return sparse.csr_array(sparse.vstack(parts, format="csr"))
 
 
 def _hermite(x: Floats, low: Floats, high: Floats) -> tuple[list[Floats], list[Floats]]:

@@ -61,7 +61,7 @@ def test_direct_surface_is_the_definition(degree):
 
 
 @pytest.mark.parametrize("surface", SURFACES)
-@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + z", "y ~ x + z + u"])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + z", "y ~ x + z + u", "y ~ x + z + u + w"])
 def test_statistics_equal_those_of_the_dense_matrix(formula, surface):
     data = simulate(40)
     fits = [gf.loess(formula, data.assign(y=y), surface=surface, weights="w") for y in np.eye(40)]
@@ -74,6 +74,14 @@ def test_statistics_equal_those_of_the_dense_matrix(formula, surface):
     assert fit.df_resid == pytest.approx(np.trace(square) ** 2 / np.sum(square**2))
     variances = fit.scale * dense**2 @ (1 / data["w"])
     np.testing.assert_allclose(fit.predict(se_fit=True)["se"] ** 2, variances)
+
+
+@pytest.mark.parametrize("span", [0.04, 0.75])
+def test_standard_errors_over_several_blocks_equal_those_of_the_dense_operator(span):
+    data = simulate(1500)
+    surface = gf.loess("y ~ x", data, span, weights="w")._surface
+    operator = surface._interpolation @ surface._operator.columns(slice(None))
+    np.testing.assert_allclose(surface.variance(surface.rows.in_order), operator**2 @ data["w"])
 
 
 def test_large_direct_fit_has_its_residual_df_to_three_digits(monkeypatch):
