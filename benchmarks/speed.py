@@ -6,7 +6,9 @@
 
 Each side of a job runs in a fresh process, on one thread, on the same table, already loaded. The
 time is CPU time, the best of several batches after a warm-up. The memory is what the first call
-adds to the process at its peak. The exit status is 1 if a job fails or the answers disagree.
+adds to the process at its peak, so it leaves out free memory that the process already held. A peer
+that passes its time limit is stopped: its figures are "more than", and its answer is not compared.
+The exit status is 1 if a job fails or the answers disagree.
 
 It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071 and
 jsonlite. The jobs are in timing/additive.py and timing/kernels.py.
@@ -91,7 +93,7 @@ def compare(job):
         "Fastest peer": fastest.name,
         "Ours, ms": figure(1000 * mine.cpu),
         "Peer, ms": bound + figure(1000 * theirs.cpu),
-        "Ratio": f"{bound}{ratio:,.1f}",
+        "Ratio": bound + figure(ratio),
         "Target": f"{job.target} {outcome}",
         "Ours, MB": f"{mine.megabytes:,.0f}",
         "Peer, MB": f"{bound}{theirs.megabytes:,.0f}",

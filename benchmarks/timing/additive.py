@@ -80,7 +80,7 @@ JOBS = [
     *fixed("poisson", "The same, Poisson", "poisson", FOUR, twice(3000), "poisson"),
     *fixed("ties", "Four s() of 30 distinct values", "ties", FOUR, twice(3000, 100_000)),
     *fixed("skew", "Four s() of skewed predictors", "skew", FOUR, twice(3000, 100_000)),
-    *fixed("mixed", "s + ns + lo + cut", "gaussian", MIXED, {3000: 10, 100_000: 100}, limit=30),
+    *fixed("mixed", "s + ns + lo + cut", "gaussian", MIXED, {3000: 10, 100_000: 100}, limit=12),
     *jobs(
         "gam/surface",
         "lo() of two predictors",

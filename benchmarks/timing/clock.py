@@ -20,7 +20,7 @@ COMMANDS = {
 THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 BATCH_SECONDS = 0.08  # R's clock counts milliseconds
 BATCHES = 4
-LONG_SECONDS = 2.0  # a first call this long has no use for a warm-up, and is the only one
+LONG_SECONDS = 0.7  # a call this long is timed only once after its warm-up
 ANSWER_VALUES = 2000
 
 
@@ -83,14 +83,13 @@ def measure(side, folder, limit=math.inf, one_thread=True):
         worker.ask("run", side.setup, 1)
         worker.forget_peak()
         before = worker.peak_megabytes()
-        runs = [worker.ask("run", call, 1, limit=limit)]
+        finished = worker.ask("run", call, 1, limit=limit)
         megabytes = worker.peak_megabytes() - before
-        if runs[0] is None:
+        if not finished:
             return Timing(limit, limit, megabytes, None)
+        runs = [worker.ask("run", call, 1)]
         if runs[0][0] < LONG_SECONDS:
-            cpu, _ = worker.ask("run", call, 1)
-            times = math.ceil(BATCH_SECONDS / max(cpu, 2e-4))
-            batches = BATCHES if cpu < LONG_SECONDS / BATCHES else 1
-            runs = [worker.ask("run", call, times) for _ in range(batches)]
+            times = math.ceil(BATCH_SECONDS / max(runs[0][0], 2e-4))
+            runs = [worker.ask("run", call, times) for _ in range(BATCHES)]
         cpu, wall = map(min, zip(*runs, strict=True))
         return Timing(cpu, wall, megabytes, worker.ask("sample", side.answer, ANSWER_VALUES))
