@@ -2,7 +2,11 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+from typing import NamedTuple
 
 
 class FormulaError(ValueError):
@@ -37,6 +41,16 @@ class DataWarning(GAMWarning):
     """The data can be used, but may not be what was meant."""
 
 
+class Note(NamedTuple):
+    """A warning that was held back."""
+
+    category: type[GAMWarning]
+    message: str
+
+
+_NOTES: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
+
+
 def calling_frame() -> tuple[FrameType, int]:
     """Return the nearest stack frame outside this package, and its depth above the caller."""
     frame, depth = sys._getframe(1), 0
@@ -47,7 +61,22 @@ def calling_frame() -> tuple[FrameType, int]:
 
 def warn(message: str, category: type[GAMWarning]) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
-    warnings.warn(message, category, stacklevel=calling_frame()[1] + 1)
+    notes = _NOTES.get()
+    if notes is None:
+        warnings.warn(message, category, stacklevel=calling_frame()[1] + 1)
+    else:
+        notes.append(Note(category, message))
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[Note]]:
+    """Yield a list that takes this thread's warnings from ``warn``, which are then not shown."""
+    notes: list[Note] = []
+    token = _NOTES.set(notes)
+    try:
+        yield notes
+    finally:
+        _NOTES.reset(token)
 
 
 # functools stands between our own frames whenever a cached property is computed.

@@ -111,6 +111,13 @@ class Parametric:
         """Return the Cholesky factor of X'WX."""
         return cholesky.cholesky(cross_products(self.blocks, weights).matrix)
 
+    def loses_digits(self, weights: Floats) -> bool:
+        """Tell whether these weights make the columns so alike that X'WX keeps few digits."""
+        if weights.min() > 1e-8 * weights.max():
+            return False
+        factor = self.factor(weights)
+        return bool((np.diag(factor) ** 2 < 1e-8 * np.square(factor).sum(axis=1)).any())
+
     def fit(self, weights: Floats, response: Floats) -> Floats:
         """Return u for the weighted least squares fit of ``response``."""
         return cholesky.solve(self.factor(weights), self.transpose_dot(weights * response))

@@ -116,7 +116,7 @@ class Chooser:
                 break
             starts = [chosen, chosen | rough] if rough else [chosen]
         moves = [abs(chosen[at].df - automatic[at].df) / (1 + chosen[at].df) for at in chosen]
-        settled = (self.choices > 1 and max(moves) < 0.01) or self.choices >= _MOST_CHOICES
+        settled = (self.choices > 1 and max(moves) < 0.003) or self.choices >= _MOST_CHOICES
         return [chosen.get(at, smoother) for at, smoother in enumerate(smoothers)], settled
 
     def _enlarge(self, smoothers: dict[int, Penalised]) -> bool:

@@ -14,7 +14,7 @@ from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_rows
 
 # Each product costs a pass over a table of all pairs of cells, which this many rows repay.
-MANY_ROWS = 10_000
+MANY_ROWS = 3_000
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def take_rows(matrix: Any, block: slice) -> Any:
     """Return a block of the rows of an array or a sparse matrix, without a copy if it is all."""
     if block.stop - block.start == matrix.shape[0]:
         return matrix
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         return matrix[block]
     # Indexing would search the columns of every row.
     starts = matrix.indptr[block.start : block.stop + 1]
@@ -199,7 +199,7 @@ def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> 
 
 
 def _normal(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
-    scale = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
+    scale = np.sqrt(np.abs(covariance).max(axis=1, initial=1e-300))
     values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     root = scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
     return np.asarray(root @ rng.standard_normal((len(root), count)))

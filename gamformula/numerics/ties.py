@@ -18,7 +18,9 @@ def starts_group(ordered: Floats) -> Bools:
     whole, middle = ordered[-1] - ordered[0], ordered[-1 - trim] - ordered[trim]
     gaps = ordered[1:] - ordered[:-1]
     spread = middle
-    if middle <= TIE_SHARE * whole and np.count_nonzero(gaps > TIE_SHARE * whole) > trim // 2:
+    if middle <= TIE_SHARE * whole and np.count_nonzero(gaps > TIE_SHARE * whole) > max(
+        trim // 2, 2
+    ):
         spread = whole
     first = np.ones(len(ordered), dtype=bool)
     np.greater(gaps, TIE_SHARE * spread, out=first[1:])

@@ -134,6 +134,8 @@ class Term(ABC):
         return f"<{type(self).__name__} {self.label}{': ' * bool(facts)}{', '.join(facts)}>"
 
     def _write(self, name: str, value: object) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{len(items)} for {key}" for key, items in value.items())
         if isinstance(value, tuple | np.ndarray):
             ends = value if len(value) <= 8 else [*value[:3], ..., *value[-2:]]
             items = ", ".join("..." if item is ... else self._write(name, item) for item in ends)

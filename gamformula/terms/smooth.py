@@ -138,9 +138,7 @@ class Smooth(Term):
     @property
     def knots(self) -> Any:
         """The knots; with a factor ``by``, a dict of them by level."""
-        knots = [curve.space.knots for curve in self.curves]
-        if self.period is None:
-            knots = [self.variables[0].unit.show(each) for each in knots]
+        knots = [curve.space.knots.copy() for curve in self.curves]
         if self.by is not None and self.by.is_factor:
             return dict(zip(self.by.levels, knots, strict=True))
         return knots[0]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -100,10 +99,10 @@ class Tensor(Term):
         return replace(self, margins=margins) if grew else self
 
     @property
-    def knots(self) -> dict[str, Any]:
+    def knots(self) -> dict[str, Floats]:
         """The knots of each variable."""
         return {
-            variable.label: variable.unit.show(margin.space.knots)
+            variable.label: margin.space.knots.copy()
             for variable, margin in zip(self.variables, self.margins, strict=True)
         }
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError
 from gamformula.formula.columns import Column, Factor, Numeric
 from gamformula.formula.frame import Frame
-from gamformula.formula.reader import read_rows
+from gamformula.formula.reader import warn_beyond
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates
@@ -99,21 +98,9 @@ class Effect:
         columns = {}
         for label, given in values.items():
             check_choice(f"A variable of {self.term.label}", label, list(known))
-            series = pd.Series(given if pd.api.types.is_list_like(given) else [given])
-            variable = known[str(label)]
-            if variable.unit.is_time and pd.api.types.is_string_dtype(series):
-                series = pd.Series(
-                    variable.unit.show(np.array([variable.unit.read(v) for v in series]))
-                )
-            name = "`" + variable.label.replace("`", "'") + "`"
-            plain = Variable(
-                name, ((name[1:-1], 0),), variable.unit, variable.range, variable.levels
-            )
-            bounded = [name] if variable in self.term.bounded else []
-            frame = read_rows(name, {name[1:-1]: series.array}, [plain], bounded)
-            if frame.size < max(len(series), 1):
-                raise DataError(f"The values given for {label} are empty or have missing ones.")
-            columns[variable.label] = frame[name]
+            columns[str(label)] = column = known[str(label)].given(given)
+            if known[str(label)] in self.term.bounded:
+                warn_beyond([known[str(label)]], Frame.of({str(label): column}))
         return columns
 
     def rows(self, frame: Frame) -> Rows:

@@ -19,6 +19,7 @@ from gamformula.models.additive.separation import find_separation
 from gamformula.models.additive.training import Training
 from gamformula.models.prediction import check_choice
 from gamformula.models.response import Response, read_response
+from gamformula.numerics.arrays import Floats
 from gamformula.terms.design import INTERCEPT, Design, learn_design
 
 _READING = ("weights", "subset", "missing", "functions", "variables")
@@ -31,18 +32,25 @@ def estimate(formula: str, arguments: dict[str, Any]) -> Training:
     control = _control(arguments)
     design, frame = learn_design(formula, arguments["data"], **{k: arguments[k] for k in _READING})
     response = read_response(design.reader, frame, family)
+    conditioning = response.weights
     while True:
-        problem, parts = _pose(design, frame, family, response)
+        problem, parts = _pose(design, frame, family, response, conditioning)
         solution = local_scoring(problem, control)
         model = _model(design, parts, problem, solution)
-        terms = {
-            label: term.refined(frame, model.smoother_df[label])
-            for label, term in design.terms.items()
-        }
-        if terms == design.terms:
+        separation = find_separation(model, frame, problem, solution)
+        dfs = model.smoother_df
+        terms = {label: term.refined(frame, dfs[label]) for label, term in design.terms.items()}
+        if terms != design.terms:
+            design = replace(design, terms=terms)
+        elif (
+            conditioning is response.weights
+            and separation is None
+            and problem.parametric.loses_digits(solution.working_weights)
+        ):
+            # A far x that is fitted perfectly has no weight left, and must not shape the columns.
+            conditioning = solution.working_weights
+        else:
             break
-        design = replace(design, terms=terms)
-    separation = find_separation(model, frame, problem, solution)
     aliased = np.array(design.names)[model.shown & ~model.estimable].tolist()
     if aliased:
         warn(
@@ -78,7 +86,7 @@ def _control(arguments: dict[str, Any]) -> Control:
 
 
 def _pose(
-    design: Design, frame: Frame, family: Family, response: Response
+    design: Design, frame: Frame, family: Family, response: Response, conditioning: Floats
 ) -> tuple[Problem, dict[str, tuple[int, ...]]]:
     """Return the arrays for the engine, and where each term's parts are among them."""
     terms = design.terms
@@ -92,7 +100,7 @@ def _pose(
         first = len(blocks) + len(smoothers)
         smoothers += term.smoothers(frame)
         parts[label] += tuple(range(first, len(blocks) + len(smoothers)))
-    parametric = Parametric.of(list(blocks.values()), response.weights)
+    parametric = Parametric.of(list(blocks.values()), conditioning)
     return Problem(family, response.y, response.weights, frame.offset, parametric, smoothers), parts
 
 

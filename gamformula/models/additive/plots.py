@@ -201,7 +201,10 @@ class _Sketch:
         """Return the rug and the partial residuals."""
         if self.frame is None:
             return {}
-        x, effect = variable.unit.show(self.frame.numbers(variable.label)), self.effect
+        x, effect = self.frame.numbers(variable.label), self.effect
+        if isinstance(effect.term, Smooth) and effect.term.period:
+            x = variable.range[0] + (x - variable.range[0]) % effect.term.period
+        x = variable.unit.show(x)
         points = None
         if self.residuals is not None and not effect.multiplier:
             fit = effect.estimates.model.evaluate(effect.rows(self.frame), effect.centre)

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gamformula.engine.families import Family
-from gamformula.errors import DataError, FormulaError
+from gamformula.errors import DataError, FormulaError, Note, collect_warnings
 from gamformula.formula.source import Source
 from gamformula.formula.update import update_formula
 from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.training import Training
 from gamformula.models.response import read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
-from gamformula.models.selection.notes import Note, collect_warnings
 from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import parts_of
 from gamformula.numerics.arrays import Bools, Floats, Ints

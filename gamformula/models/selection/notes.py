@@ -1,61 +1,8 @@
 """What many fits have to say: their warnings, gathered in any thread and given once, and errors."""
 
-import threading
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
 
-from gamformula.errors import GAMWarning, warn
-
-
-class Note(NamedTuple):
-    """A warning that has not been given yet."""
-
-    category: type[GAMWarning]
-    message: str
-
-
-class _Collector:
-    """The warning filters belong to the whole process, so all threads share one change to them."""
-
-    def __init__(self) -> None:
-        self.lock, self.undo = threading.Lock(), ExitStack()
-        self.notes: dict[int, list[Note]] = {}
-        self.show_others = warnings.showwarning
-
-    def show(self, message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
-        notes = self.notes.get(threading.get_ident())
-        if notes is not None and issubclass(category, GAMWarning):
-            notes.append(Note(category, str(message)))
-        else:
-            self.show_others(message, category, *place, **more)
-
-    @contextmanager
-    def collect(self) -> Iterator[list[Note]]:
-        """Yield a list that takes this thread's GAMWarnings. Uses must not be nested."""
-        with self.lock:
-            if not self.notes:
-                self.undo.enter_context(
-                    warnings.catch_warnings(action="always", category=GAMWarning)
-                )
-                self.show_others, warnings.showwarning = warnings.showwarning, self.show
-            notes = self.notes[threading.get_ident()] = []
-        try:
-            yield notes
-        finally:
-            with self.lock:
-                del self.notes[threading.get_ident()]
-                if not self.notes:
-                    self.undo.close()
-
-
-_COLLECTOR = _Collector()
-
-
-def collect_warnings() -> AbstractContextManager[list[Note]]:
-    """Return a context that yields a list of the GAMWarnings raised in it, and shows none."""
-    return _COLLECTOR.collect()
+from gamformula.errors import GAMWarning, Note, warn
 
 
 def warn_once(

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, DataWarning, FormulaError, warn
+from gamformula.errors import DataError, DataWarning, FormulaError, Note, collect_warnings, warn
 from gamformula.formula import training as reading
 from gamformula.formula.blame import count_rows
 from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.additive.training import Training
 from gamformula.models.prediction import check_choice
-from gamformula.models.selection.notes import Note, collect_warnings, reason, warn_once
+from gamformula.models.selection.notes import reason, warn_once
 from gamformula.models.selection.progress import progress_bar
 from gamformula.models.selection.reuse import SharedTerms
 from gamformula.models.selection.scope import Scope, State, describe, read_scope

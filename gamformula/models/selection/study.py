@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.engine.families import get_family
-from gamformula.errors import DataError, FormulaError
+from gamformula.errors import DataError, FormulaError, Note, collect_warnings
 from gamformula.formula.blame import count_rows
 from gamformula.formula.caller import Caller
 from gamformula.formula.columns import Factor
@@ -25,7 +25,7 @@ from gamformula.models.additive.training import Training
 from gamformula.models.response import read_response
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
 from gamformula.models.selection.folds import Folds, deal
-from gamformula.models.selection.notes import Note, collect_warnings, warn_once
+from gamformula.models.selection.notes import warn_once
 from gamformula.models.selection.progress import progress_bar, run
 from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import has_fixed_span, needs_refit

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gamformula.errors import collect_warnings
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.prediction import check_choice
 from gamformula.models.selection.grid import combinations, fill_in, read_grid
-from gamformula.models.selection.notes import collect_warnings, reason
+from gamformula.models.selection.notes import reason
 from gamformula.models.selection.study import Score, Study, gam_arguments, no_candidate
 from gamformula.models.selection.validation import describe_setting
 from gamformula.numerics.arrays import Floats
