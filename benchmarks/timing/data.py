@@ -64,7 +64,8 @@ TABLES = {
     "binomial": additive("binomial"),
     "poisson": additive("poisson"),
     "ties": reshaped(lambda x: np.floor(30 * x)),
-    "skew": reshaped(lambda x: x / (1.001 - x)),
+    # Rounded, because R merges values that nearly tie, and would then choose other knots.
+    "skew": reshaped(lambda x: (x / (1.001 - x)).round(4)),
     "wide": wide(50),
     "levels": levels,
     "normal": normal,
