@@ -90,11 +90,11 @@ def test_dates_are_days():
 
 
 def test_later_edits_reach_neither_the_fit_nor_the_data():
-    data, weights, df = table(), np.ones(200), 5
-    fit = gf.gam("y ~ s(x, df) + g", data, weights=weights)
+    data, weights, constants = table(), np.ones(200), {"df": 5}
+    fit = gf.gam("y ~ s(x, df) + g", data, weights=weights, variables=constants)
     pd.testing.assert_frame_equal(data, table())
     expected = gf.gam("y ~ s(x, 5) + g + z", table()).fittedvalues
-    data.loc[:, ["x", "y", "z"]], weights[:100], df = 0.0, 9, 2
+    data.loc[:, ["x", "y", "z"]], weights[:100], constants["df"] = 0.0, 9, 2
     for result in (fit.fittedvalues, fit.params, fit.hatvalues, fit.predict(), fit.summary().terms):
         result.iloc[:] = 0
     assert_allclose(fit.update(". ~ . + z").fittedvalues, expected)

@@ -56,8 +56,8 @@ class Predictions(Attributes):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.gam("wage ~ s(age) + year", gf.datasets.wages())
-        >>> list(fit.predict({"age": [30, 50], "year": [2005, 2005]}, interval="confidence"))
+        >>> fit = gf.gam("wage ~ s(age) + hours", gf.datasets.wages())
+        >>> list(fit.predict({"age": [30, 50], "hours": 40}, interval="confidence"))
         ['fit', 'se', 'lower', 'upper']
         """
         check_choice("type", type, ("response", "link", "terms"))
