@@ -33,6 +33,7 @@ SCALED += ["local/linear", "kde/one"]
 THREADED = ["gam/four/3000", "gam/logistic/100000", "auto/four/3000", "auto/logistic/100000"]
 THREADED += ["use/summary/100000", "loess/two/10000", "kde/two/100000", "mixture/em/100000"]
 DEPENDENCIES = "numpy, scipy.linalg, scipy.sparse, scipy.special, pandas, formulaic, tabulate"
+DEPENDENCIES += ", threadpoolctl"
 
 
 def chosen(names):

@@ -17,6 +17,7 @@ from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
 from gamformula.models.additive.training import Training
 from gamformula.models.loess import Loess, compare_loess
 from gamformula.models.prediction import check_choice
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table
 
@@ -37,6 +38,7 @@ class Anova(Report):
         return [self.heading, self.body]
 
 
+@on_one_thread
 def anova(*fits: Any, test: str | None = None) -> Anova:
     """Compare nested fits by an analysis of deviance, or test the terms of one fit.
 

@@ -19,6 +19,7 @@ from gamformula.models.density_fit import by_label, check_spread, points_of
 from gamformula.models.kde import describe_bandwidth, fit_parzen, read_bandwidth, read_bounds
 from gamformula.models.mixture import MixtureOptions, read_sizes
 from gamformula.models.prediction import check_choice
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.bandwidth import standard_deviations
 from gamformula.numerics.density import Normal
@@ -27,6 +28,7 @@ from gamformula.numerics.kernels import Kernel, find_kernel
 MOST_CLASSES = 1000
 
 
+@on_one_thread
 def kde_classifier(
     formula: str,
     data: Any,
@@ -73,6 +75,7 @@ def kde_classifier(
     return Classifier(*classes[:2], "Kernel density classifier", settings, shares, (part,))
 
 
+@on_one_thread
 def naive_bayes(
     formula: str,
     data: Any,
@@ -145,6 +148,7 @@ def naive_bayes(
     return Classifier(*classes[:2], "Naive Bayes classifier", settings, shares, ordered)
 
 
+@on_one_thread
 def mixture_classifier(
     formula: str,
     data: Any,

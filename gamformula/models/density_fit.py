@@ -15,6 +15,7 @@ from gamformula.formula.blame import listing
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
+from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density import SampledDensity, heights
 from gamformula.report.formats import describe_rows
@@ -92,7 +93,7 @@ class DensitySummary(Report):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FormulaFit:
+class FormulaFit(OnOneThread):
     """A fit that keeps the rows it was given."""
 
     _reader: Reader

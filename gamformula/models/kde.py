@@ -26,6 +26,7 @@ from gamformula.models.density_fit import (
     points_of,
 )
 from gamformula.models.prediction import check_choice
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics import bandwidth as rules
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density import Parzen, kernel_deviation
@@ -40,6 +41,7 @@ _RULES = {
 MOST_COPIES = 200
 
 
+@on_one_thread
 def kde(
     formula: str,
     data: Any,

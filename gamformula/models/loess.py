@@ -20,6 +20,7 @@ from gamformula.formula.training import read_variables
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.prediction import check_choice
 from gamformula.models.smoother_fit import SmootherFit
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.loess import MAX_PREDICTORS, MAX_SPAN
 from gamformula.numerics.loess_robust import pseudo_residuals, robust_smooth
@@ -39,6 +40,7 @@ SURFACES: dict[str, type[LoessSurface]] = {
 INTERPOLATING = 1e-6
 
 
+@on_one_thread
 def loess(
     formula: str,
     data: Any,

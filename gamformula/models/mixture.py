@@ -23,6 +23,7 @@ from gamformula.models.density_fit import (
     whole_number,
 )
 from gamformula.models.prediction import check_choice
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.mixture import Candidate, Mixture, MixtureSearch
 from gamformula.numerics.mixture_em import COVARIANCES
@@ -33,6 +34,7 @@ MOST_COMPONENTS = 100
 MOST_ENTRIES = 10_000_000  # of the covariance matrices of all restarts
 
 
+@on_one_thread
 def gaussian_mixture(
     formula: str,
     data: Any,

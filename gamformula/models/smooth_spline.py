@@ -19,6 +19,7 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.models.prediction import Prediction, check_choice, prediction_frame
 from gamformula.models.smoother_fit import SmootherFit
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.spline_all_knots import AllKnots
 from gamformula.numerics.spline_few_knots import FewKnots
@@ -42,6 +43,7 @@ _INTERPOLATING = 1e-6
 _STIFFEST = 1e60
 
 
+@on_one_thread
 def smooth_spline(
     formula: str,
     data: Any,

@@ -18,6 +18,7 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import describe_rows, format_value
 from gamformula.report.panels import Curves, Line, Panel, Points, Surface
@@ -31,7 +32,7 @@ CURVE_POINTS, SURFACE_POINTS = 200, 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SmootherFit(ABC):
+class SmootherFit(OnOneThread, ABC):
     """A fitted smoother of one response on numeric predictors.
 
     A kind of smoother is a subclass, declared as ``@dataclass(frozen=True, eq=False,
@@ -252,7 +253,7 @@ def curve_grid(x: Floats) -> Floats:
 def contours(
     variables: Sequence[Variable], rows: Frame, evaluate: Callable[[Frame], Mapping[str, Floats]]
 ) -> list[Panel]:
-    """Return each surface that ``evaluate`` names over each pair, with the rest at their medians."""
+    """Return each surface that ``evaluate`` names over each pair, the rest at their medians."""
     panels: list[Panel] = []
     for pair in itertools.combinations(variables, 2):
         grids = [np.linspace(*variable.range, SURFACE_POINTS) for variable in pair]

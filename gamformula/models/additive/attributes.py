@@ -14,6 +14,7 @@ from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.saved import Saved
 from gamformula.models.additive.training import Training
+from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.terms.base import Term
 from gamformula.terms.design import Design
@@ -31,7 +32,7 @@ class Terms(dict[str, Term]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Attributes:
+class Attributes(OnOneThread):
     """The attributes of a fit. Each is a fresh copy, so that changing it changes nothing else."""
 
     _evidence: Training | Saved

@@ -189,6 +189,6 @@ def _remedy(training: Training, term: Term) -> str:
     smoothers = [training.solution.smoothers[at] for at in training.smoothers_of(term.label)]
     if any(isinstance(smoother, Penalised) and smoother.automatic for smoother in smoothers):
         return "look for a jump, a missing term, or correlated errors"
-    if len(labels) == 1:
+    if len(labels) == 1 and term.bounded:  # a cyclic term must keep its period
         return f'try s({labels[0]}, df="auto")'
     return 'try df="auto"' if "df" in term.signature.options else "try a smaller span, or te()"

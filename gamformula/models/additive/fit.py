@@ -17,6 +17,7 @@ from gamformula.models.additive.queries import Queries
 from gamformula.models.additive.saved import Saved
 from gamformula.models.additive.summary import Summary
 from gamformula.models.additive.tabulation import summarise
+from gamformula.models.threads import on_one_thread
 from gamformula.report.formats import format_number
 
 
@@ -82,6 +83,7 @@ class GAM(Predictions, Queries, Plots):
         )
 
 
+@on_one_thread
 def gam(
     formula: str,
     data: Any,

@@ -15,6 +15,7 @@ from gamformula.formula.reader import read_rows
 from gamformula.inference.distributions import critical_value
 from gamformula.models.local.problem import LocalProblem, quiet_windows
 from gamformula.models.smoother_fit import contours, curve_grid
+from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.panels import Curves, Line, Panel
 from gamformula.report.plots import Where, draw
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class LocalResults(ABC):
+class LocalResults(OnOneThread, ABC):
     """The results that do not depend on the kind of response."""
 
     _local: LocalProblem

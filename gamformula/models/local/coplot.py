@@ -21,6 +21,7 @@ from gamformula.models.density_fit import whole_number
 from gamformula.models.local.options import check_span
 from gamformula.models.prediction import check_choice
 from gamformula.models.smoother_fit import curve_grid
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.kernels import find_kernel
 from gamformula.numerics.local_windows import Width
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 MAX_PANELS = 100
 
 
+@on_one_thread
 def coplot(
     formula: str,
     data: Any,

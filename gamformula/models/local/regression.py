@@ -29,6 +29,7 @@ from gamformula.models.local.problem import LocalProblem, covariate_columns, rol
 from gamformula.models.prediction import check_choice
 from gamformula.models.response import read_response
 from gamformula.models.smoother_fit import write_settings
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import find_kernel
 from gamformula.numerics.local_windows import Width
@@ -36,6 +37,7 @@ from gamformula.numerics.local_windows import Width
 MAX_COEFFICIENTS = 120
 
 
+@on_one_thread
 def local_regression(
     formula: str,
     data: Any,
@@ -146,6 +148,7 @@ def local_regression(
     return LocalRegression(reader, frame, local, law, settings, last_rows(reader, table))
 
 
+@on_one_thread
 def kernel_smooth(
     formula: str, data: Any, kernel: str = "tricube", **options: Any
 ) -> LocalRegression | LocalClassifier:

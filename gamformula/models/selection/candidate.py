@@ -17,6 +17,7 @@ from gamformula.models.response import read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
 from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import parts_of
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.categorical import Categorical
 from gamformula.terms.design import Design
@@ -77,6 +78,7 @@ class Candidate:
             )
         ]
 
+    @on_one_thread
     def score(self, folds: Sequence[Ints]) -> list[FoldScore] | Refusal:
         """Score each fold, given by its positions in the table; or return why one cannot be."""
         try:

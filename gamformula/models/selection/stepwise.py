@@ -20,6 +20,7 @@ from gamformula.models.selection.progress import progress_bar
 from gamformula.models.selection.reuse import SharedTerms
 from gamformula.models.selection.scope import Scope, State, describe, read_scope
 from gamformula.models.selection.study import narrow_table
+from gamformula.models.threads import on_one_thread
 from gamformula.report.tables import Report, Table
 from gamformula.terms.design import learn_design
 from gamformula.terms.plan import plan_terms
@@ -137,6 +138,7 @@ class _Search:
         return path
 
 
+@on_one_thread
 def step(
     fit: GAM,
     scope: Any = None,

@@ -18,6 +18,7 @@ from gamformula.models.selection.grid import combinations, fill_in, read_grid
 from gamformula.models.selection.notes import reason
 from gamformula.models.selection.study import Score, Study, gam_arguments, no_candidate
 from gamformula.models.selection.validation import describe_setting
+from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import format_value
 from gamformula.report.panels import Curves, Levels, Line, Panel
@@ -171,6 +172,7 @@ def _choose(measures: Floats, rule: str) -> int:
     return int(simplest[np.argmax(error[simplest] <= error[simplest].min() * (1 + 1e-9))])
 
 
+@on_one_thread
 def tune(
     formula: str,
     data: Any,

@@ -13,6 +13,7 @@ import pandas as pd
 from gamformula.formula.frame import Frame
 from gamformula.models.selection.folds import Folds
 from gamformula.models.selection.study import Score, Study, gam_arguments
+from gamformula.models.threads import on_one_thread
 from gamformula.report.formats import describe_rows, format_number
 from gamformula.report.tables import Report, Table
 
@@ -79,10 +80,11 @@ def describe_setting(study: Study, folds: Folds) -> str:
     family, frame = study.family, study.frame
     return (
         f"Family: {family.name}({family.link.name})\n"
-        f"{describe_rows(frame.size, frame.dropped)}\nFolds: {folds.description}"
+        f"{describe_rows(frame.size, frame.dropped)}\nCross-validation: {folds.description}"
     )
 
 
+@on_one_thread
 def cross_validate(
     formula: str,
     data: Any,
