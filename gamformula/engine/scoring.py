@@ -142,6 +142,7 @@ class _Stepper:
         self.problem, self.control = problem, control
         self.start = constant.deviance if constant.deviance < np.inf else guess.deviance
         self.last: tuple[Floats, float, float] | None = None
+        self.is_slow = False
 
     def _scale(self, point: _Point) -> float:
         # Under separation the deviance falls to zero, and would never let a step count as small.
@@ -153,7 +154,8 @@ class _Stepper:
         limits = self.control.tolerance, self.control.max_sweeps
         if self.problem.family.is_least_squares:
             return Precision(*limits)
-        return Precision(*limits, self._scale(point), _SLACK, contraction)
+        # Steps that hardly shrink show a slow direction that the measured contraction missed.
+        return Precision(*limits, self._scale(point), _SLACK, 1.0 if self.is_slow else contraction)
 
     def step(
         self, point: _Point, move: Floats, weights: Floats, residuals: Floats, local: bool
@@ -173,6 +175,7 @@ class _Stepper:
         small = self._scale(point) * max(tolerance**2, 1e-4 * tolerance**2 * len(move))
         small += 1e-26 * float((weights * point.eta) @ point.eta)
         slop = 1e-10 * point.deviance + 1e-15 * self.start + small
+        self.is_slow = self.last is not None and size > 0.25 * self.last[1]
         share = self._damping(move, weights, size)
         for _ in range(_HALVINGS):
             trial = _Point.at(self.problem, point.eta + share * move)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.errors import DataError
+from gamformula.formula.columns import Factor
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats
@@ -76,8 +77,11 @@ class Tensor(Term):
     def learn(cls, call: Call, frame: Frame) -> "Tensor":
         if call.variables[0].label == call.variables[1].label:
             raise DataError("The two variables are the same. Use s() for one variable.")
+        # A curve for each level of a factor holds the main effect too; a numeric by= does not.
         smoothed = {
-            other.labels for other in call.neighbors if other.kind in ("s", "lo") and not other.by
+            other.labels
+            for other in call.neighbors
+            if other.kind in ("s", "lo") and (not other.by or isinstance(frame[other.by], Factor))
         }
         knots = int(np.clip(frame.size ** (1 / 3), 5, 10))
         margins = tuple(

@@ -251,7 +251,7 @@ def test_the_error_follows_the_units_of_the_response(data):
 
 def test_the_result_prints_and_pickles(data):
     result = gf.cross_validate("I(y > 0.5) ~ z", data, "binomial", folds=5)
-    assert "Folds: 5 folds, stratified by the response" in str(result)
+    assert "Cross-validation: 5 folds, stratified by the response" in str(result)
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
 
 

@@ -178,3 +178,27 @@ def test_refusals_say_why(formula, words):
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         gf.gam("y ~ x", table(), **options)
+
+
+@pytest.mark.parametrize("terms", ["re(Mare)", "s(Time, period=1) + re(Mare)"])
+def test_counts_with_large_random_intercepts_converge(load, terms):
+    """The mean of the intercepts is a slow direction that the first sweeps do not show."""
+    fit = gf.gam(f"follicles ~ {terms}", load("nlme/Ovary"), "poisson")
+    assert fit.converged
+    assert fit.summary().iterations <= 12
+
+
+def test_a_surface_leaves_the_main_effect_to_curves_by_level():
+    data = gf.datasets.additive(600)
+    label = "s(x3, 8, by=g)"
+    alone = gf.gam(f"y ~ {label} + s(x1)", data)
+    beside = alone.update(". ~ . + te(x3, x1)")
+    effects = [fit.partial_effect(label)["fit"] for fit in (alone, beside)]
+    assert beside.edf["te(x3, x1)"] < 5
+    assert effects[0].corr(effects[1]) > 0.99
+
+
+def test_the_advice_for_a_cyclic_term_keeps_its_period():
+    x = np.linspace(0, 1, 200, endpoint=False)
+    fit = gf.gam("y ~ s(x, 2, period=1)", {"x": x, "y": np.sin(12 * np.pi * x)})
+    assert fit.check().notes[0].endswith('try df="auto".')
