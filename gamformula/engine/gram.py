@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.banded import MANY_ROWS, SplineBasis
+from gamformula.numerics.banded import MANY_ROWS, BandedBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import take_rows
 
@@ -31,7 +31,7 @@ class Lazy:
 class Directed(Lazy):
     """The columns B U of a spline basis, whose products with each other have a shortcut."""
 
-    basis: SplineBasis
+    basis: BandedBasis
     directions: Floats
 
 
@@ -44,8 +44,8 @@ def directed(basis: Basis, directions: Floats | None) -> Columns:
         return basis.tocsr()
     local = np.ascontiguousarray(basis.local(directions))
     lazy = Lazy(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
-    if isinstance(basis, SplineBasis) and basis.rows.shape[0] >= MANY_ROWS:
-        return Directed(lazy.width, lazy.rows, basis, directions)
+    if isinstance(basis, BandedBasis) and basis.rows.shape[0] >= MANY_ROWS:
+        return Directed(lazy.width, lazy.rows, basis, basis.to_banded(directions))
     return lazy
 
 
@@ -95,7 +95,10 @@ class _Sparse:
 
     def products(self, others: list["_Sparse"]) -> Iterator[Floats]:
         rows = self.rows
-        data = rows.data * self.weights.repeat(4 if self.banded else np.diff(rows.indptr))
+        if self.banded:
+            data = self.banded.weighted(self.weights)
+        else:
+            data = rows.data * self.weights.repeat(np.diff(rows.indptr))
         for other in others:
             if self.banded and other.banded:
                 product = self.banded.cross(other.banded, data)

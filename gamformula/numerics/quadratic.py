@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
-from gamformula.numerics.banded import MANY_ROWS, Banded, SplineBasis
+from gamformula.numerics.banded import MANY_ROWS, BandedBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Remainder
 
@@ -46,7 +46,8 @@ class QuadraticForm:
 
     def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
         """Return a' V a for each row a, less the row ``centre`` if one is given."""
-        splines = {} if centre else self._banded(rows)
+        splines = {} if centre else self._splines(rows)
+        banded = {position: basis.banded() for position, basis in splines.items()}
         rows = {position: matrix for position, matrix in rows.items() if position not in splines}
         projection = _Projection(self, rows, centre or {})
         inner = self.core[projection.used][:, projection.used]
@@ -56,8 +57,8 @@ class QuadraticForm:
             cross, pull = self._padded[:, projection.used], self._padded @ shift
             result += Basis(wide).quadratic(self._padded) - 2 * (wide @ pull) + shift @ pull
         pulls = {
-            position: 2 * self._spread(position, self.core[:, projection.used])
-            for position in splines
+            position: basis.to_banded(self._spread(position, 2 * self.core[:, projection.used]))
+            for position, basis in splines.items()
         }
         for block in row_blocks(projection.count, min(len(inner), 100), 100_000):
             dense = projection.dense(block)
@@ -65,7 +66,7 @@ class QuadraticForm:
             if wide is not None:
                 product += 2 * (wide[block] @ cross - shift @ cross)
             for position, pull in pulls.items():
-                product += take_rows(splines[position].rows, block) @ pull
+                product += take_rows(banded[position].rows, block) @ pull
             result[block] += np.einsum("ij,ij->i", product, dense)
         for first, second in itertools.combinations_with_replacement(splines, 2):
             pair = self._spread(first, self._spread(second, self.core).T)
@@ -74,18 +75,19 @@ class QuadraticForm:
                 pair *= 2
             elif remainder is not None:
                 pair += remainder.covariance
-            result += splines[first].bilinear(pair, splines[second])
+            pair = splines[first].to_banded(splines[second].to_banded(pair.T).T)
+            result += banded[first].bilinear(pair, banded[second])
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
 
-    def _banded(self, rows: Rows) -> dict[int, Banded]:
+    def _splines(self, rows: Rows) -> dict[int, BandedBasis]:
         """Pick out the splines, if there are rows enough to treat them pair by pair."""
-        splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, SplineBasis)}
+        splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, BandedBasis)}
         is_wide = any(self.parts[position].directions is None for position in rows)
         if is_wide or len(splines) in (0, len(rows)) or row_count(rows[min(rows)]) < MANY_ROWS:
             return {}
-        return {position: basis.banded() for position, basis in splines.items()}
+        return splines
 
     def _spread(self, position: int, matrix: Floats) -> Floats:
         """Map the rows of a matrix from u to the coefficients of one part."""

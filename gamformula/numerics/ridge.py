@@ -7,6 +7,7 @@ from scipy import sparse
 
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, Remainder, rougher_dfs
 
@@ -36,7 +37,12 @@ class RidgeSmoother:
     def weighted(self, weights: Floats, previous: "WeightedRidge | None" = None) -> Penalised:
         """Project out the polynomial, and find the smoothing parameters."""
         rows, mapping = self.basis.rows, self.basis.mapping
-        gram = mapping.T @ ((rows.T @ (sparse.diags_array(weights) @ rows)) @ mapping)
+        if isinstance(self.basis, BandedBasis):
+            banded = self.basis.banded()
+            local = banded.cross(banded, banded.weighted(weights))
+        else:
+            local = rows.T @ (sparse.diags_array(weights) @ rows)
+        gram = mapping.T @ (local @ mapping)
         free = self.penalties.sum(axis=0) == 0
         # Rounding in the cross-products must not pass for information.
         safe = gram + np.diag(_JITTER * np.diag(gram))

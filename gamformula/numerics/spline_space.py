@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
-from gamformula.numerics.banded import SplineBasis
+from gamformula.numerics.banded import BandedBasis, PowerBasis
 from gamformula.numerics.basis import Basis, sparse_rows
 
 # A fit whose df is more than this share of its knots needs more knots.
@@ -179,8 +179,8 @@ class SplineSpace:
     def basis(self, x: Floats) -> Basis:
         """Return the B-splines at x."""
         rows = sparse_rows(*self.values(x), self.size)
-        return Basis(rows) if self.cyclic else SplineBasis(rows)
+        return Basis(rows) if self.cyclic else BandedBasis(rows)
 
     def power_basis(self, x: Floats) -> Basis:
         """Return the same basis in the form that is quickest to make and to weight."""
-        return SplineBasis(self.powers(x), self.mapping)
+        return PowerBasis(self.powers(x), self.mapping)

@@ -10,6 +10,7 @@ from gamformula.formula.columns import Factor
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.ridge import RidgeSmoother
 from gamformula.numerics.smoother import Smoother
@@ -83,7 +84,7 @@ class Tensor(Term):
             for other in call.neighbors
             if other.kind in ("s", "lo") and (not other.by or isinstance(frame[other.by], Factor))
         }
-        knots = int(np.clip(frame.size ** (1 / 3), 5, 10))
+        knots = 16 if frame.size > 30_000 else int(np.clip(frame.size ** (1 / 3), 5, 10))
         margins = tuple(
             Margin.learn(variable, frame, knots, (variable.label,) not in smoothed)
             for variable in call.variables
@@ -144,9 +145,11 @@ class Tensor(Term):
             margin.space.values(frame.numbers(variable.label))
             for variable, margin in zip(self.variables, self.margins, strict=True)
         )
-        columns = (left[:, :, None] * self.margins[1].space.size + right[:, None]).reshape(-1, 16)
-        values = (left_values[:, :, None] * right_values[:, None]).reshape(-1, 16)
-        return [Basis(sparse_rows(columns, values, len(self._mapping)), self._mapping)]
+        size = self.margins[1].space.size
+        offsets = (size * np.arange(4)[:, None] + np.arange(4)).astype(np.int32).ravel()
+        columns = (left[:, :1] * size + right[:, :1]) + offsets
+        values = np.einsum("ia,ib->iab", left_values, right_values).reshape(-1, 16)
+        return [BandedBasis(sparse_rows(columns, values, len(self._mapping)), self._mapping)]
 
     def smoothers(self, frame: Frame) -> list[Smoother]:
         first, second = np.meshgrid(*(margin.roughness for margin in self.margins), indexing="ij")

@@ -190,7 +190,7 @@ def test_counts_with_large_random_intercepts_converge(load, terms):
 
 def test_a_surface_leaves_the_main_effect_to_curves_by_level():
     data = gf.datasets.additive(600)
-    label = "s(x3, 8, by=g)"
+    label = "s(x3, 5, by=g)"
     alone = gf.gam(f"y ~ {label} + s(x1)", data)
     beside = alone.update(". ~ . + te(x3, x1)")
     effects = [fit.partial_effect(label)["fit"] for fit in (alone, beside)]

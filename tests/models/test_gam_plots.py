@@ -39,3 +39,14 @@ def test_the_curve_is_the_partial_effect(kind):
 def test_diagnostics_have_four_panels(family):
     figure = gf.gam("count ~ s(x)", table(), family).plot_diagnostics()
     assert [ax.has_data() for ax in figure.axes] == [True] * 4
+
+
+def test_the_vertical_axis_says_what_is_drawn():
+    data = table().assign(state=lambda rows: np.where(rows["hit"], "well", "ill"))
+    fit = gf.gam("state ~ x + s(z)", data, "binomial")
+    assert [ax.get_ylabel() for ax in fit.plot().axes] == ["Effect of x", "s(z)"]
+    local = gf.local_regression("state ~ x", data, span=0.8, family="binomial")
+    for figure in (fit.plot("x", type="response"), local.plot()):
+        assert figure.axes[0].get_ylabel() == "P(state = well)"
+    logical = gf.gam("I(y > 0) ~ x", data, "binomial")
+    assert logical.plot(type="response").axes[0].get_ylabel() == "P(I(y > 0))"

@@ -41,7 +41,7 @@ def test_terms_are_centred_and_add_up(term):
 
 def test_many_rows_at_once_equal_a_few_at_a_time():
     data = table(4000)
-    fit = gf.gam("y ~ s(x) + s(z, 6) + lo(v) + re(site)", data, weights="w")
+    fit = gf.gam("y ~ s(x) + te(x, z) + lo(v) + re(site)", data, weights="w")
     few = fit.predict(data.head(50), se_fit=True)
     assert_allclose(fit.predict(se_fit=True).head(50), few, rtol=1e-9)
 

@@ -16,6 +16,7 @@ from gamformula.models.additive.diagnostics import Diagnostics
 from gamformula.models.additive.effects import Effect, Interval
 from gamformula.models.additive.training import Training
 from gamformula.models.prediction import check_choice
+from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.spline_smoother import SplineSmoother
 from gamformula.report.panels import Curves, Levels, Line, Panel, Points, Surface
@@ -183,8 +184,10 @@ class _Sketch:
     def _ylabel(self) -> str:
         if self.effect.multiplier:
             return f"Coefficient of {self.effect.multiplier.label}"
-        response = self.effect.estimates.model.design.reader.formula.partition("~")[0].strip()
-        return self.effect.term.label if self.type == "link" else response
+        if self.type == "response":
+            return mean_label(self.effect.estimates.model.design.reader)
+        label = self.effect.term.label
+        return f"Effect of {label}" if label == self.effect.variables[0].label else label
 
     @property
     def _zero(self) -> tuple[float, ...]:
@@ -262,7 +265,7 @@ class _Sketch:
         )
         return Levels(
             first.label,
-            self._ylabel if self._ylabel != first.label else f"Effect of {first.label}",
+            self._ylabel,
             tuple(map(level_name, first.levels)),
             np.asarray(fit),
             lower,

@@ -39,7 +39,8 @@ class Queries(Attributes):
         term : str
             The term's label; spaces do not matter.
         at : values, or dict of values by variable, optional
-            Where to evaluate. By default, even steps over the training range, and every level.
+            Where to evaluate: a dict gives every combination of its values. By default, even steps
+            over the training range, and every level.
         type : {"link", "response", "ratio"}
             The centred effect; the mean response with the other terms at their averages and no
             offset; or the odds or rate ratio against ``reference``.
