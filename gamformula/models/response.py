@@ -8,7 +8,7 @@ from gamformula.engine.families import Family
 from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.formula.algebra import sides
 from gamformula.formula.blame import count_rows, listing
-from gamformula.formula.columns import Factor, Level, Numeric
+from gamformula.formula.columns import Factor, Level, Numeric, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.text import not_numbers
@@ -36,6 +36,16 @@ class Response:
     weights: Floats
     trials: Floats
     levels: tuple[Level, ...] = ()
+
+
+def mean_label(reader: Reader) -> str:
+    """Name the mean response on an axis; for two classes, it is the probability of the second."""
+    left, response = sides(reader.formula)[0], reader.response
+    assert left is not None
+    if response is None or len(response.levels) != 2:
+        return left.label
+    second = response.levels[1]
+    return f"P({left.label})" if second is True else f"P({left.label} = {level_name(second)})"
 
 
 def read_response(reader: Reader, frame: Frame, family: Family) -> Response:

@@ -18,6 +18,7 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.models.response import mean_label
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import describe_rows, format_value
@@ -226,12 +227,8 @@ class SmootherFit(OnOneThread, ABC):
         variables = self._reader.variables
         if len(variables) == 1:
             return draw(self._curve(variables[0], interval, level), ax)
-        label = self._response_label
+        label = mean_label(self._reader)
         return draw(contours(variables, self._frame, lambda at: {label: self._evaluate(at)}), ax)
-
-    @property
-    def _response_label(self) -> str:
-        return cast(Variable, self._reader.response).label
 
     def _curve(self, variable: Variable, interval: str | None, level: float) -> Panel:
         x = self._frame.numbers(variable.label)
@@ -241,7 +238,7 @@ class SmootherFit(OnOneThread, ABC):
         show = variable.unit.show
         line = Line(show(grid), fit, *(band or (None, None)))
         points = Points(show(x), self._response)
-        return Curves(variable.label, self._response_label, (line,), points)
+        return Curves(variable.label, mean_label(self._reader), (line,), points)
 
 
 def curve_grid(x: Floats) -> Floats:

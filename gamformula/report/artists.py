@@ -155,6 +155,7 @@ def _legend(entries: Sequence[tuple[Artist, str]], title: str, ax: Axes) -> None
         edgecolor="0.85",
         fancybox=False,
         framealpha=0.8,
+        handlelength=1.0 if len(named) <= len(_COLOURS) else 2.0,  # longer, to show dashes
         ncols=1 + (len(named) > 7),
     )
     # Set afterwards, because matplotlib drops entries that start with an underscore.

@@ -3,6 +3,7 @@
 import html
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -97,7 +98,7 @@ def as_html(block: str | Sheet) -> str:
     caption = '<caption style="caption-side: top; text-align: left; font-weight: bold">'
     return "\n".join(
         [
-            f"<table {no_math}>",
+            f'<table {no_math} style="margin-bottom: 1em">',
             *([f"{caption}{html.escape(block.title)}</caption>"] if block.title else []),
             f"<thead>{heading}</thead>",
             "<tbody>",
@@ -113,7 +114,8 @@ def _html_cell(sheet: Sheet, row: int, column: int) -> str:
     cells = sheet.columns[column]
     tag = "th" if row == 0 or column < sheet.labels else "td"
     align = "right" if cells.numeric else "left"
-    return f'<{tag} style="text-align: {align}">{html.escape(cells.texts[row])}</{tag}>'
+    style = f"text-align: {align}; padding: 0.15em 0.5em"
+    return f'<{tag} style="{style}">{html.escape(cells.texts[row])}</{tag}>'
 
 
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$~^&#@]|(?<=-)-")
@@ -135,14 +137,28 @@ def as_markdown(block: str | Sheet) -> str:
     return "\n\n".join(filter(None, [title, table, *map(as_markdown, block.notes)]))
 
 
+# pdfLaTeX reads accented Latin letters, but stops at Greek ones and at most mathematical signs.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_MATH = {
+    unicodedata.lookup(
+        f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.replace('mbd', 'md')}"
+    ): name
+    for name in _GREEK.split()
+} | {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd"}
+
 # Brackets and stars are braced because a line break would take them as its own arguments.
 _LATEX_MARKS = str.maketrans(
     {mark: "\\" + mark for mark in "#$%&_{}"}
     | {mark: "{" + mark + "}" for mark in "[]*"}
+    | {mark: f"$\\{name}$" for mark, name in _MATH.items()}
     | {
+        "\N{MINUS SIGN}": "$-$",
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
+        "~": r"$\sim$",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
@@ -162,9 +178,10 @@ def as_latex(block: str | Sheet) -> str:
     """Write a paragraph or ``tabular`` as LaTeX that needs no package."""
     if isinstance(block, str):
         lines = (_latex_escape(line.strip()) for line in block.splitlines() if line.strip())
-        return "\\noindent " + " \\\\\n".join(lines)
+        return "\\medskip\\noindent " + " \\\\\n".join(lines)
     escaped = ([_latex_escape(text, c.numeric) for text in c.texts] for c in block.columns)
     heading, *rows = zip(*escaped, strict=True)
-    title = block.title and f"\\noindent\\textbf{{{_latex_escape(block.title)}}}"
-    table = "\\noindent\n" + _tabulate(rows, block.columns, "latex_raw", heading)
-    return "\n\n".join(filter(None, [title, table, *map(as_latex, block.notes)]))
+    # The starred line break keeps a title on the page of its table.
+    title = block.title and f"\\textbf{{{_latex_escape(block.title)}}} \\\\*[0.5ex]\n"
+    table = f"\\bigskip\\noindent\n{title}" + _tabulate(rows, block.columns, "latex_raw", heading)
+    return "\n\n".join([table, *map(as_latex, block.notes)])

@@ -125,3 +125,10 @@ def test_a_report_supplies_only_its_blocks():
     assert str(Summary()) == repr(Summary()) == "1. a < b\n\n   n\na  1"
     assert Summary().to_markdown().startswith("1\\. a \\< b")
     assert "a &lt; b" in Summary().to_html()
+
+
+def test_latex_spells_out_greek_letters_and_signs():
+    latex = Table(pd.DataFrame({"Δλ": [1.0]}, index=["≥ 65"])).to_latex()
+    assert latex.isascii()
+    assert r"$\Delta$$\lambda$" in latex
+    assert r"$\geq$ 65" in latex
