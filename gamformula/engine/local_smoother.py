@@ -170,13 +170,9 @@ class LocalSmoother:
         self, x: Floats, width: Width, terms: int, matrices: int, precision: Precision
     ) -> Estimates:
         """Fit at distinct sorted targets."""
-        cell = (
-            0.0
-            if self.size <= precision.exact_rows
-            else 1.0
-            if width.kernel.name == "gaussian"
-            else 1 / 3
-        )
+        # Cells, in bandwidths, may be widest where the kernel is smoothest and the mean is linear.
+        wide = width.kernel.name == "gaussian" and self.model.likelihood.is_least_squares
+        cell = 0.0 if self.size <= precision.exact_rows else 1.0 if wide else 1 / 3
         fit = partial(self._fit_each, width=width, terms=terms, matrices=matrices, cell=cell)
         radii = self._sorted.radii(x, width)
         if not self.is_quick(width):
@@ -185,7 +181,7 @@ class LocalSmoother:
             return fit(x, radii)
         found = self._blank(len(x), terms, matrices)
         # On a logit or log scale, the range of the curve says little of the error in the mean.
-        largest = 2.0 if self.model.likelihood.can_separate else np.inf
+        largest = 1.0 if self.model.likelihood.can_separate else np.inf
         tolerance = precision.slack * TOLERANCES[width.kernel.name]
         interpolate(fit, x, radii, found, Accuracy(tolerance, largest, calm=PURE))
         return found

@@ -74,18 +74,26 @@ class Accuracy:
     largest: float
     calm: int
 
-    def met(self, exact: Estimates, shape: tuple[int, ...], spread: Floats | float) -> Bools:
-        """Mark the good pieces, given the fits at their nodes, which are of this ``shape``."""
+    def met(
+        self, exact: Estimates, shape: tuple[int, ...], spread: Floats | float, sizes: Ints
+    ) -> Bools:
+        """Mark the good pieces, given the fits at their nodes, which are of this ``shape``.
+
+        In a piece of few targets (``sizes``) a single row makes a kink, which the nodes can miss.
+        """
         flags, values = exact.flags.reshape(shape[0], -1), exact.values.reshape(*shape, -1)
         good = (flags == flags[:, :1]).all(axis=1) & (flags[:, 0] & ~self.calm == 0)
+        caution = np.minimum(sizes / 500, 1.0)[:, None]
         rounding = 1e-13 * np.abs(values).max(axis=(1, 2))
-        allowed = self.tolerance * np.minimum(spread, self.largest) + rounding
+        allowed = self.tolerance * np.minimum(spread, self.largest) * caution + rounding
         good &= (_last_terms(values) <= allowed).all(axis=1)
         if exact.matrices.size:
             roots = np.sqrt(np.abs(np.einsum("mkii->mki", exact.matrices)))
-            sizes = (roots[..., :, None] * roots[..., None, :]).reshape(*shape, -1).min(axis=(1, 2))
+            scales = (
+                (roots[..., :, None] * roots[..., None, :]).reshape(*shape, -1).min(axis=(1, 2))
+            )
             errors = _last_terms(exact.matrices.reshape(*shape, -1))
-            good &= (errors <= 5 * self.tolerance * sizes).all(axis=1)
+            good &= (errors <= 5 * self.tolerance * scales).all(axis=1)
         return np.asarray(good)
 
 
@@ -108,7 +116,9 @@ def interpolate(
         if spread is None and not flags.all():
             low, high = np.quantile(exact.values[exact.flags == 0], [0.1, 0.9], axis=0)
             spread = high - low
-        good = accuracy.met(exact, nodes.shape, 0.0 if spread is None else spread)
+        good = accuracy.met(
+            exact, nodes.shape, 0.0 if spread is None else spread, pieces[1] - pieces[0]
+        )
         for piece in np.flatnonzero(good):
             rows = slice(*pieces[:, piece])
             along = (2 * x[rows] - (x[rows][0] + x[rows][-1])) / (x[rows][-1] - x[rows][0])
