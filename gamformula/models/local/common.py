@@ -141,7 +141,10 @@ class LocalResults(OnOneThread, ABC):
 
         def curves(frame: Frame) -> tuple[list[str], Floats, Floats]:
             names, values, errors = local.coefficients(frame, not local.reader.conditions)
-            labels = self._coefficient_labels(names)
+            labels = [
+                name if "(Intercept)" in name else f"Coefficient of {name}"
+                for name in self._coefficient_labels(names)
+            ]
             return labels, values.reshape(-1, len(labels)).T, errors.reshape(-1, len(labels)).T
 
         if len(local.variables) > 1:
@@ -177,6 +180,6 @@ class LocalResults(OnOneThread, ABC):
         >>> import gamformula as gf
         >>> fit = gf.local_regression("wage ~ year | age", gf.datasets.wages(), span=0.5)
         >>> [axes.get_ylabel() for axes in fit.plot_coefficients().axes]
-        ['(Intercept)', 'year']
+        ['(Intercept)', 'Coefficient of year']
         """
         return draw(self._coefficient_panels(level), ax)
