@@ -72,11 +72,11 @@ class _Regression:
         self.rank = int(np.count_nonzero(penalty[self.columns] == 0))
         self.rank += 0 if np.any(level_penalty) else len(gram.totals)
 
-    def test(self, sum_of_squares: float, df: int, rows: int, known_scale: bool) -> Test:
-        """Refer a sum of squares to this regression's residual mean square."""
-        if known_scale:
-            return Test(max(sum_of_squares, 0.0), df, np.inf)
-        scale = ratio(self.rss, rows - self.rank)
+    def test(self, sum_of_squares: float, df: int, rows: int, scale: float | None) -> Test:
+        """Refer a sum of squares to ``scale``, or to this regression's residual mean square."""
+        if scale is not None:
+            return Test(max(sum_of_squares, 0.0) / scale, df, np.inf)
+        scale = float(ratio(self.rss, rows - self.rank))
         return Test(float(ratio(max(sum_of_squares, 0.0), scale)), df, rows - self.rank)
 
 
@@ -84,9 +84,9 @@ class TermTests:
     """The tests of one fit, whose ``system`` has the working response less X ``u``."""
 
     def __init__(
-        self, system: System, smoothers: Sequence[Weighted], u: Floats, known_scale: bool
+        self, system: System, smoothers: Sequence[Weighted], u: Floats, scale: float | None
     ) -> None:
-        self.system, self.known_scale = system, known_scale
+        self.system, self.scale = system, scale
         rank = system.parametric.rank
         self.is_random = [each.directions is None for each in system.reduced]
         available = [
@@ -138,7 +138,7 @@ class TermTests:
         effects = cholesky.forward_solve(factor, contrasts[kept] @ self.effects)
         effects = effects[np.count_nonzero(kept[: sum(map(len, aside))]) :]
         rows = len(self.system.weights)
-        return self.full.test(float(effects @ effects), len(effects), rows, self.known_scale)
+        return self.full.test(float(effects @ effects), len(effects), rows, self.scale)
 
     def _block(self, position: int) -> Floats:
         """Return contrasts that are zero exactly if a parametric block's coefficients are."""
@@ -159,7 +159,7 @@ class TermTests:
         null = _Regression(system.gram, others, penalty, absent)
         full = _Regression(system.gram, self.columns, penalty, fixed)
         rows = len(system.weights)
-        return full.test(null.rss - full.rss, full.rank - null.rank, rows, self.known_scale)
+        return full.test(null.rss - full.rss, full.rank - null.rank, rows, self.scale)
 
 
 def compare(
@@ -203,4 +203,4 @@ def compare(
     after = _Regression(gram, np.concatenate(null + added), penalty, fixed)
     full = _Regression(gram, np.concatenate(null + added + spare), penalty, fixed)
     df = after.rank - before.rank
-    return full.test(before.rss - after.rss, df, len(weights), large.known_scale)
+    return full.test(before.rss - after.rss, df, len(weights), large.scale)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.frame import Frame
+from gamformula.formula.variable import Variable
 from gamformula.inference.calibrated import compare
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.additive.fit import GAM
@@ -20,6 +21,10 @@ from gamformula.models.prediction import check_choice
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table
+
+_NEW_SHAPES = (
+    "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,8 +92,13 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
     kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in trainings]
     if any(first != second for first, second in pairwise(kinds)):
         table[CALIBRATED] = [np.nan, *(_calibrated(*pair) for pair in pairwise(trainings))]
-    notes = (WHY_TWO,) if CALIBRATED in table else ()
-    body = Table(table, stars=table.columns[-1], unreliable=_spoiled(trainings), notes=notes)
+    doubts = {row: _doubt(*pair) for row, pair in enumerate(pairwise(trainings), 2)}
+    notes = [f"Row {row}: {doubt}" for row, doubt in doubts.items() if doubt]
+    if CALIBRATED in table:
+        resized = any(a[key] != b[key] for a, b in pairwise(kinds) for key in a.keys() & b.keys())
+        notes += [WHY_TWO, _NEW_SHAPES] if resized else [WHY_TWO]
+    unreliable: tuple[Any, ...] = tuple(row for row, doubt in doubts.items() if doubt)
+    body = Table(table, stars=table.columns[-1], unreliable=unreliable, notes=tuple(notes))
     return Anova(_heading("Deviance", fits), body)
 
 
@@ -130,8 +140,9 @@ def _deviances(trainings: list[Training], test: str | None) -> pd.DataFrame:
     largest = min(models, key=lambda model: model.df_resid)
     df_resid, deviance = np.array([(model.df_resid, model.deviance) for model in models]).T
     df, drop = -np.diff(df_resid, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
-    chi_square = ratio(drop * np.sign(df), largest.scale)
-    chi_square[(chi_square < 0) | (np.abs(df) < 1e-4)] = np.nan
+    chi_square = ratio(drop * np.sign(df), largest.test_scale)
+    df[np.abs(df) < 1e-4] = 0
+    chi_square[(chi_square < 0) | (df == 0)] = np.nan
     columns = {"Resid. Df": df_resid, "Resid. Dev": deviance, "Df": df, "Deviance": drop}
     if test == "F" or (test is None and not largest.family.known_scale):
         columns["F"] = ratio(chi_square, np.abs(df))
@@ -141,14 +152,25 @@ def _deviances(trainings: list[Training], test: str | None) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
 
 
-def _spoiled(trainings: list[Training]) -> tuple[Any, ...]:
-    """Return the rows that test a term under separation."""
-    rows = []
-    for row, pair in enumerate(pairwise(trainings), 2):
-        changed = pair[0].model.design.terms.keys() ^ pair[1].model.design.terms.keys()
-        if any(each.separation and changed & set(each.separation.terms) for each in pair):
-            rows.append(row)
-    return tuple(rows)
+def _doubt(first: Training, second: Training) -> str:
+    """Return why the test between two fits may mean nothing, if there is a reason."""
+    changed = first.model.design.terms.keys() ^ second.model.design.terms.keys()
+    if any(each.separation and changed & set(each.separation.terms) for each in (first, second)):
+        return "separation spoils this test."
+    same_offset = np.array_equal(first.problem.offset, second.problem.offset)
+    for small, large in ((first, second), (second, first)):
+        needed = _columns(small.model.design.reader.predictors)
+        if not same_offset:
+            needed |= _columns(
+                small.model.design.reader.offsets + large.model.design.reader.offsets
+            )
+        if needed <= _columns(large.model.design.reader.predictors):
+            return ""
+    return "each fit has a column or an offset that the other lacks, so they may not be nested."
+
+
+def _columns(variables: Sequence[Variable]) -> set[tuple[str, int]]:
+    return {source for variable in variables for source in variable.sources}
 
 
 def _smoothers(training: Training) -> dict[object, tuple[int, object]]:

@@ -53,7 +53,7 @@ class Banded:
 
     def weighted(self, weights: Floats) -> Floats:
         """Return the entries of WA."""
-        return self.rows.data * weights.repeat(len(self.offsets))
+        return np.asarray(self.rows.data * weights.repeat(len(self.offsets)))
 
     def _paired(self, other: "Banded", data: Floats) -> sparse.csr_array:
         """Return A's pattern with a column for each pair of its own and ``other``'s first."""

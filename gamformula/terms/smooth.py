@@ -82,7 +82,7 @@ class Smooth(Term):
     period: float | None
     curves: tuple[Curve, ...]
 
-    signature = Signature(options={"df": 4, "period": None}, by=True)
+    signature = Signature(options={"df": 4, "period": None}, by=True, words=("auto",))
     is_smoother = True
     shown = ("df", "period", "knots")
 

@@ -88,6 +88,7 @@ def test_the_later_of_dependent_columns_is_aliased(formula, aliased):
         ("I(count * (site != 4)) ~ x + factor(site)", "poisson", None, "is '4'", ["factor(site)"]),
         ("I(x > 0.5) ~ x + v", "quasibinomial", None, ": x fits 200 rows", ["x", "v"]),
         ("I(abs(x - 0.5) < 0.2) ~ s(x)", "binomial", None, r"s\(x\) fits", ["s(x)"]),
+        ("I(count * (g != 'b')) ~ s(x, 2, by=g)", "poisson", None, "g is 'b'", ["s(x, 2, by=g)"]),
         ("I(x > 2) ~ x", "binomial", None, "same in every row", ["x"]),
     ],
 )
@@ -112,7 +113,8 @@ def test_an_exact_fit_is_quiet(term, response):
     fit = gf.gam(f"{response} ~ {term}" + " + x" * ("period" in term or "by=z" in term), table())
     assert fit.converged
     assert fit.deviance < 1e-15
-    assert "Residual Deviance" in str(fit.summary())
+    assert "The fit is exact" in str(fit.summary())
+    assert "*" not in str(fit.summary()).partition("Coefficients")[2].replace(" * ", "")
     assert fit.predict(se_fit=True)["se"].max() < 1e-7
 
 

@@ -224,3 +224,45 @@ def test_the_summary_fits_a_page_and_covers_every_term(term):
     assert summary.terms["edf"].equals(fit.edf.rename(None))
     assert summary.terms["Pr(calibrated)"].between(0, 1).all()
     assert fit.df_resid == pytest.approx(fit.nobs - 1 - fit.edf.sum())
+
+
+def test_a_line_and_its_square_are_one_effect():
+    apart, together = gf.gam("y ~ x + I(x^2) + s(z)", DATA), gf.gam("y ~ poly(x, 2) + s(z)", DATA)
+    for method in ("partial_effect", "derivative"):
+        results = getattr(apart, method)("x"), getattr(together, method)("poly(x, 2)")
+        assert_allclose(*results, atol=1e-5)
+
+
+def test_a_main_effect_comes_with_its_interactions():
+    fit = gf.gam("hit ~ x * g", DATA, "binomial")
+    effect = fit.partial_effect("x", type="response")
+    assert_allclose(effect["fit"], fit.predict(effect))
+    slopes = fit.derivative("x", at=0.5).set_index("g")["fit"]
+    average = fit.derivative("x", average=True)["fit"][0]
+    assert average == pytest.approx(slopes[DATA.g].mean())
+    assert fit.partial_effect("g", type="ratio").query("g == 'a'")["fit"].eq(1).all()
+
+
+def test_a_transformed_variable_takes_values_of_its_column():
+    fit = gf.gam("count ~ log(w)", DATA, "poisson")
+    ratio = fit.partial_effect("log(w)", {"w": 1.6}, type="ratio", reference={"w": 0.8})["fit"][0]
+    assert ratio == pytest.approx(2 ** fit.params["log(w)"])
+
+
+@pytest.mark.parametrize(
+    ("other", "nested"),
+    [("s(z)", False), ("s(x) + z + offset(v)", False), ("s(x) + z", True), ("log(x)", True)],
+)
+def test_anova_marks_fits_that_may_not_be_nested(other, nested):
+    fits = (gf.gam(f"count ~ {terms}", DATA, "poisson") for terms in ("s(x)", other))
+    assert ("may not be nested" not in str(gf.anova(*fits))) == nested
+
+
+def test_a_factor_has_no_concurvity_with_its_own_curves():
+    assert gf.gam("y ~ g + s(x, by=g)", DATA).concurvity()["worst"].max() < 0.01
+
+
+def test_update_does_not_pair_old_weights_with_new_rows():
+    fit = gf.gam("y ~ x", DATA, weights=DATA.w.to_numpy())
+    with pytest.raises(ValueError, match="weights="):
+        fit.update(data=DATA[::-1])

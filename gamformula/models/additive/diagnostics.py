@@ -154,7 +154,9 @@ class Diagnostics(Attributes):
 
 def _span(training: Training, label: str) -> list[Columns]:
     """Return a term's own columns, well conditioned, and its smoothers' leading directions."""
-    columns = training.model.design.terms[label].columns(training.frame)
+    design = training.model.design
+    columns = design.terms[label].columns(training.frame)
+    columns = columns[:, training.model.shown[design.slices[label]]]
     own = Parametric.of([np.ones((training.frame.size, 1)), columns], training.problem.weights)
     blocks = [Lazy.of(own.dense[:, 1:]), *own.blocks[1:]]
     for at in training.smoothers_of(label):

@@ -11,12 +11,14 @@ import pandas as pd
 from gamformula.formula.columns import Column, Factor, Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import warn_beyond
+from gamformula.formula.source import Source
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Centres
+from gamformula.models.additive.relatives import Relatives
 from gamformula.models.prediction import check_choice
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
 from gamformula.terms.base import Term
@@ -40,14 +42,18 @@ class Interval:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """One term, as a function of its variables.
+    """One term with its ``Relatives``, as a function of their variables.
 
-    An interaction or a term with ``by`` means little without the terms that it builds on, so its
-    effect includes those. With a numeric ``by``, the effect is the coefficient of that variable.
+    With a numeric ``by``, the effect is the coefficient of that variable.
     """
 
     estimates: Estimates
     term: Term
+    whole: bool = False
+
+    @cached_property
+    def _relatives(self) -> Relatives:
+        return Relatives.of(self.estimates.model.design, self.term, self.whole)
 
     @cached_property
     def multiplier(self) -> Variable | None:
@@ -58,18 +64,17 @@ class Effect:
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         """The variables along which the effect varies."""
-        unique = {variable.label: variable for variable in self.term.variables}
-        return tuple(each for each in unique.values() if each is not self.multiplier)
+        return tuple(each for each in self._relatives.free if each is not self.multiplier)
 
     @cached_property
     def labels(self) -> list[str]:
         """The terms that add up to the effect."""
-        term = self.term
-        if not (isinstance(term, Interaction) or (isinstance(term, Smooth) and term.by)):
-            return [term.label]
-        own = {variable.label for variable in term.variables}
-        terms = self.estimates.model.design.terms.values()
-        return [other.label for other in terms if {each.label for each in other.variables} <= own]
+        return [term.label for term in self._relatives.terms]
+
+    def covers(self, frame: Frame) -> Bools:
+        """Mark the rows at which the effect has a value."""
+        frame = self._relatives.complete(frame)
+        return np.asarray(np.all([term.covers(frame) for term in self._relatives.terms], axis=0))
 
     def grid(self, at: Any = None, fixed: dict[str, Column] | None = None) -> Frame:
         """Return every combination of the values ``at``, or of even steps and all levels."""
@@ -88,26 +93,33 @@ class Effect:
         positions = np.indices(shape).reshape(len(shape), -1)[::-1]
         pairs = zip(axes.items(), positions, strict=True)
         frame = Frame.of({label: axis.take(rows) for (label, axis), rows in pairs})
-        return frame if at is not None else frame.take(self.term.covers(frame))
+        return frame if at is not None else frame.take(self.covers(frame))
 
     def read(self, values: Any) -> dict[str, Column]:
-        """Read values of the first variable, or a mapping from variables to values."""
-        known = {variable.label: variable for variable in self.variables}
+        """Read values of the first variable, or a mapping from variables or columns to values."""
+        own = {each.label: each for each in self.variables}
+        by_column = {each.sources[0][0]: each for each in own.values() if len(each.sources) == 1}
         if not isinstance(values, Mapping | pd.DataFrame):
             values = {self.variables[0].label: values}
         columns = {}
-        for label, given in values.items():
-            check_choice(f"A variable of {self.term.label}", label, list(known))
-            columns[str(label)] = column = known[str(label)].given(given)
-            if known[str(label)] in self.term.bounded:
-                warn_beyond([known[str(label)]], Frame.of({str(label): column}))
+        for key, given in values.items():
+            check_choice(f"A variable of {self.term.label}", key, list(own | by_column))
+            if (variable := own.get(str(key))) is not None:
+                column = variable.given(given)
+            else:
+                variable = by_column[str(key)]
+                listed = list(given) if pd.api.types.is_list_like(given) else [given]
+                column = variable.evaluate(Source({key: listed}), None)
+            if variable.label in self.estimates.model.design.reader.bounded:
+                warn_beyond([variable], Frame.of({variable.label: column}))
+            columns[variable.label] = column
         return columns
 
     def rows(self, frame: Frame) -> Rows:
         """Return the rows whose values are the effect, not centred."""
         model = self.estimates.model
         if self.multiplier is None:
-            return model.rows(frame, self.labels)
+            return model.rows(self._relatives.complete(frame), self.labels)
         one, zero = (
             _with(frame, {self.multiplier.label: Numeric(np.full(1, value))})
             for value in (1.0, 0.0)
@@ -132,9 +144,9 @@ class Effect:
         for part in parts:
             if isinstance(part, Categorical):
                 numeric.pop(part.variables[0].label, None)
-        if not numeric:
+        if not numeric or isinstance(self.term, Categorical):
             raise ValueError(f"{self.term.label} is constant between its levels: it has no slope.")
-        if along is not None or len(numeric) > 1:
+        if along is not None or (len(numeric) > 1 and len(self.term.variables) > 1):
             check_choice("along", along, list(numeric))
         variable = numeric[along or next(iter(numeric))]
         x, (low, high) = frame.numbers(variable.label), variable.range
@@ -167,6 +179,8 @@ class Effect:
             if reference is not None:
                 raise ValueError('A reference goes with type="link" or type="ratio".')
             return self._response(frame, interval)
+        if reference is None and type == "ratio" and isinstance(self.term, Categorical):
+            reference = self.term.reference if self.variables[0].is_factor else None
         if reference is not None:
             rows, centre = self.contrast(frame, {}, self.read(reference)), {}
         elif type == "ratio" and self.multiplier is None:

@@ -134,7 +134,7 @@ class Estimates:
     def coefficient_table(self) -> pd.DataFrame:
         """Return the table of R's summary.glm."""
         errors = np.sqrt(np.abs(np.diag(self.cov_params)))
-        statistics = ratio(self.params, errors)
+        statistics = ratio(self.params, errors if self.model.scale else np.nan)
         p_values = upper_tail(np.minimum(np.abs(statistics), 1e150) ** 2, 1, self.model.test_df)
         letter = "z" if self.model.family.known_scale else "t"
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,11 @@ def estimate(formula: str, arguments: dict[str, Any]) -> Training:
             conditioning = solution.working_weights
         else:
             break
-    aliased = np.array(design.names)[model.shown & ~model.estimable].tolist()
+    aliased = list(compress(design.names, model.shown & ~model.estimable))
     if aliased:
         warn(
-            f"Not estimated, being linear combinations of earlier columns: {listing(aliased, 10)}.",
+            "These parametric columns are linear combinations of earlier ones, and get no "
+            f"coefficient: {listing(aliased, 10)}.",
             RankWarning,
         )
     if separation is not None:
@@ -117,8 +119,11 @@ def _model(
         )
     scale = 1.0
     if not family.known_scale:
-        squares = (problem.y - solution.mean) ** 2 / family.variance(solution.mean)
-        scale = float(problem.weights @ squares) / df_resid if df_resid > 1e-3 else np.nan
+        precision = problem.weights / family.variance(solution.mean)
+        pearson = float(precision @ (problem.y - solution.mean) ** 2)
+        # Residuals that are only rounding would make every tiny coefficient significant.
+        pearson *= pearson > 1e-26 * float(precision @ problem.y**2)
+        scale = pearson / df_resid if df_resid > 1e-3 else np.nan
     coefficients = parametric.coefficients(solution.u)
     kept = np.split(parametric.kept, np.cumsum([len(each) for each in coefficients]))
     labels = [INTERCEPT] * design.intercept + list(design.terms)

@@ -66,6 +66,10 @@ class GAM(Predictions, Queries, Plots):
         'wage ~ year + s(age)'
         """
         reader, arguments = self._model.design.reader, dict(self._training("update()").arguments)
+        for name in ("weights", "subset"):
+            by_row = not isinstance(arguments[name], str | None)
+            if by_row and "data" in changes and name not in changes:
+                raise ValueError(f"{name} was given row by row, so new data needs {name}= again.")
         if "family" in changes:
             arguments["link"] = None
         arguments["variables"] = arguments["variables"] | dict(changes.pop("variables", None) or {})

@@ -62,6 +62,11 @@ class Model:
         """The df of t and F distributions, which is infinite if the scale is known."""
         return np.inf if self.family.known_scale else self.df_resid
 
+    @property
+    def test_scale(self) -> float:
+        """The scale, or NaN for an exact fit, which leaves nothing to test against."""
+        return self.scale or np.nan
+
     @cached_property
     def ranks(self) -> dict[str, int]:
         """The number of each term's parametric columns that are not aliased."""

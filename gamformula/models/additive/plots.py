@@ -46,7 +46,7 @@ class Plots(Diagnostics):
         level: float = 0.95,
         ax: Where = None,
     ) -> Figure:
-        """Draw the effect of each term, as ``partial_effect`` gives it, and return the figure.
+        """Draw the effect of each term, and return the figure.
 
         Parameters
         ----------
@@ -80,7 +80,9 @@ class Plots(Diagnostics):
         working = self._residuals("working") if residuals else None
         frame = evidence.frame if isinstance(evidence, Training) else None
         band = Interval(interval, level) if interval else None
-        effects = [Effect(self._estimates, design.term(label)) for label in labels]
+        effects = [
+            Effect(self._estimates, design.term(label), type == "response") for label in labels
+        ]
         sketches = [_Sketch(effect, type, band, frame, working, rug) for effect in effects]
         return draw([sketch.panel() for sketch in sketches], ax)
 
@@ -170,7 +172,7 @@ class _Sketch:
     def panel(self) -> Panel:
         numeric = [variable for variable in self.effect.variables if not variable.is_factor]
         factors = [variable for variable in self.effect.variables if variable.is_factor]
-        if isinstance(self.effect.term, Cut):
+        if isinstance(self.effect.term, Cut) and len(self.effect.variables) == 1:
             return self._steps(self.effect.term)
         if len(numeric) > 1:
             return self._surface(numeric, factors)
@@ -185,7 +187,8 @@ class _Sketch:
         if self.effect.multiplier:
             return f"Coefficient of {self.effect.multiplier.label}"
         if self.type == "response":
-            return mean_label(self.effect.estimates.model.design.reader)
+            reader = self.effect.estimates.model.design.reader
+            return mean_label(reader) + " at offset 0" * bool(reader.offsets)
         label = self.effect.term.label
         return f"Effect of {label}" if label == self.effect.variables[0].label else label
 
@@ -195,7 +198,7 @@ class _Sketch:
 
     def _values(self, grid: Frame, banded: bool = True) -> list[Any]:
         """Return the fit and its limits, with NaN where the term has no value."""
-        covered, values = self.effect.term.covers(grid), np.full((3, grid.size), np.nan)
+        covered, values = self.effect.covers(grid), np.full((3, grid.size), np.nan)
         curve = self.effect.curve(grid.take(covered), self._type, None, self.band or Interval())
         values[:, covered] = curve["fit"], curve["lower"], curve["upper"]
         return list(values) if self.band and banded else [values[0], None, None]

@@ -16,7 +16,7 @@ class Queries(Attributes):
     """The methods of a fit that describe one term."""
 
     def _effect(self, term: str) -> Effect:
-        return Effect(self._estimates, self._model.design.term(term))
+        return Effect(self._estimates, self._model.design.term(term), whole=True)
 
     def partial_effect(
         self,
@@ -31,8 +31,9 @@ class Queries(Attributes):
     ) -> pd.DataFrame:
         """Return a term's effect along its variables.
 
-        An interaction, or a term with ``by``, includes the terms that it builds on. With a numeric
-        ``by``, the effect is that variable's coefficient.
+        Terms that cannot vary apart are taken together: an interaction or ``by`` with the terms
+        that it builds on, and a line in x with ``I(x^2)`` or the like. With a numeric ``by``, the
+        effect is that variable's coefficient.
 
         Parameters
         ----------
@@ -45,7 +46,8 @@ class Queries(Attributes):
             The centred effect; the mean response with the other terms at their averages and no
             offset; or the odds or rate ratio against ``reference``.
         reference : value, or dict of values by variable, optional
-            Gives the difference from the effect at this value.
+            Gives the difference from the effect at this value. A factor's ratios are by default
+            against its reference level.
         interval : {"confidence", "simultaneous"}
         level : float
             The coverage of the interval.

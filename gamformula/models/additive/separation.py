@@ -15,6 +15,7 @@ from gamformula.terms.base import Term
 from gamformula.terms.categorical import Categorical
 from gamformula.terms.design import INTERCEPT
 from gamformula.terms.interaction import Interaction
+from gamformula.terms.smooth import Smooth
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ def find_separation(
     names = tuple(np.array(design.names)[push > 0.01 * min(push.max(), 1.0)].tolist())
 
     levels = {label: _pure_levels(design.terms[label], frame, rows, problem.y) for label in terms}
-    causes = [f"{label} is {listing(pure, 5)}" for label, pure in levels.items() if pure]
+    factors = {
+        label: getattr(design.terms[label], "by", None) or design.terms[label] for label in terms
+    }
+    causes = {
+        f"{factors[at].label} is {listing(pure, 5)}": None for at, pure in levels.items() if pure
+    }
     if causes:
         cause = f"the response never varies where {' or '.join(causes)}"
         remedy = "Merge such a level with another, or leave its rows out."
@@ -69,7 +75,9 @@ def _pure_levels(term: Term, frame: Frame, rows: Bools, y: Floats) -> list[str]:
     """Return the levels, or cells of an interaction, whose rows are all separated and alike."""
     parts = term.parts if isinstance(term, Interaction) else (term,)
     factors = [part for part in parts if isinstance(part, Categorical)]
-    if len(factors) < len(parts):
+    if isinstance(term, Smooth) and term.by and term.by.is_factor:
+        factors = [Categorical(term.by.label, (term.by,), term.by.levels, "none", None)]
+    elif len(factors) < len(parts):
         return []
     shape = [len(factor.levels) for factor in factors]
     cells: Ints = np.ravel_multi_index([factor.codes(frame) for factor in factors], shape)

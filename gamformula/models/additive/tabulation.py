@@ -73,7 +73,7 @@ def _parametric(training: Training, gram: Floats) -> pd.DataFrame:
     df = np.array([*(model.ranks[label] for label in labels), model.df_resid])
     residual = solution.working_weights @ solution.working_residuals**2
     squares = np.array([*(added[model.parts[label][0]] for label in labels), residual])
-    chi_square = np.append(ratio(squares[:-1], model.scale), np.nan)
+    chi_square = np.append(ratio(squares[:-1], model.test_scale), np.nan)
     p_values = upper_tail(chi_square, df, model.test_df)
     columns = {"Df": df, "Sum Sq": squares, "Mean Sq": ratio(squares, np.where(df, df, np.nan))}
     if model.family.known_scale:
@@ -97,7 +97,7 @@ def _nonparametric(training: Training, factor: Floats) -> pd.DataFrame:
         )
         for label in labels
     ]
-    chi_square = np.where(df > 1e-4, ratio(squares, model.scale), np.nan)
+    chi_square = np.where(df > 1e-4, ratio(squares, model.test_scale), np.nan)
     p_values = upper_tail(chi_square, df, model.test_df)
     columns: dict[str, Any] = {"Npar Df": df}
     if model.family.known_scale:

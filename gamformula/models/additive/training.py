@@ -81,8 +81,10 @@ class Training:
     @cached_property
     def tests(self) -> TermTests:
         """The calibrated tests."""
-        known = self.problem.family.known_scale
-        return TermTests(self.system, self.solution.smoothers, self.solution.u, known)
+        # A scale that is known, or NaN for an exact fit, is not estimated anew.
+        estimated = not self.model.family.known_scale and self.model.scale
+        scale = None if estimated else self.model.test_scale
+        return TermTests(self.system, self.solution.smoothers, self.solution.u, scale)
 
     @cached_property
     def centres(self) -> Centres:
