@@ -17,7 +17,7 @@ from gamformula.models.additive.fit import GAM
 from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
 from gamformula.models.additive.training import Training
 from gamformula.models.loess import Loess, compare_loess
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table

@@ -15,10 +15,10 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Role, Variable
 from gamformula.models.classifier_fit import Classifier, Densities, Frequencies
-from gamformula.models.density_fit import by_label, check_spread, points_of
+from gamformula.models.density_fit import check_spread, points_of
 from gamformula.models.kde import describe_bandwidth, fit_parzen, read_bandwidth, read_bounds
 from gamformula.models.mixture import MixtureOptions, read_sizes
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import by_label, check_choice
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.bandwidth import standard_deviations

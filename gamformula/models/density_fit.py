@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.blame import listing
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
+from gamformula.models.options import whole_number
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density import SampledDensity, heights
@@ -54,22 +53,6 @@ def _widened(variable: Variable, margin: float) -> tuple[float, float]:
     low, high = variable.range
     beyond = margin * (high - low) if high > low else 1.0
     return low - beyond, high + beyond
-
-
-def whole_number(name: str, value: object, least: int, most: int) -> int:
-    """Return an option as an int, or refuse it."""
-    if isinstance(value, numbers.Integral) and least <= int(value) <= most:
-        return int(value)
-    raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-
-
-def by_label(name: str, values: Mapping[Any, Any], labels: Sequence[str]) -> dict[str, Any]:
-    """Key an option by the labels that it names, ignoring spaces, and refuse other keys."""
-    known = {label.replace(" ", "").strip("`"): label for label in labels}
-    keyed = {key: known.get(str(key).replace(" ", "").strip("`")) for key in values}
-    if unknown := [key for key, label in keyed.items() if label is None]:
-        raise ValueError(f"{name} names {listing(unknown)}, but can name only {listing(labels)}.")
-    return {str(label): values[key] for key, label in keyed.items()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,14 +18,8 @@ from gamformula.formula.columns import DURATION, Unit
 from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import (
-    DensityFit,
-    DensitySummary,
-    by_label,
-    check_spread,
-    points_of,
-)
-from gamformula.models.prediction import check_choice
+from gamformula.models.density_fit import DensityFit, DensitySummary, check_spread, points_of
+from gamformula.models.options import by_label, check_choice
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics import bandwidth as rules
 from gamformula.numerics.arrays import Floats

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +17,7 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.training import read_variables
 from gamformula.inference.distributions import ratio, upper_tail
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice, is_number
 from gamformula.models.smoother_fit import SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
@@ -95,7 +94,7 @@ def loess(
     >>> fit.predict({"x": [np.pi / 2]}).round(2).tolist()
     [1.0]
     """
-    if isinstance(span, bool) or not (isinstance(span, Real) and 0 < float(span) <= MAX_SPAN):
+    if not (is_number(span) and 0 < span <= MAX_SPAN):
         raise ValueError(f"span must be a positive number, such as 0.75, not {span!r}.")
     check_choice("degree", degree, (0, 1, 2))
     check_choice("family", family, ("gaussian", "symmetric"))

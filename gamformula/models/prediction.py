@@ -1,6 +1,5 @@
 """The one form in which every model returns predictions."""
 
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,12 +9,6 @@ from gamformula.formula.frame import Frame
 from gamformula.numerics.arrays import Floats
 
 Prediction: TypeAlias = "pd.Series[float] | pd.DataFrame"
-
-
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    """Refuse an option that is not among its ``choices``."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def prediction_frame(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -17,7 +16,8 @@ from gamformula.formula.caller import Functions
 from gamformula.formula.columns import Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
-from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.models.options import check_choice, is_number
+from gamformula.models.prediction import Prediction, prediction_frame
 from gamformula.models.smoother_fit import SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, row_blocks
@@ -121,10 +121,8 @@ def smooth_spline(
     return SmoothSpline(reader, frame, method, given, spline, state, polynomials)
 
 
-def _check_number(name: str, value: object, least: float, hint: str) -> None:
-    if value is not None and (
-        isinstance(value, bool) or not (isinstance(value, Real) and float(value) >= least)
-    ):
+def _check_number(name: str, value: Any, least: float, hint: str) -> None:
+    if value is not None and not (is_number(value) and value >= least):
         raise ValueError(f"{name} must be a number of at least {least}, not {value!r}: {hint}.")
 
 

@@ -17,7 +17,8 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
-from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.models.options import check_choice
+from gamformula.models.prediction import Prediction, prediction_frame
 from gamformula.models.response import mean_label
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats

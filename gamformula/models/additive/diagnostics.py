@@ -12,7 +12,7 @@ from gamformula.inference.distributions import ratio
 from gamformula.inference.responses import quantile_residuals
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.additive.training import Training
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Penalised
 from gamformula.numerics.spline_smoother import SplineSmoother

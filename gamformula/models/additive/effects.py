@@ -17,7 +17,7 @@ from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Centres
 from gamformula.models.additive.relatives import Relatives
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows

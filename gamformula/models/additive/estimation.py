@@ -18,7 +18,7 @@ from gamformula.formula.frame import Frame
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.separation import find_separation
 from gamformula.models.additive.training import Training
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.models.response import Response, read_response
 from gamformula.numerics.arrays import Floats
 from gamformula.terms.design import INTERCEPT, Design, learn_design

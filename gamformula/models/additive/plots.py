@@ -15,7 +15,7 @@ from gamformula.formula.variable import Variable
 from gamformula.models.additive.diagnostics import Diagnostics
 from gamformula.models.additive.effects import Effect, Interval
 from gamformula.models.additive.training import Training
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.spline_smoother import SplineSmoother

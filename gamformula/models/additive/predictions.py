@@ -10,7 +10,8 @@ from gamformula.formula.frame import Frame
 from gamformula.inference.distributions import critical_value
 from gamformula.inference.responses import distribution, prediction_limits
 from gamformula.models.additive.attributes import Attributes
-from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.models.options import check_choice
+from gamformula.models.prediction import Prediction, prediction_frame
 from gamformula.numerics.arrays import Floats
 
 

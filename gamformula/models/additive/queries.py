@@ -8,7 +8,7 @@ import pandas as pd
 from gamformula.formula.frame import Frame
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.additive.effects import Effect, Interval
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.numerics.basis import Basis
 
 

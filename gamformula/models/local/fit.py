@@ -17,12 +17,12 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.inference.responses import prediction_limits
-from gamformula.models.density_fit import by_label, whole_number
 from gamformula.models.local.common import LocalResults
 from gamformula.models.local.forecast import forecast
 from gamformula.models.local.problem import LocalProblem, quiet_windows
 from gamformula.models.loess import INTERPOLATING
-from gamformula.models.prediction import Prediction, check_choice, prediction_frame
+from gamformula.models.options import by_label, check_choice, whole_number
+from gamformula.models.prediction import Prediction, prediction_frame
 from gamformula.models.smoother_fit import SmootherFit
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.local_fit import monomial_factors

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from datetime import timedelta
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import by_label, whole_number
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import by_label, check_choice, is_number, whole_number
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import Kernel
 from gamformula.numerics.local_windows import NORMS, Distance, Width
@@ -41,13 +39,9 @@ def read_width(
     return Width(kernel, neighbors=count)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
 def check_span(span: Any) -> None:
     """Refuse what is not a share of the rows."""
-    if not (_is_number(span) and 0 < span <= 1):
+    if not (is_number(span) and 0 < span <= 1):
         raise ValueError(f"span must be a share of the rows, above 0 and up to 1, not {span!r}.")
 
 
@@ -59,7 +53,7 @@ def _bandwidth(value: Any, variables: Sequence[Variable]) -> float:
             h = pd.Timedelta(value) / pd.Timedelta(days=1)
         except ValueError:
             h = None
-    if not (_is_number(h) and 1e-200 < h < 1e200):
+    if not (is_number(h) and 1e-200 < h < 1e200):
         also = ', a duration such as "7 days",' * is_time
         raise ValueError(f'bandwidth must be a positive number{also} or "auto", not {value!r}.')
     return float(h)

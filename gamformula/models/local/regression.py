@@ -26,7 +26,7 @@ from gamformula.models.local.fit import LocalRegression
 from gamformula.models.local.forecast import last_rows
 from gamformula.models.local.options import read_distance, read_width
 from gamformula.models.local.problem import LocalProblem, covariate_columns, roles
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.models.response import read_response
 from gamformula.models.smoother_fit import write_settings
 from gamformula.models.threads import on_one_thread

@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.report.extras import import_extra
 
 Result = TypeVar("Result")

@@ -14,7 +14,7 @@ from gamformula.formula.blame import count_rows
 from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.additive.training import Training
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.models.selection.notes import reason, warn_once
 from gamformula.models.selection.progress import progress_bar
 from gamformula.models.selection.reuse import SharedTerms

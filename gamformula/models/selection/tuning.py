@@ -13,7 +13,7 @@ import pandas as pd
 
 from gamformula.errors import collect_warnings
 from gamformula.models.additive.fit import GAM, gam
-from gamformula.models.prediction import check_choice
+from gamformula.models.options import check_choice
 from gamformula.models.selection.grid import combinations, fill_in, read_grid
 from gamformula.models.selection.notes import reason
 from gamformula.models.selection.study import Score, Study, gam_arguments, no_candidate
