@@ -90,7 +90,7 @@ def _describe_missing(
     return f"Values are missing in {found}." if found else ""
 
 
-def _per_row(argument: str, value: Any, source: Source, caller: Caller) -> Column:
+def read_per_row(argument: str, value: Any, source: Source, caller: Caller) -> Column:
     """Read an argument that is a column's name, an expression, or one value per row."""
     if isinstance(value, str):
         if value in source.names:
@@ -116,14 +116,14 @@ def _per_row(argument: str, value: Any, source: Source, caller: Caller) -> Colum
 
 
 def _subset(subset: Any, source: Source, caller: Caller) -> Bools:
-    column = _per_row("subset", subset, source, caller)
+    column = read_per_row("subset", subset, source, caller)
     if isinstance(column, Factor) or column.unit.kind != "logical":
         raise DataError('subset must be True or False for each row, as in subset="age > 30".')
     return np.asarray(column.values == 1)
 
 
 def _weights(weights: Any, source: Source, caller: Caller) -> Floats:
-    column = _per_row("weights", weights, source, caller)
+    column = read_per_row("weights", weights, source, caller)
     if isinstance(column, Factor):
         raise not_numbers(weights if isinstance(weights, str) else "weights", column)
     if column.unit.kind == "date":

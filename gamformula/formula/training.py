@@ -49,19 +49,19 @@ def read_variables(
     means no more than ``x + z``. Without ``fill``, default weights are a ``constant``, which saves
     their memory but is slow in matrix products.
     """
-    training = Training(formula, data, functions, variables)
-    training.check_shape(response is not None, conditions is not None, offsets, cbind)
-    if not training.formula.terms:
+    learner = Learner(formula, data, functions, variables)
+    learner.check_shape(response is not None, conditions is not None, offsets, cbind)
+    if not learner.formula.terms:
         raise sides(formula)[1].error(formula, "This model needs at least one predictor.")
-    requests = [(node, predictors) for node in training.formula.parts]
-    requests += [(node, conditions or "either") for node in training.formula.conditions]
-    reader, frame = training.read(requests, response or "either", weights, subset, missing, fill)
+    requests = [(node, predictors) for node in learner.formula.parts]
+    requests += [(node, conditions or "either") for node in learner.formula.conditions]
+    reader, frame = learner.read(requests, response or "either", weights, subset, missing, fill)
     labels = tuple(variable.label for variable in reader.variables) if bounded else ()
     return replace(reader, bounded=labels), frame
 
 
-class Training:
-    """A formula and the table that it is being fitted to."""
+class Learner:
+    """Learns the variables of a formula from a table, and so makes their ``Reader``."""
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from gamformula.formula.caller import Functions
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax import Node
-from gamformula.formula.training import Training
+from gamformula.formula.training import Learner
 from gamformula.formula.variable import Variable
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.call import Call
@@ -94,33 +94,33 @@ def learn_design(
 
     ``variables`` are found before those of the calling frame. A logical response is a factor.
     """
-    training = Training(formula, data, functions, variables)
-    training.check_shape(response=True, conditions=False, offsets=True, cbind=True)
-    plan = plan_terms(training.formula)
-    reader, frame = training.read(plan.requests, "either", weights, subset, missing)
+    learner = Learner(formula, data, functions, variables)
+    learner.check_shape(response=True, conditions=False, offsets=True, cbind=True)
+    plan = plan_terms(learner.formula)
+    reader, frame = learner.read(plan.requests, "either", weights, subset, missing)
     learned = {variable.label: variable for variable in reader.predictors}
-    parts = {node: _learn(node, plan, training, learned, frame) for node in plan.arguments}
-    terms = _code_terms(training.formula, parts)
-    _check_size(training.formula, terms, frame.size)
+    parts = {node: _learn(node, plan, learner, learned, frame) for node in plan.arguments}
+    terms = _code_terms(learner.formula, parts)
+    _check_size(learner.formula, terms, frame.size)
     bounded = {variable.label: None for term in terms for variable in term.bounded}
     reader = replace(reader, bounded=tuple(bounded))
     by_label = {term.label: term for term in terms}
-    return Design(reader, training.formula.intercept, by_label, _margins(training.formula)), frame
+    return Design(reader, learner.formula.intercept, by_label, _margins(learner.formula)), frame
 
 
 def _learn(
-    node: Node, plan: Plan, training: Training, learned: Mapping[str, Variable], frame: Frame
+    node: Node, plan: Plan, learner: Learner, learned: Mapping[str, Variable], frame: Frame
 ) -> Term:
     arguments, kind = plan.arguments[node], plan.kinds.get(node)
     variables = tuple(learned[arg.label] for arg in arguments.data)
-    with node.blame(training.text):
+    with node.blame(learner.text):
         if kind is None:
             plain = Categorical if variables[0].is_factor else Linear
             return plain.learn(Call(node.label, variables, {}), frame)
         options = dict(kind.signature.options)
         for name, arg in arguments.options.items():
             is_word = arg.kind == "name" and arg.value in kind.signature.words
-            options[name] = arg.value if is_word else training.constant(arg)
+            options[name] = arg.value if is_word else learner.constant(arg)
         by = learned[arguments.by.label] if arguments.by else None
         return kind.learn(Call(node.label, variables, options, by, plan.neighbors(node)), frame)
 

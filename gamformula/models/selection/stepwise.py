@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, FormulaError, Note, collect_warnings, warn
-from gamformula.formula import training as reading
 from gamformula.formula.blame import count_rows
+from gamformula.formula.training import Learner
 from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.additive.training import Training
@@ -218,11 +218,9 @@ def _on_common_rows(formula: str, training: Training) -> tuple[dict[str, Any], i
     rows = np.zeros(len(before.full_index), dtype=bool)
     rows[before.kept] = True
     weights = None if arguments["weights"] is None else before.spread(before.weights)
-    table = reading.Training(
-        formula, arguments["data"], arguments["functions"], arguments["variables"]
-    )
-    requests = plan_terms(table.formula).requests
-    _, frame = table.read(requests, "either", weights, rows, arguments["missing"])
+    learner = Learner(formula, arguments["data"], arguments["functions"], arguments["variables"])
+    requests = plan_terms(learner.formula).requests
+    _, frame = learner.read(requests, "either", weights, rows, arguments["missing"])
     if lost := before.size - frame.size:
         warn(
             f"Variables of the scope are missing in {count_rows(lost)} of the fit. All models, "
@@ -231,7 +229,7 @@ def _on_common_rows(formula: str, training: Training) -> tuple[dict[str, Any], i
         )
         rows[:] = False
         rows[frame.kept] = True
-    data, subset = narrow_table(table.source, [formula]), None if rows.all() else rows
+    data, subset = narrow_table(learner.source, [formula]), None if rows.all() else rows
     return arguments | {"data": data, "weights": weights, "subset": subset}, frame.size
 
 

@@ -17,7 +17,7 @@ from gamformula.formula.blame import count_rows
 from gamformula.formula.caller import Caller
 from gamformula.formula.columns import Factor
 from gamformula.formula.frame import Frame
-from gamformula.formula.rows import _per_row
+from gamformula.formula.rows import read_per_row
 from gamformula.formula.source import Source
 from gamformula.formula.syntax import parse
 from gamformula.models.additive.fit import gam
@@ -143,7 +143,7 @@ class Study:
 
     def _groups(self, groups: Any) -> Ints:
         caller = Caller(self.arguments["variables"], self.arguments["functions"])
-        column = _per_row("groups", groups, self.source, caller).take(self.frame.kept)
+        column = read_per_row("groups", groups, self.source, caller).take(self.frame.kept)
         if count := np.count_nonzero(column.missing()):
             raise DataError(
                 f"groups is missing in {count_rows(int(count))}. Fill it in, or leave those rows "
