@@ -13,16 +13,16 @@ from gamformula.errors import (
 )
 from gamformula.models.additive.fit import GAM, gam, load
 from gamformula.models.anova import anova
-from gamformula.models.classifiers import kde_classifier, mixture_classifier, naive_bayes
-from gamformula.models.kde import kde
+from gamformula.models.densities.classifiers import kde_classifier, mixture_classifier, naive_bayes
+from gamformula.models.densities.kde import kde
+from gamformula.models.densities.mixture import gaussian_mixture
 from gamformula.models.local.coplot import coplot
 from gamformula.models.local.regression import kernel_smooth, local_regression
-from gamformula.models.loess import loess
-from gamformula.models.mixture import gaussian_mixture
 from gamformula.models.selection.stepwise import step
 from gamformula.models.selection.tuning import tune
 from gamformula.models.selection.validation import cross_validate
-from gamformula.models.smooth_spline import smooth_spline
+from gamformula.models.smoothers.loess import loess
+from gamformula.models.smoothers.spline import smooth_spline
 
 __all__ = [
     "GAM",

@@ -16,8 +16,8 @@ from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.additive.fit import GAM
 from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
 from gamformula.models.additive.training import Training
-from gamformula.models.loess import Loess, compare_loess
 from gamformula.models.options import check_choice
+from gamformula.models.smoothers.loess import Loess, compare_loess
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table

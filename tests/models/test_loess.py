@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gamformula as gf
-from gamformula.models.loess import compare_loess
+from gamformula.models.smoothers.loess import compare_loess
 from gamformula.numerics import loess_surface
 from tests.naive_loess import RECORDED, local_operator, recorded_data
 

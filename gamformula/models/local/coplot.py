@@ -19,7 +19,7 @@ from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
 from gamformula.models.local.options import check_span
 from gamformula.models.options import check_choice, whole_number
-from gamformula.models.smoother_fit import curve_grid
+from gamformula.models.smoothers.fit import curve_grid
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.kernels import find_kernel

@@ -20,10 +20,10 @@ from gamformula.inference.responses import prediction_limits
 from gamformula.models.local.common import LocalResults
 from gamformula.models.local.forecast import forecast
 from gamformula.models.local.problem import LocalProblem, quiet_windows
-from gamformula.models.loess import INTERPOLATING
 from gamformula.models.options import by_label, check_choice, whole_number
 from gamformula.models.prediction import Prediction, prediction_frame
-from gamformula.models.smoother_fit import SmootherFit
+from gamformula.models.smoothers.fit import SmootherFit
+from gamformula.models.smoothers.loess import INTERPOLATING
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.local_fit import monomial_factors
 from gamformula.report.panels import Curves, Panel, Points

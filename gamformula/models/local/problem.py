@@ -23,7 +23,7 @@ from gamformula.formula.columns import level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import points_of
+from gamformula.models.densities.fit import points_of
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.local_fit import monomial_factors
 from gamformula.numerics.local_pieces import Estimates

@@ -20,7 +20,7 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.source import as_dataframe
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import points_of
+from gamformula.models.densities.fit import points_of
 from gamformula.models.local.classes import LocalClassifier
 from gamformula.models.local.fit import LocalRegression
 from gamformula.models.local.forecast import last_rows
@@ -28,7 +28,7 @@ from gamformula.models.local.options import read_distance, read_width
 from gamformula.models.local.problem import LocalProblem, covariate_columns, roles
 from gamformula.models.options import check_choice
 from gamformula.models.response import read_response
-from gamformula.models.smoother_fit import write_settings
+from gamformula.models.smoothers.fit import write_settings
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import find_kernel

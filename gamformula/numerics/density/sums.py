@@ -13,7 +13,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Bools, Floats, row_blocks
 from gamformula.numerics.binning import Grid, convolve
-from gamformula.numerics.density_windows import EDGE, polynomial_sums
+from gamformula.numerics.density.windows import EDGE, polynomial_sums
 from gamformula.numerics.kernels import Kernel
 
 GAUSSIAN_REACH = 8.0  # the kernel is 1e-14 of its peak here

@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.binning import Grid
-from gamformula.numerics.density_sums import kernel_sums, middle_row, standardised
+from gamformula.numerics.density.sums import kernel_sums, middle_row, standardised
 from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.ties import TIE_SHARE
 

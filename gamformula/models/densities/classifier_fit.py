@@ -12,9 +12,9 @@ import pandas as pd
 from gamformula.formula.columns import Factor, Numeric, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import DensitySummary, FormulaFit, points_of
+from gamformula.models.densities.fit import DensitySummary, FormulaFit, points_of
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density import Density, heights
+from gamformula.numerics.density.estimates import Density, heights
 from gamformula.report.panels import Levels, Panel
 from gamformula.report.plots import Where, draw
 

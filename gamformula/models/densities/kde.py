@@ -18,12 +18,12 @@ from gamformula.formula.columns import DURATION, Unit
 from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import DensityFit, DensitySummary, check_spread, points_of
+from gamformula.models.densities.fit import DensityFit, DensitySummary, check_spread, points_of
 from gamformula.models.options import by_label, check_choice
 from gamformula.models.threads import on_one_thread
-from gamformula.numerics import bandwidth as rules
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density import Parzen, kernel_deviation
+from gamformula.numerics.density import bandwidth as rules
+from gamformula.numerics.density.estimates import Parzen, kernel_deviation
 from gamformula.numerics.kernels import Kernel, find_kernel
 from gamformula.numerics.ties import distinct_values
 

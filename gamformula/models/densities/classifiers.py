@@ -14,15 +14,20 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Role, Variable
-from gamformula.models.classifier_fit import Classifier, Densities, Frequencies
-from gamformula.models.density_fit import check_spread, points_of
-from gamformula.models.kde import describe_bandwidth, fit_parzen, read_bandwidth, read_bounds
-from gamformula.models.mixture import MixtureOptions, read_sizes
+from gamformula.models.densities.classifier_fit import Classifier, Densities, Frequencies
+from gamformula.models.densities.fit import check_spread, points_of
+from gamformula.models.densities.kde import (
+    describe_bandwidth,
+    fit_parzen,
+    read_bandwidth,
+    read_bounds,
+)
+from gamformula.models.densities.mixture import MixtureOptions, read_sizes
 from gamformula.models.options import by_label, check_choice
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, Ints
-from gamformula.numerics.bandwidth import standard_deviations
-from gamformula.numerics.density import Normal
+from gamformula.numerics.density.bandwidth import standard_deviations
+from gamformula.numerics.density.estimates import Normal
 from gamformula.numerics.kernels import Kernel, find_kernel
 
 MOST_CLASSES = 1000

@@ -16,7 +16,7 @@ from gamformula.formula.variable import Variable
 from gamformula.models.options import whole_number
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density import SampledDensity, heights
+from gamformula.numerics.density.estimates import SampledDensity, heights
 from gamformula.report.formats import describe_rows
 from gamformula.report.panels import Curves, Line, Panel, Points, Surface
 from gamformula.report.plots import Where, draw

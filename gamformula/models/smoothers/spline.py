@@ -18,7 +18,7 @@ from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.models.options import check_choice, is_number
 from gamformula.models.prediction import Prediction, prediction_frame
-from gamformula.models.smoother_fit import SmootherFit
+from gamformula.models.smoothers.fit import SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.spline_all_knots import AllKnots

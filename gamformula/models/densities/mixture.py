@@ -15,12 +15,12 @@ from gamformula.errors import ConvergenceWarning, DataError, DataWarning, warn
 from gamformula.formula.caller import Functions
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
-from gamformula.models.density_fit import DensityFit, DensitySummary, check_spread, points_of
+from gamformula.models.densities.fit import DensityFit, DensitySummary, check_spread, points_of
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.mixture import Candidate, Mixture, MixtureSearch
-from gamformula.numerics.mixture_em import COVARIANCES
+from gamformula.numerics.density.em import COVARIANCES
+from gamformula.numerics.density.mixture import Candidate, Mixture, MixtureSearch
 from gamformula.report.formats import format_number
 from gamformula.report.panels import Curves, Line
 

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density_sums import (
+from gamformula.numerics.density.sums import (
     EXACT_PAIRS,
     GAUSSIAN_REACH,
     kernel_sums,

@@ -1,0 +1,1 @@
+"""Density estimates, and the classifiers that are built on them."""

@@ -1,0 +1,1 @@
+"""Loess and the smoothing spline as models of their own."""
