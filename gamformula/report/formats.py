@@ -91,6 +91,11 @@ def describe_rows(used: int, dropped: Mapping[str, int]) -> str:
     return f"Rows used: {used}" + f"; dropped: {causes}" * bool(causes)
 
 
+def write_settings(settings: Mapping[str, object]) -> str:
+    """Write settings as the arguments that would give them."""
+    return ", ".join(f"{name}={format_value(value)}" for name, value in settings.items())
+
+
 def stars(p_value: float) -> str:
     """Return the mark that ``STAR_LEGEND`` explains."""
     return next((mark for level, mark in _STARS if p_value <= level), "")

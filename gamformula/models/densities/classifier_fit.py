@@ -12,7 +12,7 @@ import pandas as pd
 from gamformula.formula.columns import Factor, Numeric, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
-from gamformula.models.densities.fit import DensitySummary, FormulaFit, points_of
+from gamformula.models.densities.fit import DensitySummary, FromDensities, points_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.estimates import Density, heights
 from gamformula.report.panels import Levels, Panel
@@ -53,7 +53,7 @@ class Frequencies:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classifier(FormulaFit):
+class Classifier(FromDensities):
     """What ``kde_classifier``, ``naive_bayes`` and ``mixture_classifier`` return."""
 
     _title: str
@@ -220,14 +220,13 @@ class Classifier(FormulaFit):
         if len(variables) > 2 or any(variable.is_factor for variable in variables):
             return []
 
-        def posterior(points: Floats) -> Floats:
-            pairs = zip(variables, points, strict=True)
-            return self._posterior(Frame.of({v.label: Numeric(x) for v, x in pairs}))
-
         if len(variables) == 1:
             x = self._line(variables[0], margin=0.0)
-            curves = dict(zip(self._names, posterior(x[None]), strict=True))
+            posterior = self._posterior(Frame.of({variables[0].label: Numeric(x)}))
+            curves = dict(zip(self._names, posterior, strict=True))
             return [self._curves(variables[0], "probability", x, curves, key)]
         first = int(len(self._names) == 2)  # of two classes, the first says nothing more
         labels = [f"P({key} = {name})" for name in self._names[first:]]
-        return self._surfaces(labels, lambda points: posterior(points)[first:], margin=0.02)
+        return self._contours(
+            lambda at: dict(zip(labels, self._posterior(at)[first:], strict=True)), margin=0.02
+        )

@@ -11,14 +11,14 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.frame import Frame
-from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
+from gamformula.models.fit import FormulaFit
+from gamformula.models.grids import contours, curve_grid, widened
 from gamformula.models.options import whole_number
-from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.estimates import SampledDensity, heights
 from gamformula.report.formats import describe_rows
-from gamformula.report.panels import Curves, Line, Panel, Points, Surface
+from gamformula.report.panels import Curves, Line, Panel
 from gamformula.report.plots import Where, draw
 from gamformula.report.tables import Report, Table
 
@@ -49,12 +49,6 @@ def check_spread(points: Floats, variables: Sequence[Variable], place: str, advi
             )
 
 
-def _widened(variable: Variable, margin: float) -> tuple[float, float]:
-    low, high = variable.range
-    beyond = margin * (high - low) if high > low else 1.0
-    return low - beyond, high + beyond
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class DensitySummary(Report):
     """The summary of a density estimate or a classifier.
@@ -76,33 +70,8 @@ class DensitySummary(Report):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FormulaFit(OnOneThread):
-    """A fit that keeps the rows it was given."""
-
-    _reader: Reader
-    _frame: Frame
-
-    @property
-    def formula(self) -> str:
-        """The formula as typed."""
-        return self._reader.formula
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used."""
-        return self._frame.size
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.formula}: {self.nobs} rows>"
-
-    def _at_rows(
-        self, newdata: Any, evaluate: Callable[[Frame], Floats]
-    ) -> tuple[Floats, pd.Index[Any]]:
-        """Evaluate on all rows of new data, with NaN for incomplete ones; or on the rows used."""
-        if newdata is None:
-            return evaluate(self._frame), self._frame.index
-        frame = self._reader.read(newdata, copy=False)
-        return frame.spread(evaluate(frame)), frame.full_index
+class FromDensities(FormulaFit):
+    """A fit made of one density, or of one for each class."""
 
     def _summary(
         self, title: str, lines: Sequence[str], tables: dict[str, pd.DataFrame]
@@ -125,26 +94,16 @@ class FormulaFit(OnOneThread):
 
     def _line(self, variable: Variable, margin: float = 0.08) -> Floats:
         """Return places to draw a curve at, closer together where the rows are dense."""
-        x, even = self._frame.numbers(variable.label), np.linspace(*_widened(variable, margin), 400)
-        return np.union1d(even, np.quantile(x, np.linspace(0, 1, 200)))
+        return curve_grid(self._frame.numbers(variable.label), widened(variable, margin), 400)
 
-    def _surfaces(
-        self, labels: Sequence[str], evaluate: Callable[[Floats], Floats], margin: float
+    def _contours(
+        self, evaluate: Callable[[Frame], Mapping[str, Floats]], margin: float
     ) -> list[Panel]:
-        """Return contours over the two predictors for each row that ``evaluate`` gives."""
-        first, second = self._reader.predictors
-        x, y = (np.linspace(*_widened(v, margin), 80) for v in (first, second))
-        surfaces = evaluate(np.reshape(np.meshgrid(x, y, indexing="ij"), (2, -1)))
-        grid = first.unit.show(x), second.unit.show(y)
-        rows = Points(*(v.unit.show(self._frame.numbers(v.label)) for v in (first, second)))
-        return [
-            Surface(first.label, second.label, *grid, z.reshape(len(x), -1), rows, label)
-            for label, z in zip(labels, surfaces, strict=True)
-        ]
+        return contours(self._reader.predictors, self._frame, evaluate, margin, 80)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DensityFit(FormulaFit, Generic[DensityT]):
+class DensityFit(FromDensities, Generic[DensityT]):
     """A fitted density of numeric variables."""
 
     _density: DensityT
@@ -222,7 +181,8 @@ class DensityFit(FormulaFit, Generic[DensityT]):
         """
         count = len(self._reader.predictors)
         if count == 2:
-            return draw(self._surfaces(["density"], lambda at: self._heights(at)[None], 0.08), ax)
+            panels = self._contours(lambda at: {"density": self._heights(self._points(at))}, 0.08)
+            return draw(panels, ax)
         return draw([self._margin(axis) for axis in range(count)], ax)
 
     def _margin(self, axis: int) -> Curves:

@@ -12,9 +12,9 @@ import pandas as pd
 from gamformula.formula.frame import Frame
 from gamformula.models.densities.classifier_fit import Classifier
 from gamformula.models.densities.fit import DensitySummary
+from gamformula.models.grids import contours
 from gamformula.models.local.common import LocalResults
 from gamformula.models.local.problem import LocalProblem, quiet_windows
-from gamformula.models.smoothers.fit import contours
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import format_number
 from gamformula.report.plots import Where, draw

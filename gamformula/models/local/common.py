@@ -13,8 +13,8 @@ from gamformula.formula.columns import Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import read_rows
 from gamformula.inference.distributions import critical_value
+from gamformula.models.grids import contours, curve_grid
 from gamformula.models.local.problem import LocalProblem, quiet_windows
-from gamformula.models.smoothers.fit import contours, curve_grid
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.panels import Curves, Line, Panel

@@ -17,9 +17,9 @@ from gamformula.formula.columns import Numeric, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
+from gamformula.models.grids import curve_grid
 from gamformula.models.local.options import check_span
 from gamformula.models.options import check_choice, whole_number
-from gamformula.models.smoothers.fit import curve_grid
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.kernels import find_kernel

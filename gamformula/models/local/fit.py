@@ -295,13 +295,7 @@ class LocalRegression(LocalResults, SmootherFit):
              0    1    2    3
         0  0.5  0.5  0.0  0.0
         """
-        if newdata is None:
-            return pd.DataFrame(
-                self._row_weights(self._frame), self._frame.index, self._frame.index
-            )
-        frame = self._reader.read(newdata)
-        weights = frame.spread(self._row_weights(frame))
-        return pd.DataFrame(weights, frame.full_index, self._frame.index)
+        return pd.DataFrame(*self._at_rows(newdata, self._row_weights), self._frame.index)
 
     def _row_weights(self, frame: Frame) -> Floats:
         if frame.size * self.nobs > MAX_KERNEL_WEIGHTS:

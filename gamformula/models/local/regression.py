@@ -28,11 +28,11 @@ from gamformula.models.local.options import read_distance, read_width
 from gamformula.models.local.problem import LocalProblem, covariate_columns, roles
 from gamformula.models.options import check_choice
 from gamformula.models.response import read_response
-from gamformula.models.smoothers.fit import write_settings
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import find_kernel
 from gamformula.numerics.local_windows import Width
+from gamformula.report.formats import write_settings
 
 MAX_COEFFICIENTS = 120
 

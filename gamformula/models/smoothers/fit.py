@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,35 +12,30 @@ import pandas as pd
 
 from gamformula.formula.columns import Numeric
 from gamformula.formula.frame import Frame
-from gamformula.formula.reader import Reader
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
+from gamformula.models.fit import FormulaFit
+from gamformula.models.grids import contours, curve_grid
 from gamformula.models.options import check_choice
 from gamformula.models.prediction import Prediction, prediction_frame
 from gamformula.models.response import mean_label
-from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
-from gamformula.report.formats import describe_rows, format_value
-from gamformula.report.panels import Curves, Line, Panel, Points, Surface
+from gamformula.report.formats import describe_rows, format_value, write_settings
+from gamformula.report.panels import Curves, Line, Panel, Points
 from gamformula.report.plots import Where, draw
 from gamformula.report.tables import Report, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CURVE_POINTS, SURFACE_POINTS = 200, 60
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SmootherFit(OnOneThread, ABC):
+class SmootherFit(FormulaFit, ABC):
     """A fitted smoother of one response on numeric predictors.
 
     A kind of smoother is a subclass, declared as ``@dataclass(frozen=True, eq=False,
     repr=False)``. Its ``_evaluate`` and ``_variance`` get ``_frame`` itself for the training rows.
     """
-
-    _reader: Reader
-    _frame: Frame
 
     @abstractmethod
     def _evaluate(self, frame: Frame) -> Floats:
@@ -73,16 +66,6 @@ class SmootherFit(OnOneThread, ABC):
     @abstractmethod
     def df_resid(self) -> float:
         """The degrees of freedom of ``scale``, which intervals use."""
-
-    @property
-    def formula(self) -> str:
-        """The formula as typed."""
-        return self._reader.formula
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used."""
-        return self._frame.size
 
     @property
     def _response(self) -> Floats:
@@ -242,37 +225,6 @@ class SmootherFit(OnOneThread, ABC):
         return Curves(variable.label, mean_label(self._reader), (line,), points)
 
 
-def curve_grid(x: Floats) -> Floats:
-    """Return even steps over ``x``, and quantiles to keep the detail where skewed data is dense."""
-    shares = np.linspace(0, 1, CURVE_POINTS)
-    return np.union1d(np.linspace(x.min(), x.max(), CURVE_POINTS), np.quantile(x, shares))
-
-
-def contours(
-    variables: Sequence[Variable], rows: Frame, evaluate: Callable[[Frame], Mapping[str, Floats]]
-) -> list[Panel]:
-    """Return each surface that ``evaluate`` names over each pair, the rest at their medians."""
-    panels: list[Panel] = []
-    for pair in itertools.combinations(variables, 2):
-        grids = [np.linspace(*variable.range, SURFACE_POINTS) for variable in pair]
-        mesh = np.meshgrid(*grids, indexing="ij")
-        columns = {each.label: Numeric(x.ravel()) for each, x in zip(pair, mesh, strict=True)}
-        held = []
-        for other in variables:
-            if other.label not in columns:
-                median = float(np.median(rows.numbers(other.label)))
-                columns[other.label] = Numeric(np.full(mesh[0].size, median))
-                held.append(f"{other.label} = {other.unit.format(median, 4)}")
-        (first, second), title = pair, ", ".join(held)
-        axes = first.label, second.label, first.unit.show(grids[0]), second.unit.show(grids[1])
-        points = Points(*(each.unit.show(rows.numbers(each.label)) for each in pair))
-        panels += [
-            Surface(*axes, z.reshape(mesh[0].shape), points, label, title=title)
-            for label, z in evaluate(Frame.of(columns)).items()
-        ]
-    return panels
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class SmootherSummary(Report):
     """The summary of a stand-alone smoother.
@@ -306,8 +258,3 @@ class SmootherSummary(Report):
             Table(self.residuals.to_frame().T, title, shared=names, index=False),
             "\n".join(f"{name}: {format_value(value)}" for name, value in self.statistics.items()),
         ]
-
-
-def write_settings(settings: dict[str, Any]) -> str:
-    """Write settings as the arguments that would give them."""
-    return ", ".join(f"{name}={format_value(value)}" for name, value in settings.items())

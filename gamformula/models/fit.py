@@ -1,0 +1,48 @@
+"""What every fit but a GAM starts from: its training rows, and the reader of new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gamformula.formula.frame import Frame
+from gamformula.formula.reader import Reader
+from gamformula.models.threads import OnOneThread
+from gamformula.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FormulaFit(OnOneThread):
+    """A fit that keeps the rows it was given."""
+
+    _reader: Reader
+    _frame: Frame
+
+    @property
+    def formula(self) -> str:
+        """The formula as typed."""
+        return self._reader.formula
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._frame.size
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.formula}: {self.nobs} rows>"
+
+    def _rows(self, newdata: Any) -> Frame:
+        """Read the complete rows of new data; or return the rows used."""
+        return self._frame if newdata is None else self._reader.read(newdata)
+
+    def _at_rows(
+        self, newdata: Any, evaluate: Callable[[Frame], Floats]
+    ) -> tuple[Floats, pd.Index[Any]]:
+        """Evaluate on all rows of new data, with NaN for incomplete ones; or on the rows used."""
+        if newdata is None:
+            return evaluate(self._frame), self._frame.index
+        frame = self._reader.read(newdata, copy=False)
+        return frame.spread(evaluate(frame)), frame.full_index
