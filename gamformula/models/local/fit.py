@@ -21,9 +21,8 @@ from gamformula.models.local.common import LocalResults
 from gamformula.models.local.forecast import forecast
 from gamformula.models.local.problem import LocalProblem, quiet_windows
 from gamformula.models.options import by_label, check_choice, whole_number
-from gamformula.models.prediction import Prediction, prediction_frame
-from gamformula.models.smoothers.fit import SmootherFit
-from gamformula.models.smoothers.loess import INTERPOLATING
+from gamformula.models.prediction import Prediction
+from gamformula.models.smoothers.fit import INTERPOLATING, Estimates, SmootherFit
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.local_fit import monomial_factors
 from gamformula.report.panels import Curves, Panel, Points
@@ -150,66 +149,21 @@ class LocalRegression(LocalResults, SmootherFit):
             residuals *= np.sqrt(self._local.smoother.weights / self._family.variance(mean))
         return pd.Series(residuals, self._frame.index, name="residual")
 
-    def predict(
-        self,
-        newdata: Any = None,
-        type: str = "response",
-        *,
-        se_fit: bool = False,
-        interval: str | None = None,
-        level: float = 0.95,
-    ) -> Prediction:
-        """Fit a window at each row of ``newdata``.
-
-        Parameters
-        ----------
-        newdata : table, optional
-            By default, the rows that were used. A row with a missing input gives NaN.
-        type : {"response", "link"}
-            The mean, or the linear predictor.
-        se_fit : bool
-            Whether to add standard errors.
-        interval : {None, "confidence", "prediction"}
-            Limits for the mean, made on the link scale; or for a new row of unit weight.
-        level : float
-            The coverage of the interval. It does not allow for the bias of smoothing.
-
-        Returns
-        -------
-        Series or DataFrame
-            The fit; or ``fit`` and ``se``, and with an interval ``lower`` and ``upper``.
-
-        Examples
-        --------
-        >>> import gamformula as gf
-        >>> fit = gf.local_regression("wage ~ age", gf.datasets.wages(), bandwidth=10)
-        >>> list(fit.predict({"age": [30, 50]}, interval="confidence"))
-        ['fit', 'se', 'lower', 'upper']
-        """
-        check_choice("type", type, ("response", "link"))
-        if type == "response" or self._family.link.name == "identity":
-            return super().predict(newdata, se_fit=se_fit, interval=interval, level=level)
-        check_choice('With type="link", interval', interval, (None, "confidence"))
-        frame = self._frame if newdata is None else self._reader.read(newdata)
-        eta, se = self._link(frame, se_fit or bool(interval))
-        return self._linear_frame(frame, eta, se, interval, level)
-
     def _link(self, frame: Frame, se_fit: bool) -> tuple[Floats, Floats | None]:
         eta, variances = self._local.eta(frame, se_fit)
         return eta[0], np.sqrt(self.scale * variances) if se_fit else None
 
-    def _linear_frame(
-        self, frame: Frame, fit: Floats, se: Floats | None, interval: str | None, level: float
-    ) -> Prediction:
-        limits = None
-        if interval and se is not None:
-            margin = critical_value(level, self._dispersion()[1]) * se
-            limits = fit - margin, fit + margin
-        return prediction_frame(frame, fit, se, limits, training=frame is self._frame)
+    def _link_predictions(
+        self, frame: Frame, se_fit: bool, interval: str | None, level: float
+    ) -> Estimates:
+        if self._family.link.name == "identity":
+            return self._predictions(frame, se_fit, interval, level)
+        check_choice('With type="link", interval', interval, (None, "confidence"))
+        return self._with_limits(*self._link(frame, se_fit or bool(interval)), interval, level)
 
     def _predictions(
         self, frame: Frame, se_fit: bool, interval: str | None, level: float
-    ) -> tuple[Floats, Floats | None, tuple[Floats, Floats] | None]:
+    ) -> Estimates:
         family, (eta, error) = self._family, self._link(frame, se_fit or bool(interval))
         mean = self._mean(eta)
         if error is None:
@@ -221,7 +175,7 @@ class LocalRegression(LocalResults, SmootherFit):
         if interval == "confidence":
             return mean, se, family.mean_limits(eta, critical * error)
         if family.name == "gaussian":
-            return mean, se, self._limits(mean, se, interval, level)
+            return self._with_limits(mean, se, interval, level)
         if family.limits[1] == 1:
             raise ValueError('A binomial outcome has no prediction interval. Use "confidence".')
         return mean, se, prediction_limits(family, eta, error, np.array([1 / self.scale]), level)
@@ -229,8 +183,8 @@ class LocalRegression(LocalResults, SmootherFit):
     def derivative(
         self,
         newdata: Any = None,
-        *,
         order: int = 1,
+        *,
         along: str | None = None,
         se_fit: bool = False,
         interval: str | None = None,
@@ -273,7 +227,7 @@ class LocalRegression(LocalResults, SmootherFit):
         _, values, errors = self._local.coefficients(frame, polynomial=True)
         fit, error = (math.factorial(order) * each[:, 0, term] for each in (values, errors))
         se = error * math.sqrt(self.scale) if se_fit or interval else None
-        return self._linear_frame(frame, fit, se, interval, level)
+        return self._prediction(frame, self._with_limits(fit, se, interval, level))
 
     def equivalent_kernel(self, newdata: Any = None) -> pd.DataFrame:
         """Return the weight of each response (columns) in the fit at each new row (rows).

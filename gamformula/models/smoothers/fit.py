@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,12 @@ from gamformula.report.tables import Report, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# With fewer residual degrees of freedom than this, the fit passes through every row.
+INTERPOLATING = 1e-6
+
+# A fit, with its standard errors and its limits as far as they were asked for.
+Estimates: TypeAlias = tuple[Floats, Floats | None, tuple[Floats, Floats] | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +111,7 @@ class SmootherFit(FormulaFit, ABC):
     def predict(
         self,
         newdata: Any = None,
+        type: str = "response",
         *,
         se_fit: bool = False,
         interval: str | None = None,
@@ -116,10 +123,12 @@ class SmootherFit(FormulaFit, ABC):
         ----------
         newdata : table, optional
             By default, the rows that were used. A row with a missing input gives NaN.
+        type : {"response", "link"}
+            The mean, or the linear predictor. They differ only for a local likelihood.
         se_fit : bool
             Whether to add standard errors.
         interval : {None, "confidence", "prediction"}
-            Limits for the smooth, or for a new row of unit weight.
+            Limits for the mean, made on the link scale; or for a new row of unit weight.
         level : float
             The coverage of the interval.
 
@@ -136,27 +145,41 @@ class SmootherFit(FormulaFit, ABC):
         ['fit', 'se', 'lower', 'upper']
         """
         check_choice("interval", interval, (None, "confidence", "prediction"))
-        training = newdata is None
-        frame = self._frame if training else self._reader.read(newdata)
-        estimates = self._predictions(frame, se_fit, interval, level)
-        return prediction_frame(frame, *estimates, training=training)
+        check_choice("type", type, ("response", "link"))
+        frame = self._rows(newdata)
+        predictions = self._link_predictions if type == "link" else self._predictions
+        return self._prediction(frame, predictions(frame, se_fit, interval, level))
+
+    def _prediction(self, frame: Frame, estimates: Estimates) -> Prediction:
+        return prediction_frame(frame, *estimates, training=frame is self._frame)
 
     def _predictions(
         self, frame: Frame, se_fit: bool, interval: str | None, level: float
-    ) -> tuple[Floats, Floats | None, tuple[Floats, Floats] | None]:
-        """Return the fit, and its standard errors and limits as far as they are asked for."""
-        fit = self._evaluate(frame)
-        if not (se_fit or interval):
-            return fit, None, None
-        se = np.sqrt(self.scale * np.maximum(self._variance(frame), 0.0))
-        return fit, se, self._limits(fit, se, interval, level) if interval else None
+    ) -> Estimates:
+        fit, se = self._evaluate(frame), None
+        if se_fit or interval:
+            se = np.sqrt(self.scale * np.maximum(self._variance(frame), 0.0))
+        return self._with_limits(fit, se, interval, level)
 
-    def _limits(
-        self, fit: Floats, se: Floats, interval: str, level: float
-    ) -> tuple[Floats, Floats]:
-        spread = np.hypot(se, math.sqrt(self.scale)) if interval == "prediction" else se
-        margin = critical_value(level, self.df_resid) * spread
-        return fit - margin, fit + margin
+    def _link_predictions(
+        self, frame: Frame, se_fit: bool, interval: str | None, level: float
+    ) -> Estimates:
+        return self._predictions(frame, se_fit, interval, level)
+
+    def _dispersion(self) -> tuple[float, float]:
+        """Return the scale and its degrees of freedom, which are infinite if it is known."""
+        return self.scale, self.df_resid
+
+    def _with_limits(
+        self, fit: Floats, se: Floats | None, interval: str | None, level: float
+    ) -> Estimates:
+        """Add symmetric limits, if an interval is asked for."""
+        if interval is None or se is None:
+            return fit, se, None
+        scale, df = self._dispersion()
+        spread = np.hypot(se, math.sqrt(scale)) if interval == "prediction" else se
+        margin = critical_value(level, df) * spread
+        return fit, se, (fit - margin, fit + margin)
 
     def summary(self) -> SmootherSummary:
         """Return the settings, the statistics and the quartiles of the residuals.

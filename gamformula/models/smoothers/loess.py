@@ -18,7 +18,7 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.training import read_variables
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.options import check_choice, is_number
-from gamformula.models.smoothers.fit import SmootherFit
+from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.loess import MAX_PREDICTORS, MAX_SPAN
@@ -35,8 +35,6 @@ SURFACES: dict[str, type[LoessSurface]] = {
     "interpolate": InterpolatedSurface,
     "direct": DirectSurface,
 }
-# With fewer residual degrees of freedom than this, the fit passes through every row.
-INTERPOLATING = 1e-6
 
 
 @on_one_thread

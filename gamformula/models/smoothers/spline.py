@@ -17,8 +17,8 @@ from gamformula.formula.columns import Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.training import read_variables
 from gamformula.models.options import check_choice, is_number
-from gamformula.models.prediction import Prediction, prediction_frame
-from gamformula.models.smoothers.fit import SmootherFit
+from gamformula.models.prediction import Prediction
+from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.spline_all_knots import AllKnots
@@ -37,8 +37,6 @@ METHODS = {"loocv": "Leave-one-out error", "gcv": "Generalized cross-validation 
 LEAST_DISTINCT = 4
 # The most that the range of x may be of its interquartile range, and one weight of another.
 WIDEST_RANGE, WIDEST_WEIGHTS = 1e12, 1e30
-# With fewer residual degrees of freedom than this, the fit passes through every row.
-_INTERPOLATING = 1e-6
 # In the pool's units, this lam gives a straight line on any data within the limits above.
 _STIFFEST = 1e60
 
@@ -248,7 +246,7 @@ class SmoothSpline(SmootherFit):
     @property
     def df_resid(self) -> float:
         """The number of rows less ``df``."""
-        return self.nobs - self.df if self.nobs - self.df > _INTERPOLATING else 0.0
+        return self.nobs - self.df if self.nobs - self.df > INTERPOLATING else 0.0
 
     @property
     def scale(self) -> float:
@@ -335,14 +333,13 @@ class SmoothSpline(SmootherFit):
         """
         check_choice("order", order, (0, 1, 2, 3))
         check_choice("interval", interval, (None, "confidence"))
-        frame = self._frame if newdata is None else self._reader.read(newdata)
+        frame = self._rows(newdata)
         fit, se = self._evaluate(frame, int(order)), None
         if se_fit or interval:
             se = np.sqrt(self.scale * np.maximum(self._variance(frame, int(order)), 0))
             for _ in range(int(order)):
                 se /= self._pool.x_unit
-        limits = self._limits(fit, se, interval, level) if interval and se is not None else None
-        return prediction_frame(frame, fit, se, limits, training=newdata is None)
+        return self._prediction(frame, self._with_limits(fit, se, interval, level))
 
     def criterion_curve(self) -> pd.DataFrame:
         """Return both criteria over all df that the knots allow, this fit's own among them.
