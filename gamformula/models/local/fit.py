@@ -22,6 +22,7 @@ from gamformula.models.local.forecast import forecast
 from gamformula.models.local.problem import LocalProblem, quiet_windows
 from gamformula.models.options import by_label, check_choice, whole_number
 from gamformula.models.prediction import Prediction
+from gamformula.models.residuals import residuals_of
 from gamformula.models.smoothers.fit import INTERPOLATING, Estimates, SmootherFit
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.local_fit import monomial_factors
@@ -127,27 +128,9 @@ class LocalRegression(LocalResults, SmootherFit):
             "GCV": self.gcv,
         }
 
-    def residuals(self, type: str = "response") -> pd.Series[float]:
-        """Return the residuals of the rows used.
-
-        Parameters
-        ----------
-        type : {"response", "pearson"}
-            The response less the fit; or that over the row's standard deviation at unit scale.
-
-        Examples
-        --------
-        >>> import gamformula as gf
-        >>> fit = gf.kernel_smooth("y ~ x", {"x": [0, 1], "y": [1, 3]}, "uniform", neighbors=2)
-        >>> fit.residuals().tolist()
-        [-1.0, 1.0]
-        """
-        check_choice("type", type, ("response", "pearson"))
-        mean = self._evaluate(self._frame)
-        residuals = self._response - mean
-        if type == "pearson":
-            residuals *= np.sqrt(self._local.smoother.weights / self._family.variance(mean))
-        return pd.Series(residuals, self._frame.index, name="residual")
+    def _residuals(self, kind: str) -> Floats:
+        eta, weights = self._local.eta(self._frame)[0][0], self._local.smoother.weights
+        return residuals_of(kind, self._family, self._response, eta, self._mean(eta), weights)
 
     def _link(self, frame: Frame, se_fit: bool) -> tuple[Floats, Floats | None]:
         eta, variances = self._local.eta(frame, se_fit)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
+from gamformula.engine.families import get_family
 from gamformula.formula.columns import Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
@@ -18,6 +19,7 @@ from gamformula.models.fit import FormulaFit
 from gamformula.models.grids import contours, curve_grid
 from gamformula.models.options import check_choice
 from gamformula.models.prediction import Prediction, prediction_frame
+from gamformula.models.residuals import RESIDUALS, residuals_of
 from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import describe_rows, format_value, write_settings
@@ -92,8 +94,9 @@ class SmootherFit(FormulaFit, ABC):
 
         Parameters
         ----------
-        type : {"response", "pearson"}
-            The response less the fit; or that times the square root of the prior weight.
+        type : {"response", "pearson", "deviance", "working"}
+            As for a GAM. For least squares, the Pearson and deviance residuals are the response
+            less the fit, times the square root of the prior weight.
 
         Examples
         --------
@@ -102,11 +105,12 @@ class SmootherFit(FormulaFit, ABC):
         >>> len(fit.residuals())
         9
         """
-        check_choice("type", type, ("response", "pearson"))
-        residuals = self._response - self._evaluate(self._frame)
-        if type == "pearson":
-            residuals *= np.sqrt(self._frame.weights)
-        return pd.Series(residuals, self._frame.index, name="residual")
+        check_choice("type", type, RESIDUALS)
+        return pd.Series(self._residuals(type), self._frame.index, name="residual")
+
+    def _residuals(self, kind: str) -> Floats:
+        fit, weights = self._evaluate(self._frame), self._frame.weights
+        return residuals_of(kind, get_family("gaussian"), self._response, fit, fit, weights)
 
     def predict(
         self,
