@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gamformula.errors import collect_warnings
 from gamformula.formula.frame import Frame
 from gamformula.models.densities.classifier_fit import Classifier
 from gamformula.models.densities.fit import DensitySummary
 from gamformula.models.grids import contours
 from gamformula.models.local.common import LocalResults
-from gamformula.models.local.problem import LocalProblem, quiet_windows
+from gamformula.models.local.problem import LocalProblem
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import format_number
 from gamformula.report.plots import Where, draw
@@ -88,5 +89,5 @@ class LocalClassifier(LocalResults, Classifier):
             pairs = zip(self._names, self._posterior(frame), strict=True)
             return {f"probability of {name}": shares for name, shares in pairs}
 
-        with quiet_windows():
+        with collect_warnings():  # of the blank corners
             return draw(contours(self._local.variables, self._frame, surfaces), ax)

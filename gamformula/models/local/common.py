@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gamformula.errors import collect_warnings
 from gamformula.formula.columns import Numeric
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import read_rows
 from gamformula.inference.distributions import critical_value
 from gamformula.models.grids import contours, curve_grid
-from gamformula.models.local.problem import LocalProblem, quiet_windows
+from gamformula.models.local.problem import LocalProblem
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.panels import Curves, Line, Panel
@@ -148,7 +149,7 @@ class LocalResults(OnOneThread, ABC):
             return labels, values.reshape(-1, len(labels)).T, errors.reshape(-1, len(labels)).T
 
         if len(local.variables) > 1:
-            with quiet_windows():
+            with collect_warnings():  # of the blank corners
                 return contours(
                     local.variables, local.frame, lambda at: dict(zip(*curves(at)[:2], strict=True))
                 )

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from gamformula.engine.families import Family
-from gamformula.errors import DataError, DataWarning, warn
+from gamformula.errors import DataError, DataWarning, collect_warnings, warn
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.inference.responses import prediction_limits
 from gamformula.models.local.common import LocalResults
 from gamformula.models.local.forecast import forecast
-from gamformula.models.local.problem import LocalProblem, quiet_windows
+from gamformula.models.local.problem import LocalProblem
 from gamformula.models.options import by_label, check_choice, whole_number
 from gamformula.models.prediction import Prediction
 from gamformula.models.residuals import residuals_of
@@ -348,7 +348,7 @@ class LocalRegression(LocalResults, SmootherFit):
             return draw(self._coefficient_panels(level if interval else None), ax)
         if len(self._local.variables) == 1:
             return super().plot(interval=interval, level=level, ax=ax)
-        with quiet_windows():
+        with collect_warnings():  # of the blank corners
             return super().plot(interval=interval, level=level, ax=ax)
 
     def _curve(self, variable: Variable, interval: str | None, level: float) -> Panel:

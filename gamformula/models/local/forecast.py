@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, FormulaError
+from gamformula.errors import DataError, FormulaError, collect_warnings
 from gamformula.formula.algebra import sides
 from gamformula.formula.reader import Reader
 from gamformula.formula.source import Source
 from gamformula.formula.variable import Variable
 from gamformula.inference.responses import distribution
-from gamformula.models.local.problem import quiet_windows
 from gamformula.models.prediction import Prediction
 from gamformula.numerics.arrays import Floats
 
@@ -60,7 +59,7 @@ def forecast(
     if level is None:
         return pd.Series(point, index, name="fit")
     noise = _noise(fit, np.random.default_rng(seed))
-    with quiet_windows():
+    with collect_warnings():  # of paths that stray from the data
         paths = _run(fit, table, left.value, steps, PATHS, noise)
     lower, upper = np.quantile(paths, [(1 - level) / 2, (1 + level) / 2], axis=0)
     return pd.DataFrame(

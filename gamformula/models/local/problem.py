@@ -1,8 +1,6 @@
 """A local fit between its formula and the engine: columns in, estimates and warnings out."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +12,6 @@ from gamformula.engine.local_width import Assessment, Choice, assess
 from gamformula.errors import (
     ConvergenceWarning,
     DataWarning,
-    GAMWarning,
     RankWarning,
     SeparationWarning,
     warn,
@@ -49,14 +46,6 @@ _REPORTS = (
         "did not converge, as when the best mean is not a possible one",
     ),
 )
-
-
-@contextmanager
-def quiet_windows() -> Iterator[None]:
-    """Silence the warnings of windows that nobody asked for, as in a plot's blank corners."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", GAMWarning)
-        yield
 
 
 def roles(reader: Reader) -> tuple[tuple[Variable, ...], tuple[Variable, ...]]:
