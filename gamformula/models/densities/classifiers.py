@@ -47,6 +47,7 @@ def kde_classifier(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> Classifier:
     """Classify by a joint kernel density estimate of the predictors in each class.
 
@@ -59,7 +60,7 @@ def kde_classifier(
         As in ``kde``. A rule chooses a bandwidth for each class; a given one serves all.
     priors : dict, sequence or "equal", optional
         The probabilities of the classes; by default their shares of the weight.
-    weights, subset, missing, functions
+    weights, subset, missing, functions, variables
         As in ``gam``.
 
     Examples
@@ -70,12 +71,14 @@ def kde_classifier(
     ['a', 'b']
     """
     shape = find_kernel(kernel)
-    classes = _read_classes(formula, data, "numeric", weights, subset, missing, functions)
-    shares, variables = classes.priors(priors), classes.reader.predictors
-    points = points_of(classes.frame, variables)
-    width = read_bandwidth(bandwidth, variables, points, classes.frame.weights, normalize)
-    part = classes.kernel_densities(variables, width, shape, read_bounds(bounds, variables))
-    chosen = describe_bandwidth(width, len(variables), classes=True)
+    classes = _read_classes(
+        formula, data, "numeric", weights, subset, missing, functions, variables
+    )
+    shares, predictors = classes.priors(priors), classes.reader.predictors
+    points = points_of(classes.frame, predictors)
+    width = read_bandwidth(bandwidth, predictors, points, classes.frame.weights, normalize)
+    part = classes.kernel_densities(predictors, width, shape, read_bounds(bounds, predictors))
+    chosen = describe_bandwidth(width, len(predictors), classes=True)
     settings = f"Kernel: {shape.name}; bandwidth {chosen}"
     return Classifier(*classes[:2], "Kernel density classifier", settings, shares, (part,))
 
@@ -96,6 +99,7 @@ def naive_bayes(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> Classifier:
     """Classify as if the predictors were independent within each class.
 
@@ -112,7 +116,7 @@ def naive_bayes(
         A count added to every level of each categorical predictor in each class.
     bandwidth, kernel, bounds, normalize
         As in ``kde``, for the numeric predictors. A rule is applied to each in each class.
-    weights, subset, missing, functions
+    weights, subset, missing, functions, variables
         As in ``gam``.
 
     Examples
@@ -130,12 +134,12 @@ def naive_bayes(
         raise ValueError(f"laplace must be a number from 0 up, not {laplace!r}.")
     if density == "gaussian" and (bandwidth is not None or bounds is not None):
         raise ValueError('bandwidth and bounds apply only with density="kernel".')
-    classes = _read_classes(formula, data, "either", weights, subset, missing, functions)
-    shares, variables = classes.priors(priors), classes.reader.predictors
-    numeric = [variable for variable in variables if not variable.is_factor]
+    classes = _read_classes(formula, data, "either", weights, subset, missing, functions, variables)
+    shares, predictors = classes.priors(priors), classes.reader.predictors
+    numeric = [variable for variable in predictors if not variable.is_factor]
     parts: dict[Variable, Densities | Frequencies] = {
         variable: classes.frequencies(variable, laplace)
-        for variable in variables
+        for variable in predictors
         if variable.is_factor
     }
     settings = "Margins: Gaussian" if numeric else "Margins: categorical"
@@ -149,7 +153,7 @@ def naive_bayes(
             own = width[[axis]] if isinstance(width, np.ndarray) else width
             parts[variable] = classes.kernel_densities([variable], own, shape, limits[:, [axis]])
         settings = f"Kernel: {shape.name}; bandwidths {describe_bandwidth(width, 1, classes=True)}"
-    ordered = tuple(parts[variable] for variable in variables)
+    ordered = tuple(parts[variable] for variable in predictors)
     return Classifier(*classes[:2], "Naive Bayes classifier", settings, shares, ordered)
 
 
@@ -170,6 +174,7 @@ def mixture_classifier(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> Classifier:
     """Classify by a Gaussian mixture of the predictors in each class.
 
@@ -185,7 +190,7 @@ def mixture_classifier(
         The probabilities of the classes; by default their shares of the weight.
     covariance, restarts, seed, normalize, tolerance, max_iterations
         As in ``gaussian_mixture``.
-    weights, subset, missing, functions
+    weights, subset, missing, functions, variables
         As in ``gam``.
 
     Examples
@@ -196,25 +201,27 @@ def mixture_classifier(
     >>> fit.predict({"x": [2, 12, 22]}).tolist()
     ['a', 'b', 'a']
     """
-    classes = _read_classes(formula, data, "numeric", weights, subset, missing, functions)
-    shares, variables = classes.priors(priors), classes.reader.predictors
+    classes = _read_classes(
+        formula, data, "numeric", weights, subset, missing, functions, variables
+    )
+    shares, predictors = classes.priors(priors), classes.reader.predictors
     if isinstance(components, Mapping):
         sizes = [read_sizes(each) for each in classes.in_order("components", components)]
     else:
         sizes = [read_sizes(components)] * len(shares)
     fits = []
-    for own, (points, counts, place) in zip(sizes, classes.split(variables), strict=True):
+    for own, (points, counts, place) in zip(sizes, classes.split(predictors), strict=True):
         options = MixtureOptions(
             own, covariance, restarts, seed, normalize, tolerance, max_iterations
         )
-        fits.append(options.fit(points, counts, variables, place)[0])
+        fits.append(options.fit(points, counts, predictors, place)[0])
     details: dict[str, Sequence[float]] = {
         "components": [fit.size for fit in fits],
         "llf": [fit.llf for fit in fits],
         "BIC": [fit.bic for fit in fits],
         "collapsed": [len(fit.collapsed) for fit in fits],
     }
-    part = Densities(variables, tuple(fit.mixture for fit in fits), details)
+    part = Densities(predictors, tuple(fit.mixture for fit in fits), details)
     settings = f"Covariance: {covariance}"
     return Classifier(*classes[:2], "Gaussian mixture classifier", settings, shares, (part,))
 
@@ -307,6 +314,7 @@ def _read_classes(
     subset: Any,
     missing: str,
     functions: Functions | None,
+    variables: Mapping[str, Any] | None,
 ) -> _Classes:
     reader, frame = read_variables(
         formula,
@@ -317,6 +325,7 @@ def _read_classes(
         subset=subset,
         missing=missing,
         functions=functions,
+        variables=variables,
     )
     response, label = cast(Factor, frame.response), cast(Variable, reader.response).label
     if not 2 <= len(response.levels) <= MOST_CLASSES:

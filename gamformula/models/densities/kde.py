@@ -48,6 +48,7 @@ def kde(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> KernelDensity:
     """Estimate a density by a weighted mean of kernels, one centred on each row.
 
@@ -69,7 +70,7 @@ def kde(
         Whether a single bandwidth for several variables counts their standard deviations.
     weights : column name or array, optional
         Relative weights of the rows.
-    subset, missing, functions
+    subset, missing, functions, variables
         As in ``gam``.
 
     Examples
@@ -90,13 +91,14 @@ def kde(
         subset=subset,
         missing=missing,
         functions=functions,
+        variables=variables,
     )
-    variables, points = reader.predictors, points_of(frame, reader.predictors)
-    width = read_bandwidth(bandwidth, variables, points, frame.weights, normalize)
+    predictors, points = reader.predictors, points_of(frame, reader.predictors)
+    width = read_bandwidth(bandwidth, predictors, points, frame.weights, normalize)
     density = fit_parzen(
-        points, frame.weights, variables, width, shape, read_bounds(bounds, variables)
+        points, frame.weights, predictors, width, shape, read_bounds(bounds, predictors)
     )
-    return KernelDensity(reader, frame, density, describe_bandwidth(width, len(variables)))
+    return KernelDensity(reader, frame, density, describe_bandwidth(width, len(predictors)))
 
 
 def read_bandwidth(

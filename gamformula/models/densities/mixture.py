@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -44,6 +44,7 @@ def gaussian_mixture(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> GaussianMixture:
     """Fit a mixture of Gaussians by maximum likelihood, with the EM algorithm.
 
@@ -65,7 +66,7 @@ def gaussian_mixture(
         100 steps the tolerance widens, by the factor (steps / 100)^4.
     weights : column name or array, optional
         The number of times that each row counts; scaled up if they average less than one.
-    subset, missing, functions
+    subset, missing, functions, variables
         As in ``gam``.
 
     Examples
@@ -87,6 +88,7 @@ def gaussian_mixture(
         subset=subset,
         missing=missing,
         functions=functions,
+        variables=variables,
     )
     best, tried = options.fit(points_of(frame, reader.predictors), frame.weights, reader.predictors)
     return GaussianMixture(reader, frame, best.mixture, covariance, best, tuple(tried))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -47,6 +48,7 @@ def coplot(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
     ax: Where = None,
 ) -> Figure:
     """Draw y against x, with a local regression, for each slice of one or two other variables.
@@ -64,7 +66,7 @@ def coplot(
         The share of its rows that an interval has in common with the next.
     kernel, span, degree
         Of the local regression in each panel.
-    weights, subset, missing, functions
+    weights, subset, missing, functions, variables
         As in ``gam``.
     ax : sequence of Axes, optional
         One for each panel.
@@ -81,7 +83,9 @@ def coplot(
     if not (isinstance(overlap, int | float) and 0 <= overlap < 1):
         raise ValueError(f"overlap must be a share from 0 up to, but not, 1; not {overlap!r}.")
     rows: dict[str, Any] = {"weights": weights, "subset": subset, "missing": missing}
-    reader, frame = read_variables(formula, data, conditions="either", functions=functions, **rows)
+    reader, frame = read_variables(
+        formula, data, conditions="either", functions=functions, variables=variables, **rows
+    )
     given = reader.conditions
     if len(reader.predictors) != 1 or len(given) not in (1, 2):
         message = 'A coplot has one predictor and one or two conditions, as in "y ~ x | a * b".'

@@ -1,7 +1,7 @@
 """Fit a local regression, a local likelihood or a kernel smoother from a formula."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -57,6 +57,7 @@ def local_regression(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> LocalRegression | LocalClassifier:
     """Fit a polynomial around each point, giving a row at distance r the weight D(r / h).
 
@@ -87,7 +88,7 @@ def local_regression(
     normalize : {True, False, "trimmed"}
         Whether to divide several predictors by their standard deviations; or by their trimmed
         ones, as ``loess`` does.
-    weights, subset, missing, functions
+    weights, subset, missing, functions, variables
         As in ``gam``.
 
     Returns
@@ -121,11 +122,12 @@ def local_regression(
         subset=subset,
         missing=missing,
         functions=functions,
+        variables=variables,
     )
-    variables = roles(reader)[0]
+    measured = roles(reader)[0]
     smoother, centres = _smoother(reader, frame, law, int(degree), (norm, metric, normalize))
     widths = {"bandwidth": bandwidth, "span": span, "neighbors": neighbors}
-    width, choice = read_width(shape, widths, variables, frame.size), None
+    width, choice = read_width(shape, widths, measured, frame.size), None
     if not isinstance(width, Width):
         choice = choose_width(smoother, shape, method, width)
         width = choice.width

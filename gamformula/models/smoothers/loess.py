@@ -1,7 +1,7 @@
 """Loess as a model of its own, and the comparison of its fits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -51,6 +51,7 @@ def loess(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> "Loess":
     """Fit local polynomials with tricube weights, as R's ``loess`` does.
 
@@ -73,12 +74,8 @@ def loess(
         they share a unit, as map coordinates do.
     weights : str or array, optional
         Prior weights, inversely proportional to the rows' variances.
-    subset : str or array, optional
-        An expression or a mask that selects rows.
-    missing : {"drop", "raise"}
-        What to do with rows that have a missing value.
-    functions : dict, optional
-        Your own functions for use in the formula.
+    subset, missing, functions, variables
+        As in ``gam``.
 
     Returns
     -------
@@ -99,7 +96,13 @@ def loess(
     check_choice("surface", surface, tuple(SURFACES))
     check_choice("normalize", normalize, (True, False))
     reader, frame = read_variables(
-        formula, data, weights=weights, subset=subset, missing=missing, functions=functions
+        formula,
+        data,
+        weights=weights,
+        subset=subset,
+        missing=missing,
+        functions=functions,
+        variables=variables,
     )
     labels = [variable.label for variable in reader.predictors]
     with Blame(formula, 0, len(formula), " + ".join(labels)):

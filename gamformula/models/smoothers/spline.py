@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 from gamformula.errors import DataError, FormulaError
@@ -40,6 +41,7 @@ def smooth_spline(
     subset: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> SmoothSpline:
     """Fit the cubic spline g that minimises sum w (y - g(x))^2 + lam * integral of g''^2.
 
@@ -60,12 +62,8 @@ def smooth_spline(
         200 at most, unless the fit needs more.
     weights : str or array, optional
         Prior weights, inversely proportional to the rows' variances.
-    subset : str or array, optional
-        An expression or a mask that selects rows.
-    missing : {"drop", "raise"}
-        What to do with rows that have a missing value.
-    functions : dict, optional
-        Your own functions for use in the formula.
+    subset, missing, functions, variables
+        As in ``gam``.
 
     Returns
     -------
@@ -86,7 +84,13 @@ def smooth_spline(
     check_choice("method", method, tuple(METHODS))
     check_choice("all_knots", all_knots, (True, False))
     reader, frame = read_variables(
-        formula, data, weights=weights, subset=subset, missing=missing, functions=functions
+        formula,
+        data,
+        weights=weights,
+        subset=subset,
+        missing=missing,
+        functions=functions,
+        variables=variables,
     )
     with Blame(formula, 0, len(formula)):
         if len(reader.predictors) > 1:
