@@ -1,6 +1,8 @@
 """tune(): its table, its two rules, the formulas that it writes, and its plot."""
 
 import itertools
+import json
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 
 import gamformula as gf
 from gamformula.models.selection.grid import fill_in
+
+R = json.loads((Path(__file__).parents[1] / "reference" / "selection.json").read_text())
 
 
 @pytest.fixture
@@ -17,11 +21,9 @@ def data():
 
 
 def test_leave_one_out_errors_of_polynomials_on_the_auto_data(load):
-    # As printed by boot::cv.glm.
     auto = load("ISLR/Auto")
     tuned = gf.tune("mpg ~ poly(horsepower, d)", auto, {"d": range(1, 6)}, folds="loo")
-    expected = [24.23151, 19.24821, 19.33498, 19.42443, 19.03321]
-    np.testing.assert_allclose(tuned.table["error"], expected, atol=1e-5)
+    np.testing.assert_allclose(tuned.table["error"], R["degrees"], rtol=1e-9)
     assert (tuned.best, tuned.one_se) == ({"d": 5}, {"d": 2})
     assert list(tuned.fit.terms) == ["poly(horsepower, 5)"]
 
