@@ -50,6 +50,16 @@ def pygam(name, title, family, model, sizes):
     return jobs(f"pygam/{name}", title, family, dict.fromkeys(sizes, 5), mine, peer)
 
 
+def statsmodels(name, title, sizes):
+    """Compare with one fit of GLMGam at a given penalty, on ten B-splines for each smooth."""
+    setup = "from statsmodels.gam.api import BSplines, GLMGam"
+    splines = "BSplines(d[['x1', 'x2', 'x3', 'x4']], df=[10] * 4, degree=[3] * 4)"
+    call = f"GLMGam.from_formula('y ~ g', d, smoother={splines}, alpha=[1e-3] * 4).fit()"
+    mine = ours(our_gam(FOUR), "out.fittedvalues")
+    peer = python("statsmodels", setup, call, "out.fittedvalues", tolerance=0.3)
+    return jobs(f"statsmodels/{name}", title, "gaussian", twice(*sizes), mine, peer)
+
+
 def using(name, title, targets, call, answer, peer, setup=""):
     """Time a use of a fresh fit of four smooths. The fit, and what it forms lazily, count too."""
     mine = ours(call.replace("FIT", our_gam(FOUR)), answer, setup)
@@ -116,6 +126,7 @@ JOBS = [
     *automatic("re", "re() of 2,000 levels", "levels", "y ~ s(x1, AUTO) + re(id)", twice(10_000)),
     *pygam("four", "Four s() and a factor", "gaussian", "LinearGAM", (300, 3000, 100_000)),
     *pygam("logistic", "The same, logistic", "binomial", "LogisticGAM", (300, 3000)),
+    *statsmodels("four", "Four s() and a factor", (300, 3000)),
     *jobs(
         "gam/sklearn",
         "GAMRegressor: fit and predict",
