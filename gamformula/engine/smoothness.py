@@ -109,7 +109,7 @@ class Chooser:
             trial = search.best(
                 [np.log(np.concatenate([s.lam for s in each.values()])) for each in starts]
             )
-            chosen = {at: automatic[at].at(lam) for at, lam in search.parameters(trial).items()}
+            chosen = {at: search.tuned(at, smoother, trial) for at, smoother in automatic.items()}
             rough = _rough_starts(chosen, weights, search.residuals(trial)) if probe else {}
             probe = probe and not rough
             if not self._enlarge(chosen | rough) and not rough:
@@ -181,9 +181,11 @@ class _Search:
         criterion = self.loocv if self.chooser.method == "loocv" else lambda trial: trial.gcv
         return minimise(self.regression, best.rho, criterion)
 
-    def parameters(self, trial: Trial) -> dict[int, Floats]:
-        """Return the smoothing parameters of each automatic smoother."""
-        return {position: np.exp(trial.rho[rows]) for position, rows in self.rows.items()}
+    def tuned(self, position: int, smoother: Penalised, trial: Trial) -> Penalised:
+        """Return an automatic smoother at the parameters of ``trial``."""
+        where = self.slices[position]
+        df = float((1 - trial.penalty[where] * trial.variances[where]).sum())
+        return smoother.at(np.exp(trial.rho[self.rows[position]])).in_model(df)
 
     def residuals(self, trial: Trial) -> Floats:
         """Return the residuals of the small regression on the rows."""

@@ -8,6 +8,7 @@ intercepts that are not being tested stay random.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,14 @@ def _generous_counts(tested: Sequence[int], available: Sequence[int], room: int)
     return [count + int(share * more) for count, more in zip(tested, extra, strict=True)]
 
 
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Random intercepts: their columns (none if kept apart), and the df of their variance."""
+
+    columns: Ints
+    df: float
+
+
 class _Regression:
     """Least squares of a Gram matrix's last column on some of the others, in the order given.
 
@@ -62,6 +71,7 @@ class _Regression:
     def __init__(
         self, gram: Gram, columns: Ints, penalty: Floats, level_penalty: Floats | float
     ) -> None:
+        self.gram, self.penalty, self.level_penalty = gram, penalty, level_penalty
         matrix = gram.absorbed(level_penalty)
         own = matrix[np.ix_(columns, columns)] + np.diag(penalty[columns])
         floors = _DEPENDENT * np.diag(gram.matrix)[columns]
@@ -72,12 +82,54 @@ class _Regression:
         self.rank = int(np.count_nonzero(penalty[self.columns] == 0))
         self.rank += 0 if np.any(level_penalty) else len(gram.totals)
 
-    def test(self, sum_of_squares: float, df: int, rows: int, scale: float | None) -> Test:
-        """Refer a sum of squares to ``scale``, or to this regression's residual mean square."""
-        if scale is not None:
-            return Test(max(sum_of_squares, 0.0) / scale, df, np.inf)
-        scale = float(ratio(self.rss, rows - self.rank))
-        return Test(float(ratio(max(sum_of_squares, 0.0), scale)), df, rows - self.rank)
+    @cached_property
+    def root(self) -> Floats:
+        """R, such that the estimates are R @ effects, with the covariance R R'."""
+        root = np.zeros((len(self.penalty), len(self.columns)))
+        root[self.columns] = cholesky.inverse_factor(self.factor).T
+        return root
+
+    def group_shares(
+        self, contrasts: Floats, groups: Sequence[_Group]
+    ) -> list[tuple[float, float]]:
+        """Return each group's share of the variance of orthonormal contrasts of the effects.
+
+        With each share comes the df of the estimate of that group's variance.
+        """
+        if not groups:
+            return []
+        pulls, shares = self.root @ contrasts.T, []
+        for group in groups:
+            if len(group.columns):
+                variance = self.penalty[group.columns] @ pulls[group.columns] ** 2
+            else:
+                precision = self.gram.totals + self.level_penalty
+                variance = self.level_penalty / precision**2 @ (self.gram.cross @ pulls) ** 2
+            shares.append((float(variance.sum()) / max(len(contrasts), 1), group.df))
+        return shares
+
+    def test(
+        self,
+        sum_of_squares: float,
+        df: int,
+        rows: int,
+        scale: float | None,
+        shares: Sequence[tuple[float, float]] = (),
+    ) -> Test:
+        """Refer a sum of squares to ``scale``, or to this regression's residual mean square.
+
+        The ``shares`` of random intercepts lower the residual df, by Satterthwaite's rule.
+        """
+        residual_df = np.inf
+        if scale is None:
+            residual_df = rows - self.rank
+            scale = float(ratio(self.rss, residual_df))
+        if shares and residual_df > 0:
+            parts = [*shares, (1 - sum(share for share, _ in shares), residual_df)]
+            residual_df = float(ratio(1, sum(share**2 / max(own, 1e-300) for share, own in parts)))
+        return Test(
+            float(ratio(max(sum_of_squares, 0.0), scale)), df, max(residual_df, residual_df > 0)
+        )
 
 
 class TermTests:
@@ -104,9 +156,12 @@ class TermTests:
             self.penalty[where] = system.penalty[where] * random
         self.columns = np.concatenate([np.arange(rank), *self.own])
         self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
-        self.root = np.zeros((len(self.penalty), len(self.full.columns)))
-        self.root[self.full.columns] = cholesky.inverse_factor(self.full.factor).T
-        # The estimates are root @ effects, and have the covariance root @ root'.
+        self.root = self.full.root
+        self.groups = {
+            at: _Group(self.own[at], smoothers[at].df * float(each.shrinkage.mean()))
+            for at, each in enumerate(system.reduced)
+            if self.is_random[at]
+        }
         shift = np.append(u, np.zeros(len(self.penalty) - rank))[self.full.columns]
         self.effects = self.full.effects + shift @ self.full.factor
 
@@ -135,10 +190,11 @@ class TermTests:
         if not len(gram):
             return Test(np.nan, 0, np.inf)
         kept, factor = cholesky.sequential_cholesky(gram, 1e-14 * np.diag(gram))
-        effects = cholesky.forward_solve(factor, contrasts[kept] @ self.effects)
-        effects = effects[np.count_nonzero(kept[: sum(map(len, aside))]) :]
-        rows = len(self.system.weights)
-        return self.full.test(float(effects @ effects), len(effects), rows, self.scale)
+        contrasts = cholesky.forward_solve(factor, contrasts[kept])
+        contrasts = contrasts[np.count_nonzero(kept[: sum(map(len, aside))]) :]
+        effects, rows = contrasts @ self.effects, len(self.system.weights)
+        shares = self.full.group_shares(contrasts, list(self.groups.values()))
+        return self.full.test(float(effects @ effects), len(effects), rows, self.scale, shares)
 
     def _block(self, position: int) -> Floats:
         """Return contrasts that are zero exactly if a parametric block's coefficients are."""
@@ -187,12 +243,14 @@ def compare(
     null = [np.arange(null_parametric.rank)]
     added = [null_parametric.rank + np.arange(large.system.parametric.rank)]
     spare, penalty = [np.arange(0)], np.zeros(len(gram.matrix))
+    groups: list[_Group] = []
     for (tests, at), span in zip(sources, gram.slices[first:], strict=False):
         where, random = np.arange(span.start, span.stop), tests.is_random[at]
         count = len(where) if random else tests.tested[at]
         if tests is small or at in same:
-            null.append(where[:count] if tests is small else where)
+            null.append(where[:count] if tests is small and at in partners.values() else where)
             penalty[where] = tests.penalty[tests.own[at]] if len(tests.own[at]) else 0
+            groups += [_Group(where, tests.groups[at].df)] if random and tests is large else []
         else:
             known = small.tested[partners[at]] if at in partners else 0
             added.append(where[known:count])
@@ -203,4 +261,6 @@ def compare(
     after = _Regression(gram, np.concatenate(null + added), penalty, fixed)
     full = _Regression(gram, np.concatenate(null + added + spare), penalty, fixed)
     df = after.rank - before.rank
-    return full.test(before.rss - after.rss, df, len(weights), large.scale)
+    new = np.eye(len(full.columns))[len(before.columns) : len(after.columns)]
+    shares = full.group_shares(new, groups) if shared else ()
+    return full.test(before.rss - after.rss, df, len(weights), large.scale, shares)

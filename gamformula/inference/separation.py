@@ -15,11 +15,14 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
 
     A row may be fitted almost perfectly just because its predictors are extreme. It is separated
     only if such rows alone determine some parametric direction, so that their leverages add up to
-    one, or if they keep the iterations from ending.
+    one, or if they keep the iterations from ending. A penalty can keep the estimates finite, so
+    with smoothers it is enough that the linear predictor tells two classes apart.
     """
     family, y = problem.family, problem.y
     if not family.closed:
         return None
+    if problem.smoothers and _orders_the_classes(problem, solution):
+        return np.ones(len(y), dtype=bool)
     unit = 1.0 if family.limits[1] == 1 else max(float(y.mean()), 1.0 * (not y.any()))
     perfect = np.abs(y - solution.mean) < _PERFECT * unit
     perfect &= (y == family.limits[0]) | (y == family.limits[1])
@@ -35,3 +38,10 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
         return None
     moving = np.abs(problem.parametric.dot(solution.last_step))
     return np.asarray(perfect & (moving > 0.01 * min(moving.max(), 1.0)))
+
+
+def _orders_the_classes(problem: Problem, solution: Solution) -> bool:
+    y, eta = problem.y, solution.linear_predictor
+    if problem.family.limits[1] != 1 or y[eta.argmin()] != 0 or y[eta.argmax()] != 1:
+        return False
+    return bool(eta.max(where=y < 1, initial=-np.inf) < eta.min(where=y > 0, initial=np.inf))

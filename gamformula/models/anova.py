@@ -21,6 +21,7 @@ from gamformula.models.smoothers.loess import Loess, compare_loess
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table
+from gamformula.terms.tensor import Tensor
 
 _NEW_SHAPES = (
     "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
@@ -90,7 +91,9 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
     )
     table = _deviances(trainings, test)
     kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in trainings]
-    if any(first != second for first, second in pairwise(kinds)):
+    # With random intercepts, R's test counts the wrong df even when the smoothers are the same.
+    is_mixed = any(term.is_random for fit in fits for term in fit.terms.values())
+    if is_mixed or any(first != second for first, second in pairwise(kinds)):
         table[CALIBRATED] = [np.nan, *(_calibrated(*pair) for pair in pairwise(trainings))]
     doubts = {row: _doubt(*pair) for row, pair in enumerate(pairwise(trainings), 2)}
     notes = [f"Row {row}: {doubt}" for row, doubt in doubts.items() if doubt]
@@ -179,8 +182,10 @@ def _smoothers(training: Training) -> dict[object, tuple[int, object]]:
     for label, term in training.model.design.terms.items():
         variables = tuple(variable.label for variable in term.variables)
         settings = (type(term), *(getattr(term, name, None) for name in term.signature.options))
+        margins = [margin.own_curve for margin in term.margins] if isinstance(term, Tensor) else ()
+        shape = getattr(term, "period", None), *margins
         for level, at in enumerate(training.smoothers_of(label)):
-            smoothers[variables, level, getattr(term, "period", None)] = at, settings
+            smoothers[variables, level, shape] = at, settings
     return smoothers
 
 

@@ -96,6 +96,21 @@ class QuadraticForm:
             matrix[part.where] if part.directions is None else part.directions @ matrix[part.where]
         )
 
+    def restricted(self, rows: Rows) -> tuple["QuadraticForm", Rows]:
+        """Return the form and the rows without those of a factor's levels that no row has."""
+        parts, kept = list(self.parts), dict(rows)
+        for position, matrix in rows.items():
+            part = parts[position]
+            if isinstance(matrix, Basis) and not (
+                part.variances is None or part.directions is None
+            ):
+                used = np.unique(matrix.rows.indices)
+                kept[position] = Basis(sparse.csr_array(matrix.rows[:, used]))
+                parts[position] = Part(
+                    part.where, part.directions[used], None, part.variances[used]
+                )
+        return QuadraticForm(self.core, tuple(parts)), kept
+
     def draw(
         self, positions: Iterable[int], count: int, rng: np.random.Generator
     ) -> dict[int, Floats]:

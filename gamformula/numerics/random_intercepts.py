@@ -18,22 +18,28 @@ class RandomIntercepts:
     def weighted(self, weights: Floats, previous: Penalised | None = None) -> Penalised:
         """Total the weights of each level; start where the average level shrinks by half."""
         totals = self.basis.transpose_dot(weights)
-        lam = np.array([totals.mean()]) if previous is None else previous.lam
-        return WeightedIntercepts(self.basis, totals, lam)
+        if previous is None:
+            return WeightedIntercepts(self.basis, totals, np.array([totals.mean()]))
+        return WeightedIntercepts(self.basis, totals, previous.lam, previous.df)
 
 
 class WeightedIntercepts(Penalised):
-    """Random intercepts whose variance is the scale divided by ``lam``."""
+    """Random intercepts whose variance is the scale divided by ``lam``.
+
+    The levels overlap the intercept and any term that is constant within them, so their ``df`` is
+    not their own trace but the one that they have in the model.
+    """
 
     automatic = True
 
-    def __init__(self, basis: Basis, totals: Floats, lam: Floats) -> None:
+    def __init__(self, basis: Basis, totals: Floats, lam: Floats, df: float | None = None) -> None:
         self.basis, self.totals, self.lam = basis, totals, lam
-        self.norms, self.largest_df = np.sqrt(totals), len(totals) - 1
+        self.norms, self.largest_df = np.sqrt(totals), len(totals)
         self.shrinkage = totals / (totals + lam)
-        # The trace of the one-way model, less 1 for the intercept that it shares with the model.
-        trace = self.shrinkage.sum()
-        self.df = float(trace - self.shrinkage @ self.shrinkage / trace)
+        self.df = float(self.shrinkage.sum()) if df is None else df
+
+    def in_model(self, df: float) -> Penalised:
+        return WeightedIntercepts(self.basis, self.totals, self.lam, max(df, 0.0))
 
     def solve(self, sums: Floats) -> Floats:
         return sums / (self.totals + self.lam)

@@ -12,6 +12,7 @@ from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, Remainder, rougher_dfs
 
 _JITTER = 1e-12
+_CLEAR_SIGNAL = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +54,8 @@ class RidgeSmoother:
         jitter = nonlinear.T * (_JITTER * np.diag(gram)) @ nonlinear
         norms = np.sqrt(np.abs(np.diag(gram)))
         problem = _Problem(self, norms, nonlinear, projected, self.penalties[:, ~free], jitter)
-        if previous is not None:
-            start = WeightedRidge(problem, previous.lam)
-            return start if self.df is None else start.with_df(self.df)
-        # Start with each penalty as strong as the data on the third smoothest function of its own.
-        lam = [np.median(np.diag(projected)) / _third_least(row) for row in problem.penalties]
-        start = WeightedRidge(problem, np.array(lam))
+        start = WeightedRidge(problem, problem.balanced if previous is None else previous.lam)
         return start if self.df is None else start.with_df(self.df)
-
-
-def _third_least(penalty: Floats) -> float:
-    return float(np.unique(penalty[penalty > 0])[:3][-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +68,12 @@ class _Problem:
     gram: Floats
     penalties: Floats
     jitter: Floats
+
+    @property
+    def balanced(self) -> Floats:
+        """The lam at which each penalty weighs like the data on its third smoothest function."""
+        information = np.median(np.diag(self.gram))
+        return np.array([information / np.unique(row[row > 0])[:3][-1] for row in self.penalties])
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +125,12 @@ class WeightedRidge(Penalised):
         # With one penalty the functions come smoothest first; with two there is no such order.
         kept = slice(size if len(penalties) == 1 else None)
         return self.problem.nonlinear[:, kept], penalties[:, kept]
+
+    def for_tests(self) -> Penalised:
+        # With few df, noise may have set the ratio of the penalties, and so the directions' order.
+        if len(self.lam) == 1 or self.df > _CLEAR_SIGNAL:
+            return self
+        return WeightedRidge(self.problem, self.problem.balanced)
 
     def rougher(self) -> list[Penalised]:
         return [self.with_df(df) for df in rougher_dfs(self)]

@@ -109,6 +109,14 @@ class Penalised(Weighted):
         The penalties have one row for each ``lam``. Directions of None are the identity.
         """
 
+    def in_model(self, df: float) -> "Penalised":
+        """Return the smoother once told its df beside the other terms, which most ignore."""
+        return self
+
+    def for_tests(self) -> "Penalised":
+        """Return a version whose leading directions owe nothing to the noise in the response."""
+        return self
+
     def rougher(self) -> list["Penalised"]:
         """Return much more flexible versions, which can show pattern that this one misses."""
         return []

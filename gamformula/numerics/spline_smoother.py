@@ -66,7 +66,7 @@ class SplineSmoother:
     def weighted(self, weights: Floats, previous: "WeightedSpline | None" = None) -> Penalised:
         """Find the smoothing parameter that gives ``df`` under these weights."""
         system = self.system(weights)
-        if self.df is None:
+        if self.df is None or self.largest_df == 0:
             lam = system.guess(_START_DF) if previous is None else previous.factored.lam
             return WeightedSpline(self, system, system.factor(lam))
         start = system.guess(self.df)
@@ -81,7 +81,10 @@ class WeightedSpline(Penalised):
     def __init__(self, smoother: SplineSmoother, system: SplineSystem, factored: Factored) -> None:
         self.smoother, self.system, self.factored = smoother, system, factored
         self.basis, self.df, self.lam = smoother.basis, factored.df, np.array([factored.lam])
-        self.automatic, self.largest_df = smoother.df is None, smoother.largest_df
+        self.automatic, self.largest_df = (
+            smoother.df is None and smoother.largest_df > 0,
+            smoother.largest_df,
+        )
         self.norms = np.sqrt(np.abs(system.gram[0]))
 
     def solve(self, sums: Floats) -> Floats:
@@ -101,6 +104,8 @@ class WeightedSpline(Penalised):
 
     def reduced(self) -> Reduced:
         # Shrinkage falls with the fourth power of the rank: beyond these it is under 0.2%.
+        if self.largest_df == 0:
+            return Reduced(np.zeros((self.basis.size, 0)), np.zeros(0))
         count = min(int(4 * self.df) + 11, self.largest_df)
         directions, shrinkage = self.system.modes(self.factored.lam, count)
         leading = directions * np.sqrt(shrinkage)

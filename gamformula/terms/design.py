@@ -154,7 +154,7 @@ def _check_size(formula: Formula, terms: Sequence[Term], rows: int) -> None:
     widths = [term.width for term in terms]
     total = sum(widths) + formula.intercept
     dense = sum(term.width for term in terms if not term.is_sparse)
-    if total == 0:
+    if total == 0 and not any(term.is_smoother for term in terms):
         message = "The model has no terms and no intercept: nothing is left to fit."
         raise sides(formula.text)[1].error(formula.text, message)
     if total > MAX_COLUMNS:

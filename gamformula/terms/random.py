@@ -16,6 +16,7 @@ from gamformula.terms.call import Call, Signature
 
 # The largest re() of a model costs time and memory in step with its levels. Any others are dense.
 MOST_DENSE_LEVELS = 5_000
+MOST_LEVEL_PAIRS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +38,11 @@ class Random(Term):
             raise DataError(
                 f"Beside the largest, the re() terms have {sum(counts) - max(counts):,} levels, "
                 f"and the limit is {MOST_DENSE_LEVELS:,}."
+            )
+        if max(counts) * (sum(counts) - max(counts)) > MOST_LEVEL_PAIRS:
+            raise DataError(
+                f"The largest re() has {max(counts):,} levels and the others "
+                f"{sum(counts) - max(counts):,}. The limit on their product is {MOST_LEVEL_PAIRS:,}."
             )
         return cls(call.label, call.variables)
 

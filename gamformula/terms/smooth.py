@@ -158,7 +158,7 @@ class Smooth(Term):
         by, x = self.by.label, self.variables[0].label
         scales = [f"{by}{level_name(level)}" for level in self.by.levels] or [by]
         slopes = [f"{scale}:{x}" for scale in scales] if self.period is None else []
-        shifts = scales[1:] if self.by.is_factor else scales
+        shifts = scales[1:] + scales[:1]
         return tuple(f"{self.label}.{name}" for name in shifts + slopes)
 
     def columns(self, frame: Frame) -> Floats:
@@ -166,7 +166,8 @@ class Smooth(Term):
         if self.by is None:
             return x if self.period is None else x[:, :0]
         scales = np.column_stack(self._scales(frame)).astype(float)
-        shifts = scales[:, 1:] if self.by.is_factor else scales
+        # The first level's mean comes last, so that it is the one to give way to an intercept.
+        shifts = np.roll(scales, -1, axis=1)
         slopes = scales * (x - [curve.mean for curve in self.curves])
         return np.hstack((shifts, slopes)) if self.period is None else shifts
 

@@ -89,6 +89,7 @@ def test_the_later_of_dependent_columns_is_aliased(formula, aliased):
         ("I(x > 0.5) ~ x + v", "quasibinomial", None, ": x fits 200 rows", ["x", "v"]),
         ("I(abs(x - 0.5) < 0.2) ~ s(x)", "binomial", None, r"s\(x\) fits", ["s(x)"]),
         ("I(count * (g != 'b')) ~ s(x, 2, by=g)", "poisson", None, "g is 'b'", ["s(x, 2, by=g)"]),
+        ("I(abs(x - 0.5) < 0.2) ~ s(x, auto)", "binomial", None, "fits 200", ["s(x, auto)"]),
         ("I(x > 2) ~ x", "binomial", None, "same in every row", ["x"]),
     ],
 )

@@ -1,5 +1,8 @@
 """Smoothness chosen from the data, and the terms that go with it."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,3 +125,46 @@ def test_balanced_random_intercepts_equal_the_analysis_of_variance():
     assert summary.terms["F"].iloc[0] == pytest.approx(between / within)
     assert fit.bse.iloc[0] == pytest.approx(np.sqrt(between / 20_000), rel=1e-3)
     assert fit.predict({"id": [-1]}).iloc[0] == pytest.approx(data.y.mean())
+
+
+def test_nested_random_intercepts_equal_those_of_nlme(load):
+    # lme(strength ~ 1, random = ~ 1 | batch / sample), as in tests/reference/random.R.
+    fit = gf.gam("strength ~ re(batch) + re(sample)", load("lme4/Pastes"))
+    expected = json.loads((Path(__file__).parents[1] / "reference/random.json").read_text())
+    assert_allclose(fit.summary().smoothness["Std. Dev."], expected["spreads"], rtol=1e-3)
+    assert_allclose([fit.scale, fit.bse.iloc[0]], [expected["scale"], expected["se"]], rtol=1e-3)
+    assert fit.df_resid == pytest.approx(fit.nobs - fit.hatvalues.sum())
+
+
+def test_a_covariate_of_the_groups_is_tested_on_the_groups():
+    rng = np.random.default_rng(1)
+    group = np.arange(6).repeat(25)
+    y = rng.normal(size=6)[group] + rng.normal(size=150)
+    data = pd.DataFrame({"id": group, "c": rng.normal(size=6)[group], "y": y})
+    fit = gf.gam("y ~ c + re(id)", data)
+    expected = gf.gam("y ~ c", data.groupby("id").mean()).pvalues["c"]
+    assert fit.summary().terms["Pr(calibrated)"]["c"] == pytest.approx(expected, rel=2e-3)
+    compared = gf.anova(gf.gam("y ~ re(id)", data), fit).table
+    assert compared["Pr(calibrated)"].iloc[1] == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("term", ["s(x, by=g)", "s(x, df=auto, by=g)"])
+def test_curves_by_level_need_no_intercept(term):
+    assert gf.gam(f"y ~ 0 + {term}", table()).deviance == pytest.approx(
+        gf.gam(f"y ~ {term}", table()).deviance
+    )
+
+
+@pytest.mark.parametrize("term", ["re(site)", "s(x, period=1)"])
+def test_a_smoother_alone_is_a_model(term):
+    fit = gf.gam(f"y ~ 0 + {term}", table())
+    assert fit.params.empty
+    assert fit.summary().terms["edf"].iloc[0] == pytest.approx(fit.hatvalues.sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize("df", ["1", "auto"])
+def test_a_spline_of_two_values_is_their_line(df):
+    data = table().assign(x=lambda frame: frame.x.round())
+    fit, line = gf.gam(f"y ~ s(x, {df}) + s(z, auto)", data), gf.gam("y ~ x + s(z, auto)", data)
+    assert_allclose(fit.predict(se_fit=True), line.predict(se_fit=True), atol=1e-5)
+    assert fit.summary().terms["edf"].iloc[0] == pytest.approx(1)

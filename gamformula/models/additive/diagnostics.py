@@ -160,8 +160,8 @@ def _span(training: Training, label: str) -> list[Columns]:
     own = Parametric.of([np.ones((training.frame.size, 1)), columns], training.problem.weights)
     blocks = [Lazy.of(own.dense[:, 1:]), *own.blocks[1:]]
     for at in training.smoothers_of(label):
-        leading = training.system.reduced[at].directions[:, : len(training.tests.own[at])]
-        blocks.append(directed(training.system.bases[at], leading))
+        leading = training.tests.system.reduced[at].directions[:, : len(training.tests.own[at])]
+        blocks.append(directed(training.tests.system.bases[at], leading))
     return blocks
 
 

@@ -98,7 +98,10 @@ class Estimates:
     def simultaneous(self, rows: Rows, centre: Centres | None, level: float, seed: int) -> float:
         """Return the multiple of the standard errors that covers all the rows at once."""
         least = critical_value(level, self.model.test_df)
-        covariance, rng = self.evidence.covariance, np.random.default_rng(seed)
+        (covariance, rows), rng = (
+            self.evidence.covariance.restricted(rows),
+            np.random.default_rng(seed),
+        )
         errors = np.sqrt(covariance.diagonal(rows, centre))
         scale = np.divide(1, errors, where=errors > 1e-8 * errors.max(), out=np.zeros_like(errors))
         draws = covariance.draw(rows, _DRAWS, rng)

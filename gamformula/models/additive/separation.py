@@ -42,7 +42,7 @@ def find_separation(
         columns, step = term.columns(frame), steps[model.parts[label][0]]
         reach[label] = float(np.ptp(columns @ step))
         pushes.append(np.abs(step) * np.sqrt(np.ones(frame.size) @ (columns * columns)))
-        if not solution.converged and term.is_smoother:
+        if (term.is_smoother and not solution.converged) or rows.all():
             reach[label] += float(np.ptp(model.evaluate(model.rows(frame, [label]))))
     largest = max(reach.values(), default=0.0)
     terms = tuple(label for label in reach if reach[label] > 0.02 * largest)

@@ -1,6 +1,6 @@
 """Work out the tables of a summary from the training rows."""
 
-from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -97,13 +97,13 @@ def _nonparametric(training: Training, factor: Floats) -> pd.DataFrame:
         )
         for label in labels
     ]
-    chi_square = np.where(df > 1e-4, ratio(squares, model.test_scale), np.nan)
+    chi_square = np.where(df > 1e-4, ratio(squares, model.test_scale), 0.0)
     p_values = upper_tail(chi_square, df, model.test_df)
     columns: dict[str, Any] = {"Npar Df": df}
     if model.family.known_scale:
         columns |= {"Npar Chisq": chi_square, "P(Chi)": p_values}
     else:
-        columns |= {"Npar F": ratio(chi_square, df), "Pr(F)": p_values}
+        columns |= {"Npar F": chi_square / np.maximum(df, 1e-4), "Pr(F)": p_values}
     tests = [training.tests.non_linearity(training.smoothers_of(label)) for label in labels]
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, labels)
 
@@ -151,15 +151,14 @@ def _pointwise(training: Training, estimates: Estimates) -> pd.DataFrame:
         if isinstance(term, Linear | Interaction) or term.variables[0].is_factor:
             continue
         effect = Effect(estimates, term)
-        for prefix, along, grid in _quartile_grids(effect, training.frame):
-            covered = term.covers(grid)
-            grid = grid if covered.all() else grid.take(covered)
-            rows, centre = effect.rows(grid), effect.centre
-            fit = training.model.evaluate(rows, centre)
-            results.append(np.column_stack((fit, estimates.errors(rows, centre))))
-            terms += [label] * grid.size
-            points += [prefix + name for name, used in zip(QUARTILES, covered, strict=True) if used]
-            values += list(along.unit.show(along.values[covered]))
+        names, shown, grid = _quartile_grid(effect, training.frame)
+        covered = term.covers(grid)
+        rows, centre = effect.rows(grid.take(covered)), effect.centre
+        fit = training.model.evaluate(rows, centre)
+        results.append(np.column_stack((fit, estimates.errors(rows, centre))))
+        terms += [label] * len(fit)
+        points += compress(names, covered)
+        values += compress(shown, covered)
     fit, se = np.concatenate(results).T
     first, second = (
         {name: code for code, name in enumerate(dict.fromkeys(each))} for each in (terms, points)
@@ -172,17 +171,27 @@ def _pointwise(training: Training, estimates: Estimates) -> pd.DataFrame:
     return pd.DataFrame({"value": np.array(values), "fit": fit, "se": se}, index)
 
 
-def _quartile_grids(effect: Effect, frame: Frame) -> Iterator[tuple[str, Numeric, Frame]]:
-    """Yield the quartiles of each predictor, at the medians of any others and in each level."""
+def _quartile_grid(effect: Effect, frame: Frame) -> tuple[list[str], list[Any], Frame]:
+    """Return the quartiles of each predictor, at the medians of any others and in each level.
+
+    They come as the names of the points, their values as users know them, and a frame.
+    """
     numeric = [variable for variable in effect.variables if not variable.is_factor]
     by = next((variable for variable in effect.variables if variable.is_factor), None)
+    names: list[str] = []
+    shown: list[Any] = []
+    blocks = []
     for code, level in enumerate(by.levels) if by else [(0, "")]:
         rows = frame.codes(by.label) == code if by else slice(None)
-        marks = {each.label: quartiles(frame.numbers(each.label)[rows]) for each in numeric}
-        held: dict[str, Column] = {k: Numeric(np.full(5, v[2])) for k, v in marks.items()}
-        if by:
-            held[by.label] = Factor(np.full(5, code), by.levels)
-        for variable in numeric:
-            along = Numeric(marks[variable.label], variable.unit)
-            name = level_name(level) if by else variable.label * (len(numeric) > 1)
-            yield name + ": " * bool(name), along, Frame.of(held | {variable.label: along})
+        marks = np.array([quartiles(frame.numbers(each.label)[rows]) for each in numeric])
+        for position, variable in enumerate(numeric):
+            is_moving = np.arange(len(numeric))[:, None] == position
+            blocks.append(np.where(is_moving, marks, marks[:, 2:3]))
+            prefix = level_name(level) if by else variable.label * (len(numeric) > 1)
+            names += [prefix + ": " * bool(prefix) + name for name in QUARTILES]
+            shown += list(variable.unit.show(marks[position]))
+    pairs = zip(numeric, np.hstack(blocks), strict=True)
+    columns: dict[str, Column] = {each.label: Numeric(values, each.unit) for each, values in pairs}
+    if by:
+        columns[by.label] = Factor(np.arange(len(by.levels)).repeat(len(QUARTILES)), by.levels)
+    return names, shown, Frame.of(columns)

@@ -15,6 +15,7 @@ from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.quadratic import QuadraticForm
+from gamformula.numerics.smoother import Penalised, Weighted
 from gamformula.terms.design import INTERCEPT
 
 
@@ -59,11 +60,14 @@ class Training:
     @cached_property
     def system(self) -> System:
         """The backfitting equations at the final weights."""
+        return self._system(self.solution.smoothers)
+
+    def _system(self, smoothers: list[Weighted]) -> System:
         problem, solution = self.problem, self.solution
         return System(
             problem.parametric,
             [smoother.basis for smoother in problem.smoothers],
-            [smoother.reduced() for smoother in solution.smoothers],
+            [smoother.reduced() for smoother in smoothers],
             solution.working_weights,
             self.working_response - problem.parametric.dot(solution.u),
         )
@@ -84,7 +88,10 @@ class Training:
         # A scale that is known, or NaN for an exact fit, is not estimated anew.
         estimated = not self.model.family.known_scale and self.model.scale
         scale = None if estimated else self.model.test_scale
-        return TermTests(self.system, self.solution.smoothers, self.solution.u, scale)
+        fitted = self.solution.smoothers
+        fair = [each.for_tests() if isinstance(each, Penalised) else each for each in fitted]
+        system = self.system if fair == fitted else self._system(fair)
+        return TermTests(system, fitted, self.solution.u, scale)
 
     @cached_property
     def centres(self) -> Centres:
