@@ -140,3 +140,27 @@ def test_the_default_bandwidth_puts_no_spikes_on_heavy_ties():
     data = {"x": np.arange(3000) % 5, "y": np.arange(3000) % 2}
     fits = [gf.kde_classifier("y ~ x", data, rule) for rule in (None, "normal")]
     assert fits[0].summary().tables["Classes"].equals(fits[1].summary().tables["Classes"])
+
+
+def striped(outlier):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.uniform(0, 10, 300), "z": rng.normal(size=300)})
+    data["b"] = rng.random(300) < 1 / (1 + np.exp(-3 * np.sin(data.x)))
+    return data, data.assign(x=data.x.mask(data.index == 7, outlier))
+
+
+@pytest.mark.parametrize("bandwidth", [None, 0.3])
+def test_a_far_outlier_leaves_the_kernel_classifier_as_it_was(bandwidth):
+    clean, spoiled = (gf.kde_classifier("b ~ x + z", each, bandwidth) for each in striped(999))
+    assert (clean.predict() == spoiled.predict()).mean() > 0.9
+
+
+@pytest.mark.parametrize("outlier", [999, 99999])
+def test_a_far_outlier_gets_a_component_of_its_own_and_a_warning(outlier):
+    clean, spoiled = striped(outlier)
+    with pytest.warns(gf.DataWarning, match="lone outlier"):
+        mixture = gf.gaussian_mixture("~ x", spoiled)
+    assert mixture.means["x"][list(mixture.collapsed)].tolist() == pytest.approx([outlier])
+    with pytest.warns(gf.DataWarning, match="lone outlier"):
+        fit = gf.mixture_classifier("b ~ x + z", spoiled)
+    assert (fit.predict() == gf.mixture_classifier("b ~ x + z", clean).predict()).mean() > 0.9

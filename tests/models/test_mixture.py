@@ -87,7 +87,16 @@ def test_a_collapsed_component_is_reported_and_spares_the_rest(extra):
     assert fit.collapsed == (1,)
     assert fit.covariances[0, 0, 0] == pytest.approx(x.var())
     assert "collapsed" in str(fit.summary())
-    assert gf.gaussian_mixture("~ x", data, [1, 2]).components == 1
+    with pytest.warns(gf.DataWarning, match="Component 1 collapsed"):
+        assert gf.gaussian_mixture("~ x", data, [1, 2]).components == 2
+
+
+def test_a_spike_on_ties_among_the_data_is_not_chosen():
+    x = np.random.default_rng(0).normal(size=300).round()
+    fit = gf.gaussian_mixture("~ x", {"x": x})
+    assert fit.selection["BIC"].min() < fit.bic - 1000
+    assert fit.components == 1
+    assert "does not count" in str(fit.summary())
 
 
 def test_far_and_missing_rows(faithful):

@@ -128,7 +128,7 @@ def read_bandwidth(
         raise ValueError(f"bandwidth must be positive and finite, not {bandwidth!r}.")
     if single and normalize and len(labels) > 1 and isinstance(bandwidth, numbers.Real):
         check_spread(points, variables, "", "Leave it out, or pass normalize=False.")
-        widths *= rules.standard_deviations(points, weights / weights.sum())
+        widths *= rules.guarded_deviations(points, weights / weights.sum())
     return widths
 
 

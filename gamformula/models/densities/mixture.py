@@ -161,7 +161,8 @@ def _describe_collapse(fit: Candidate, place: str = "") -> str:
     return (
         f"{which}{place} collapsed onto rows with no spread in some direction, such as ties or a "
         "lone outlier. That variance is held at a floor, so the likelihood and BIC mean little. "
-        'Use fewer components or covariance="shared", or leave out a redundant variable.'
+        'Use fewer components or covariance="shared", or leave out the outlier or a redundant '
+        "variable."
     )
 
 
@@ -271,6 +272,8 @@ class GaussianMixture(DensityFit[Mixture]):
             f"EM iterations: {self.iterations}{ending}",
             *([_describe_collapse(self._best)] if self.collapsed else []),
         ]
+        if any(each.collapsed and each.bic < self.bic for each in self._tried):
+            lines.append("A lower BIC that is owed to a collapsed component does not count.")
         deviations = np.sqrt(self.covariances.diagonal(axis1=1, axis2=2))
         labels = [v.label + " (days)" * v.unit.is_time for v in self._reader.predictors]
         tables = {

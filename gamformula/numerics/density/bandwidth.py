@@ -52,13 +52,20 @@ def robust_spread(x: Floats, weights: Floats, normal_iqr: float = 1.349) -> floa
     return min(deviation, float(third - first) / normal_iqr)
 
 
+def guarded_deviations(points: Floats, weights: Floats) -> Floats:
+    """Return each standard deviation; or IQR / 1.349, where far rows make it over 3 times that."""
+    deviations = standard_deviations(points, weights)
+    robust = np.array([robust_spread(*sort_rows(x, weights)) for x in points])
+    return np.where(deviations > 3 * robust, robust, deviations)
+
+
 def normal_reference(points: Floats, weights: Floats) -> Floats:
     """Return Silverman's rule of thumb for one variable, and the normal scale rule for several."""
     dimensions, n = len(points), effective_size(weights)
     if dimensions == 1:
         return np.array([0.9 * robust_spread(*sort_rows(points[0], weights), 1.34) * n**-0.2])
     factor = math.pow(4 / ((dimensions + 2) * n), 1 / (dimensions + 4))
-    return factor * standard_deviations(points, weights)
+    return factor * guarded_deviations(points, weights)
 
 
 class _PairSums:

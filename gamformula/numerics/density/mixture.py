@@ -117,19 +117,26 @@ class MixtureSearch:
     def run(
         self, sizes: Sequence[int], restarts: int, seed: int, tolerance: float, most_steps: int
     ) -> tuple[Candidate, list[Candidate]]:
-        """Return the candidate of least BIC, and all candidates. Collapsed ones rank last."""
+        """Return the candidate of least BIC, less any gain from a collapse, and all candidates."""
         # To rank sizes, a fiftieth of a unit of log likelihood in a step is progress enough.
         rough = tolerance if len(sizes) == 1 else max(tolerance, 0.02 / len(self.weights))
         solutions = [self._solve(size, restarts, seed, rough, most_steps) for size in sizes]
         candidates = [self._candidate(solution) for solution in solutions]
-        best = min(
-            range(len(sizes)), key=lambda i: (len(candidates[i].collapsed), candidates[i].bic)
-        )
+        best = int(np.argmin([each.bic + 2 * self._collapse_gain(each) for each in candidates]))
         if rough > tolerance:
             final = self._converge(solutions[best].components, tolerance, most_steps)
             steps = final.iterations + solutions[best].iterations
             candidates[best] = self._candidate(final._replace(iterations=steps))
         return candidates[best], candidates
+
+    def _collapse_gain(self, candidate: Candidate) -> float:
+        """Return the log likelihood that collapsed components gain by being so narrow.
+
+        Without it, a spike on ties is of no use, but a component for a far outlier still is.
+        """
+        parts = candidate.mixture.components
+        narrowness = -np.log(np.minimum(parts.variances[0], 1.0)).sum(axis=1) / 2
+        return self.total * float((parts.shares[0] * narrowness)[list(candidate.collapsed)].sum())
 
     def _converge(self, start: Components, tolerance: float, most_steps: int) -> Solution:
         return converge(self.points, self.weights, start, self.covariance, tolerance, most_steps)
