@@ -208,3 +208,10 @@ def test_it_does_not_matter_how_far_an_outlier_is(rule):
     x = simulated("normal", 500, 1).x
     near, far = (gf.kde("~ x", {"x": np.append(x, last)}, rule) for last in (1e3, 1e90))
     np.testing.assert_allclose(far.pdf(), near.pdf(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("zeros", [0.5, 0.9])
+def test_a_bandwidth_that_is_set_by_many_zeros_warns(zeros):
+    x = np.random.default_rng(0).exponential(size=2000) * (np.arange(2000) >= 2000 * zeros)
+    with pytest.warns(gf.DataWarning, match="many tied values"):
+        gf.kde("~ x", {"x": x})

@@ -25,7 +25,7 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density import bandwidth as rules
 from gamformula.numerics.density.estimates import Parzen, kernel_deviation
 from gamformula.numerics.kernels import Kernel, find_kernel
-from gamformula.numerics.ties import distinct_values
+from gamformula.numerics.ties import distinct_values, starts_group
 
 _RULES = {
     "sj": (rules.sheather_jones, "Sheather-Jones"),
@@ -221,7 +221,7 @@ def _choose(
         raise DataError(f"One row has nearly all the weight{place}. Give a bandwidth.")
     deviations = _RULES[rule][0](points, shares)
     for variable, x, deviation in zip(variables, points, deviations, strict=True):
-        if rule != "normal" and _resolves_ties(x, deviation):
+        if rule != "normal" and _resolves_ties(x, shares, deviation):
             if place and given is None:
                 return rules.normal_reference(points, shares)
             warn(
@@ -232,12 +232,16 @@ def _choose(
     return deviations
 
 
-def _resolves_ties(x: Floats, deviation: float) -> bool:
-    """Tell whether most rows are repeats, and the kernel is narrower than the gaps between them."""
+def _resolves_ties(x: Floats, shares: Floats, deviation: float) -> bool:
+    """Tell whether the kernel is narrow because most rows are repeats, or many share one value."""
     if len(x) > 4000 and len(distinct_values(x[:: len(x) // 2000][:2000])) == 2000:
         return False
-    distinct = distinct_values(x)
-    return 1 < len(distinct) <= len(x) / 2 and bool(deviation < np.median(np.diff(distinct)) / 3)
+    ordered = np.sort(x)
+    starts = np.flatnonzero(starts_group(ordered))
+    if 1 < len(starts) <= len(x) / 2 and deviation < np.median(np.diff(ordered[starts])) / 3:
+        return True
+    has_atom = np.diff(starts, append=len(x)).max() >= max(len(x) / 5, 10)
+    return bool(has_atom and deviation < rules.normal_reference(x[None], shares)[0] / 4)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
