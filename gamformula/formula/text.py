@@ -41,11 +41,11 @@ def not_numbers(label: str, factor: Factor) -> DataError:
     """Return the error for a factor found where numbers are needed."""
     factor = factor.without_unused()
     if factor.from_text and factor.levels and (conversion := _conversion(label, factor)):
-        return DataError(f"{conversion}, or use factor({label}) as a term of its own.")
+        return DataError(f"{conversion}, or make factor({label}) a term of its own in gam().")
     return DataError(
         f"{label} is {'text' if factor.from_text else 'a factor'} with the levels "
         f"{listing(factor.levels, 4)}, but numbers are needed here. "
-        "Use it as a term of its own, or convert it with pd.to_numeric."
+        "Convert it with pd.to_numeric or leave it out; gam() takes it as a term of its own."
     )
 
 

@@ -164,3 +164,11 @@ def test_a_far_outlier_gets_a_component_of_its_own_and_a_warning(outlier):
     with pytest.warns(gf.DataWarning, match="lone outlier"):
         fit = gf.mixture_classifier("b ~ x + z", spoiled)
     assert (fit.predict() == gf.mixture_classifier("b ~ x + z", clean).predict()).mean() > 0.9
+
+
+@pytest.mark.parametrize("model", [gf.naive_bayes, gf.kde_classifier, gf.mixture_classifier])
+def test_a_continuous_response_is_named_as_the_fault(model):
+    data = striped(0)[0]
+    with pytest.raises(gf.DataError, match="The response z has 300 distinct numbers"):
+        model("z ~ x", data)
+    assert len(gf.naive_bayes("cut(z, 3) ~ x", data).classes) == 3

@@ -280,3 +280,10 @@ def test_leave_one_out_on_many_rows_needs_the_shortcut():
     assert gf.cross_validate("y ~ poly(x1, 3)", large, folds="loo").refits == 0
     with pytest.raises(gf.DataError, match="the limit is 20,000"):
         gf.cross_validate("y ~ s(x1)", large, folds="loo")
+
+
+@pytest.mark.parametrize("kind", [bool, int])
+def test_a_single_event_is_too_few(data, kind):
+    rare = data.assign(b=(np.arange(len(data)) == 5).astype(kind))
+    with pytest.raises(gf.DataError, match="too few events"):
+        gf.cross_validate("b ~ x", rare, "binomial")

@@ -265,3 +265,10 @@ def test_plots_show_the_curve_and_the_choice():
     assert df[np.argmin(score)] == pytest.approx(fit.df)
     assert right.get_ylabel().startswith("Generalized")
     plt.close(figure)
+
+
+def test_df_auto_is_the_default():
+    data = gf.datasets.wages(200)
+    assert (
+        gf.smooth_spline("wage ~ age", data, "auto").df == gf.smooth_spline("wage ~ age", data).df
+    )

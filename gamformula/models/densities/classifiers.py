@@ -12,6 +12,7 @@ from gamformula.formula.caller import Functions
 from gamformula.formula.columns import Factor, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
+from gamformula.formula.text import MAX_NUMBER_LIKE_LEVELS
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Role, Variable
 from gamformula.models.densities.classifier_fit import Classifier, Densities, Frequencies
@@ -328,6 +329,11 @@ def _read_classes(
         variables=variables,
     )
     response, label = cast(Factor, frame.response), cast(Variable, reader.response).label
+    if _looks_continuous(response):
+        raise DataError(
+            f"The response {label} has {len(response.levels):,} distinct numbers, so it is not a "
+            f"class. Use gam() for a numeric response, or make classes with cut({label}, 3)."
+        )
     if not 2 <= len(response.levels) <= MOST_CLASSES:
         raise DataError(
             f"A classifier needs 2 to {MOST_CLASSES} classes, but {label} has "
@@ -335,3 +341,10 @@ def _read_classes(
         )
     rows = [np.flatnonzero(response.codes == code) for code in range(len(response.levels))]
     return _Classes(reader, frame, response.names, rows)
+
+
+def _looks_continuous(response: Factor) -> bool:
+    """Tell whether there are many numeric levels, which have fractions or hardly repeat."""
+    numbers = [level for level in response.levels if isinstance(level, int | float)]
+    rare = 2 * len(numbers) > len(response.codes)
+    return len(numbers) > MAX_NUMBER_LIKE_LEVELS and (rare or any(each % 1 for each in numbers))

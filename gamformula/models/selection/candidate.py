@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gamformula.engine.families import Family
 from gamformula.errors import DataError, FormulaError, Note, collect_warnings
 from gamformula.formula.source import Source
 from gamformula.formula.update import update_formula
+from gamformula.formula.variable import Variable
 from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.training import Training
 from gamformula.models.response import read_response
@@ -97,11 +98,21 @@ class Candidate:
             training = self.fit(rows)
             model, family = training.model, training.model.family
             reader = model.design.reader
+            _check_outcomes(training)
             frame = read_held_out(reader, self._source, fold, response=True, weights=weights)
             response = read_response(reader, frame, family)
             mean = family.mean(linear_predictor(training, frame))
         deviance = _deviance(family, response.y, response.weights, mean)
         return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)
+
+
+def _check_outcomes(training: Training) -> None:
+    y, response = training.problem.y, cast(Variable, training.model.design.reader.response)
+    if training.model.family.limits[1] == 1 and (y.max() == 0 or y.min() == 1):
+        raise DataError(
+            f"{response.label} has the same outcome in all the other rows. There are too few "
+            "events to cross-validate: both outcomes must occur in at least two folds."
+        )
 
 
 def _deviance(family: Family, y: Floats, weights: Floats, mean: Floats) -> float:

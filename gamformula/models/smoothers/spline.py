@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.blame import Blame
@@ -32,7 +32,7 @@ _STIFFEST = 1e60
 def smooth_spline(
     formula: str,
     data: Any,
-    df: float | None = None,
+    df: float | Literal["auto"] | None = None,
     lam: float | None = None,
     method: str = "loocv",
     *,
@@ -50,9 +50,9 @@ def smooth_spline(
     formula : str
         A response and one numeric predictor, as in ``"y ~ log(x)"``.
     data : table
-    df : float, optional
+    df : float or "auto", optional
         The trace of the smoother matrix, as in R: from 2, a straight line, to the number of
-        distinct x, which interpolates.
+        distinct x, which interpolates. "auto" is the default: ``method`` chooses.
     lam : float, optional
         The penalty, with x in its own units (days, for dates). Give ``df`` or ``lam``, not both.
     method : {"loocv", "gcv"}
@@ -77,6 +77,7 @@ def smooth_spline(
     >>> smooth_spline("y ~ x", {"x": x, "y": y}).predict({"x": [np.pi / 2]}).round(1).tolist()
     [1.0]
     """
+    df = None if isinstance(df, str) and df == "auto" else df
     _check_number("df", df, 2, "the trace counts the constant, so a straight line has df=2")
     _check_number("lam", lam, 0, "lam=0 interpolates")
     if df is not None and lam is not None:
