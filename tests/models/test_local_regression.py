@@ -293,3 +293,23 @@ def test_a_coplot_fits_each_slice(data):
     assert_allclose(y, gf.local_regression("y ~ x", inside, span=0.8).predict({"x": x}))
     with pytest.raises(gf.FormulaError, match="one or two conditions"):
         gf.coplot("y ~ x", data)
+
+
+def test_the_summary_of_a_likelihood_says_which_residuals_it_shows():
+    fit = gf.local_regression("insured ~ age", gf.datasets.wages(300), span=1, family="binomial")
+    assert "Pearson residuals:" in str(fit.summary())
+
+
+def test_paths_that_run_away_do_not_set_the_error_of_a_forecast(load):
+    data = {"y": np.log10(load("datasets/lynx")["value"][:100])}
+    fit = gf.local_regression("y ~ lag(y, 1) + lag(y, 2)", data, span=0.5, degree=2)
+    forecast = fit.forecast(14, interval="prediction")
+    assert (forecast["se"] < (forecast["upper"] - forecast["lower"]) / 2).all()
+
+
+def test_the_curve_of_a_coplot_is_continuous_on_tied_x():
+    x = np.repeat([0.0, 1, 2, 5, 6], [40, 5, 5, 5, 40])
+    figure = gf.coplot("y ~ x | g", {"x": x, "y": x, "g": ["a"] * len(x)}, span=0.4)
+    curve = max(figure.axes[0].lines, key=lambda line: len(line.get_xdata()))
+    assert_allclose(curve.get_ydata(), curve.get_xdata(), atol=1e-8)
+    plt.close(figure)

@@ -102,9 +102,12 @@ def coplot(
 
     def cell(inside: Bools) -> Curves:
         points = Points(predictor.unit.show(x[inside]), response.unit.show(y[inside]))
-        if len(np.unique(x[inside])) < degree + 3:
+        counts = np.sort(np.unique(x[inside], return_counts=True)[1])
+        if len(counts) < degree + 3:
             return Curves("", "", (), points)
-        width = Width(shape, neighbors=max(int(span * inside.sum()), degree + 3))
+        # However x is tied, so many rows hold enough distinct values, and the curve cannot jump.
+        least = int(counts[-degree - 2 :].sum()) + 1
+        width = Width(shape, neighbors=max(int(span * inside.sum()), least))
         grid, fit = _curve(x[inside], y[inside], frame.weights[inside], width, int(degree))
         return Curves("", "", (Line(predictor.unit.show(grid), response.unit.show(fit)),), points)
 

@@ -132,6 +132,9 @@ class LocalRegression(LocalResults, SmootherFit):
         eta, weights = self._local.eta(self._frame)[0][0], self._local.smoother.weights
         return residuals_of(kind, self._family, self._response, eta, self._mean(eta), weights)
 
+    def _residual_title(self) -> str:
+        return super()._residual_title() if self.family == "gaussian" else "Pearson residuals"
+
     def _link(self, frame: Frame, se_fit: bool) -> tuple[Floats, Floats | None]:
         eta, variances = self._local.eta(frame, se_fit)
         return eta[0], np.sqrt(self.scale * variances) if se_fit else None

@@ -62,9 +62,14 @@ def forecast(
     with collect_warnings():  # of paths that stray from the data
         paths = _run(fit, table, left.value, steps, PATHS, noise)
     lower, upper = np.quantile(paths, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return pd.DataFrame(
-        {"fit": point, "se": paths.std(axis=0), "lower": lower, "upper": upper}, index
-    )
+    return pd.DataFrame({"fit": point, "se": _spread(paths), "lower": lower, "upper": upper}, index)
+
+
+def _spread(paths: Floats) -> Floats:
+    """Return the standard deviation at each step, after pulling in the paths that ran away."""
+    low, high = np.quantile(paths, [0.025, 0.975], axis=0)
+    reach = np.where(high > low, high - low, np.inf)
+    return np.asarray(paths.clip(low - reach, high + reach).std(axis=0))
 
 
 def _timeline(

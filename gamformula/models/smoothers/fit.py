@@ -203,8 +203,11 @@ class SmootherFit(FormulaFit, ABC):
             self._settings(),
             pd.Series(self._statistics()),
             pd.Series(quartiles, ["Min", "1Q", "Median", "3Q", "Max"]),
-            weighted=bool((self._frame.weights != 1).any()),
+            self._residual_title(),
         )
+
+    def _residual_title(self) -> str:
+        return "Weighted residuals" if (self._frame.weights != 1).any() else "Residuals"
 
     def __repr__(self) -> str:
         settings = write_settings(self._settings())
@@ -265,7 +268,7 @@ class SmootherSummary(Report):
     statistics
         Its degrees of freedom and its error, unrounded.
     residuals
-        The extremes and quartiles of the residuals, times the square root of their weights.
+        The extremes and quartiles of the Pearson residuals.
     """
 
     title: str
@@ -274,11 +277,11 @@ class SmootherSummary(Report):
     settings: dict[str, Any]
     statistics: pd.Series[float]
     residuals: pd.Series[float]
-    weighted: bool
+    residual_title: str
 
     def blocks(self) -> list[str | Table]:
         rows = describe_rows(self.nobs, self.dropped)
-        title = "Weighted residuals:" if self.weighted else "Residuals:"
+        title = f"{self.residual_title}:"
         names = tuple(self.residuals.index)
         return [
             f"{self.title}\n{write_settings(self.settings)}\n{rows}",
