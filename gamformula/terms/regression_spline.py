@@ -17,6 +17,9 @@ from gamformula.terms.call import Call, Signature, check_distinct
 MAX_DF = 500
 MAX_DEGREE = 10
 
+# Two knots coincide within this share of the gap to the next distinct value.
+_SAME_KNOT = 1e-6
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BSpline(Term):
@@ -128,6 +131,7 @@ def _quantile_knots(x: Floats, distinct: Floats, boundary: Floats, count: int) -
     """Place knots at quantiles of sorted x, or of its distinct values if those would coincide."""
     if count == 0:
         return np.empty(0)
+    gaps = np.diff(distinct)
     for values in (x, distinct):
         inside = values[(values >= boundary[0]) & (values <= boundary[1])]
         if len(inside) < 2:
@@ -138,7 +142,8 @@ def _quantile_knots(x: Floats, distinct: Floats, boundary: Floats, count: int) -
         # Knots coincide if they fall on the same group of ties, or on a boundary's.
         ends = np.concatenate([boundary[:1], knots, boundary[1:]])
         groups = np.searchsorted(distinct, ends, side="right")
-        tied = (groups[1:] == groups[:-1]) & ~starts_group(ends)[1:]
+        near = np.diff(ends) <= _SAME_KNOT * gaps.take(groups[1:] - 1, mode="clip")
+        tied = (groups[1:] == groups[:-1]) & near
         if not tied.any():
             return np.asarray(knots)
     raise DataError("Too few values lie between the Boundary.knots to place the knots.")
