@@ -239,7 +239,7 @@ def test_all_knots_takes_linear_memory():
     ("formula", "options", "error", "message"),
     [
         ("y ~ x", {"df": 1}, ValueError, "straight line has df=2"),
-        ("y ~ x", {"df": "auto"}, ValueError, "df must be a number"),
+        ("y ~ x", {"df": "best"}, ValueError, "df must be a number"),
         ("y ~ x", {"lam": np.nan}, ValueError, "lam must be a number"),
         ("y ~ x", {"df": 4, "lam": 1}, ValueError, "not both"),
         ("y ~ x", {"method": "reml"}, ValueError, "'loocv', 'gcv'"),
