@@ -42,7 +42,7 @@ class Random(Term):
         if max(counts) * (sum(counts) - max(counts)) > MOST_LEVEL_PAIRS:
             raise DataError(
                 f"The largest re() has {max(counts):,} levels and the others "
-                f"{sum(counts) - max(counts):,}. The limit on their product is {MOST_LEVEL_PAIRS:,}."
+                f"{sum(counts) - max(counts):,}. Their product can be at most {MOST_LEVEL_PAIRS:,}."
             )
         return cls(call.label, call.variables)
 
