@@ -4,22 +4,33 @@ In a window, row i has the kernel weight D_i and the design x_i: each monomial o
 the target, times each covariate. With s_i and I_i its score and information, a step is
 J^-1 sum_i D_i s_i x_i, where J = sum_i D_i I_i x_i x_i'. The covariance at unit scale is the
 sandwich J^-1 (sum_i D_i^2 I_i x_i x_i') J^-1. Least squares needs one step.
+
+Nearby windows can share one design, about a common centre, which makes these sums a few large
+matrix products. A window that this centre does not suit is fitted again about its own.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gamformula.engine.local_likelihood import Likelihood
 from gamformula.numerics.arrays import Bools, Floats, Ints
-from gamformula.numerics.local_fit import invert_in_order, monomials, recentring
+from gamformula.numerics.local_fit import (
+    ALIASED,
+    WELL_POSED,
+    invert_in_order,
+    monomials,
+    recentring,
+)
 from gamformula.numerics.local_pieces import Estimates
 from gamformula.numerics.local_tree import NODES
 from gamformula.numerics.local_windows import Neighbours
 
-# What can be unusual about a window. A STEEP one needs to be condensed more finely.
-EMPTY, SINGULAR, PURE, SEPARATED, UNFINISHED, STEEP = (1 << bit for bit in range(6))
-MAX_STEPS = 60
+# What can be unusual about a window. A STEEP one needs finer cells; an AWKWARD one, its own design.
+EMPTY, SINGULAR, PURE, SEPARATED, UNFINISHED, STEEP, AWKWARD = (1 << bit for bit in range(7))
+MAX_STEPS, _SHARED_STEPS = 60, 20
 # Scoring stops when a step lowers the deviance by less than this share of a typical one. The few
 # windows that are still moving after 25 steps are nearly all separated, and are held to less.
 TOLERANCE, LATE_TOLERANCE = 1e-14, 1e-10
@@ -71,18 +82,20 @@ class _Rows:
         sums = (score * self.kernel).swapaxes(0, 1) @ self.design.swapaxes(1, 2)
         return sums.reshape(len(sums), -1)
 
+    def _squares(self, weights: Floats) -> Floats:
+        weighted = self.design * (weights * self.kernel)[:, None]
+        if weighted.shape[1] > 3:
+            return weighted @ self.design.swapaxes(1, 2)
+        # For so few columns, a matrix product spends its time packing.
+        return np.asarray(np.vecdot(weighted[:, :, None], self.design[:, None]))
+
     def gram(self, information: Floats) -> Floats:
         """Return sum_i D_i I_i x_i x_i'."""
-        count, columns, _ = self.design.shape
-        classes, transposed = len(information), self.design.swapaxes(1, 2)
+        count, columns, classes = len(self.kernel), self.design.shape[1], len(information)
         gram = np.empty((count, classes, columns, classes, columns))
-        for j, k in zip(*np.tril_indices(classes) if classes > 1 else ([0], [0]), strict=True):
-            weighted = self.design * (information[j, k] * self.kernel)[:, None]
-            if columns > 3:
-                block = weighted @ transposed
-            else:  # for so few, a matrix product spends its time packing
-                block = np.vecdot(weighted[:, :, None], self.design[:, None])
-            gram[:, j, :, k] = gram[:, k, :, j] = block
+        for j in range(classes):
+            for k in range(j + 1):
+                gram[:, j, :, k] = gram[:, k, :, j] = self._squares(information[j, k])
         return gram.reshape(count, classes * columns, -1)
 
     def too_steep(self, eta: Floats, information: Floats) -> Bools:
@@ -97,38 +110,86 @@ class _Rows:
         return np.asarray(errors.sum(axis=1) > 1e-6 * weights.sum(axis=1))
 
 
+@dataclass(frozen=True)
+class _SharedRows(_Rows):
+    """Rows that all the windows have, with one design, and one set of weights and totals."""
+
+    def take(self, windows: Bools) -> "_Rows":
+        return replace(self, kernel=self.kernel[windows], base=self.base[:, windows])
+
+    def change(self, coefficients: Floats) -> Floats:
+        each = coefficients.reshape(len(coefficients), -1, self.design.shape[1])
+        return np.asarray(each.swapaxes(0, 1) @ self.design)
+
+    def _sums(self, factors: Floats, columns: Floats) -> Floats:
+        """Return sum_i D_i factor_i columns_i, multiplying whichever pair is smaller first."""
+        if factors.shape[-2] == 1:
+            return self.kernel @ (factors * columns).swapaxes(-1, -2)
+        return (factors * self.kernel) @ columns.T
+
+    def total(self, score: Floats) -> Floats:
+        return self._sums(score, self.design[0]).swapaxes(0, 1).reshape(len(self.kernel), -1)
+
+    @cached_property
+    def _products(self) -> Floats:
+        return (self.design[0, :, None] * self.design).reshape(-1, self.design.shape[2])
+
+    def _squares(self, weights: Floats) -> Floats:
+        if (columns := self.design.shape[1]) ** 2 > 4 * len(self.kernel):
+            return super()._squares(weights)
+        return self._sums(weights, self._products).reshape(-1, columns, columns)
+
+
+def fit_windows(model: LocalModel, windows: Neighbours) -> Iterator["WindowFits"]:
+    """Yield the fits of a block, and then those that replace its awkward ones."""
+    yield (fits := WindowFits(model, windows))
+    if len(awkward := np.flatnonzero(fits.flags & AWKWARD)):
+        yield from (WindowFits(model, each) for each in windows.apart(awkward))
+
+
 class WindowFits:
     """The fits in one block of windows."""
 
     def __init__(self, model: LocalModel, windows: Neighbours) -> None:
-        self.model, classes = model, model.responses
-        values, kernel = windows.values, windows.kernel
-        shares = kernel * values[0]
-        self._mass = shares.sum(axis=1)
-        shares /= self._mass[:, None]
+        self.model, self.targets, classes = model, windows.targets, model.responses
+        values, kernel, self._shared = windows.values, windows.kernel, windows.shared
+        if self._shared:
+            sums = values[: 1 + classes, 0] @ kernel.T
+            shares = (1 / sums[:1] / len(kernel)) @ kernel * values[0]
+        else:
+            sums = np.vecdot(values[: 1 + classes], kernel)
+            shares = kernel * values[0] / sums[0, :, None]
+        self._mass, means, inside = sums[0], sums[1:] / sums[0], shares != 0
         # About the centre of the weight, the monomials are far from collinear even at a boundary.
-        offsets = windows.offsets / model.units[:, None, None]
-        self._centres = np.einsum("dml,ml->dm", offsets, shares)
-        offsets -= self._centres[:, :, None]
-        offsets *= shares != 0  # so that rows outside the window keep a possible mean
+        origin = windows.points[:, 0, shares.argmax(axis=1)] if self._shared else windows.at
+        offsets = (windows.points - origin[:, :, None]) / model.units[:, None, None]
+        centres = np.vecdot(offsets, shares)
+        self._centres = centres + (origin - windows.at) / model.units[:, None]
+        offsets -= centres[:, :, None]
+        offsets *= inside  # so that rows outside the window keep a possible mean
         design = monomials(offsets, model.degree)
         if model.covariates:
-            covariates = values[classes : classes + 1 + model.covariates] * (shares != 0)
+            covariates = values[classes : classes + 1 + model.covariates] * inside
             covariates[0] = 1.0
-            design = (design[:, None] * covariates).reshape(-1, *kernel.shape)
+            design = (design[:, None] * covariates).reshape(-1, *shares.shape)
         totals = values[1 : 1 + classes]
-        means = np.einsum("cml,ml->cm", totals, kernel) / self._mass
         self._level, free, pure = model.likelihood.start(means)
+        if self._shared and model.likelihood.is_least_squares:
+            self._level = self._level[:, [np.abs(self._level).argmin()]]  # any nearby level will do
         base = self._level[:, :, None]
         if model.has_offset:
-            typical = np.einsum("ml,ml->m", values[-1], shares)
-            base = base + (values[-1] - typical[:, None]) * (shares != 0)
+            typical = np.vecdot(values[-1], shares)
+            base = base + (values[-1] - typical[:, None]) * inside
             self._level = self._level - typical
-        self._rows = _Rows(design.swapaxes(0, 1), kernel, values[0], totals, base)
+        kind = _SharedRows if self._shared else _Rows
+        self._rows = kind(design.swapaxes(0, 1), kernel, values[0], totals, base)
         self._free = free.T.repeat(len(design), axis=1)
         self.flags = (EMPTY * windows.empty + PURE * pure).astype(np.int8)
-        self._inverse, ranks = invert_in_order(self._rows.gram(values[None, :1]))
-        self.flags[ranks < len(design)] |= SINGULAR
+        self._aliased = WELL_POSED if self._shared else ALIASED
+        self._inverse, ranks = invert_in_order(self._rows.gram(values[None, :1]), self._aliased)
+        self.flags[ranks < len(design)] |= AWKWARD if self._shared else SINGULAR
+        if self._shared and model.has_offset:  # which a pure window's level must match
+            self.flags[pure] |= AWKWARD
         if model.likelihood.is_least_squares:
             score = self._rows.total(totals - values[0] * base)
             self._coefficients = np.einsum("mpq,mq->mp", self._inverse, score)
@@ -149,7 +210,7 @@ class WindowFits:
             eta = rows.base + rows.change(trial) if number > 1 else rows.base
             score, information = likelihood.derivatives(eta, rows.weights, rows.totals)
             gram = rows.gram(information) * (free[:, :, None] & free[:, None, :])
-            score, (inverse, kept) = rows.total(score), invert_in_order(gram)
+            score, (inverse, kept) = rows.total(score), invert_in_order(gram, self._aliased)
             ahead = np.einsum("mpq,mq->mp", inverse, score) * ~pure[active, None]
             promised = np.einsum("mp,mp->m", ahead, score)
             # Along the step the likelihood rose at the rate gain. It may now fall, but slowly.
@@ -161,6 +222,9 @@ class WindowFits:
             tolerance = TOLERANCE if number < 25 else LATE_TOLERANCE
             done = np.abs(gain) <= tolerance * likelihood.spread * self._mass[active]
             failed = ~taken & done | ~done & (number == MAX_STEPS)
+            if self._shared:
+                failed |= (kept < ranks[active]) | ~np.isfinite(promised)
+                failed |= ~done & (number == _SHARED_STEPS)
             if condensed and number > 1 and (done.any() or number % 4 == 0):
                 steep = rows.too_steep(eta, information) & (taken | done | (number > 8))
                 self.flags[active[steep]] |= STEEP
@@ -169,7 +233,10 @@ class WindowFits:
                 continue
             self._coefficients[active[done & ~failed]] += step[done & ~failed]
             endless = np.zeros_like(done)
-            if likelihood.can_separate:
+            if self._shared:
+                moving = np.abs(rows.change(step)).max(axis=(0, 2)) > 0.1
+                self.flags[active[failed | done & moving]] |= AWKWARD
+            elif likelihood.can_separate:
                 # The likelihood has stopped rising, but eta has not; or the weights have vanished.
                 endless = (np.abs(rows.change(step)).max(axis=(0, 2)) > 0.1) | (
                     kept < ranks[active]

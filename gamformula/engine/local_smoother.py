@@ -1,26 +1,28 @@
 """Local fits to one data set, at any targets and width, by the quickest route that is accurate.
 
-Up to ``EXACT_ROWS`` rows, and always with several predictors, each window is fitted from its own
-rows. With more rows of one predictor, long windows are condensed (``numerics.local_tree``), many
-targets are interpolated (``numerics.local_pieces``), and least squares at a fixed bandwidth is
-binned (``numerics.local_grid``).
+Up to ``EXACT_ROWS`` rows, each window is fitted from its own rows. Beyond, many targets of one or
+two predictors are interpolated (``numerics.local_pieces``). With one predictor, long windows are
+also condensed (``numerics.local_tree``), and least squares at a fixed bandwidth is binned
+(``numerics.local_grid``).
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
-from gamformula.engine.local_scoring import PURE, STEEP, LocalModel, WindowFits
+from gamformula.engine.local_scoring import PURE, STEEP, LocalModel, WindowFits, fit_windows
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.local_grid import BINS, binned_fit
 from gamformula.numerics.local_pieces import TOLERANCES, Accuracy, Estimates, interpolate
-from gamformula.numerics.local_windows import Distance, ScatteredRows, SortedRows, Width
+from gamformula.numerics.local_space import Distance, ScatteredRows
+from gamformula.numerics.local_windows import SortedRows, Width
 
 EXACT_ROWS = 2_000
-# Where every target meets every row, one call takes at most this many pairs of them.
-MAX_PAIRS = 10**9
+# Where nothing can be interpolated, the windows of one call hold at most this many rows in all.
+MAX_PAIRS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,14 @@ class LocalSmoother:
 
     @cached_property
     def _scattered(self) -> ScatteredRows:
-        distance = self.distance or Distance(np.ones((1, 1)), 1.0)
+        distance = self.distance or Distance(np.ones((1, 1)), "cityblock")
         return ScatteredRows(self.points, self._values(), distance)
 
     def is_quick(self, width: Width) -> bool:
         """Tell whether the fit at all rows takes about linear time."""
-        jagged = width.kernel.name == "uniform" and not self._additive
-        return self.size <= EXACT_ROWS or not (self.distance or jagged)
+        if width.kernel.name == "uniform":
+            return self.size <= EXACT_ROWS or (self._additive and not self.distance)
+        return self.size <= EXACT_ROWS or len(self.points) <= 2
 
     def at(
         self,
@@ -94,22 +97,20 @@ class LocalSmoother:
         ``matrices`` is 1 for the inverse information, and 2 for the covariance as well.
         """
         if self.distance:
-            self._check_pairs(targets.shape[1])
-            found = self._blank(targets.shape[1], terms, matrices)
-            for windows in self._scattered.windows(targets, width):
-                found.put(
-                    windows.targets, WindowFits(self.model, windows).estimates(terms, matrices)
-                )
-            return found
-        x, positions = np.unique(targets[0], return_inverse=True)
-        return self._along(x, width, terms, matrices, precision).take(positions)
+            order = np.lexsort(targets)
+            ordered, positions = targets.take(order, axis=1), np.empty_like(order)
+            first = np.diff(ordered, prepend=np.inf).any(axis=0)
+            x, positions[order] = ordered.compress(first, axis=1), first.cumsum() - 1
+        else:
+            x, positions = np.unique(targets[0], return_inverse=True)
+        return self._distinct(np.atleast_2d(x), width, terms, matrices, precision).take(positions)
 
     def at_rows(
         self, width: Width, terms: int = 1, matrices: int = 0, precision: Precision = FULL
     ) -> Estimates:
         """Do as ``at`` for the rows themselves."""
         if self.distance:
-            return self.at(self._scattered.points, width, terms, matrices)
+            return self.at(self._scattered.points, width, terms, matrices, precision)
         model, rows = self.model, self.size
         if (
             rows > precision.exact_rows
@@ -126,9 +127,8 @@ class LocalSmoother:
             return self.at(
                 self._sorted.x[None, self._sorted.positions], width, terms, matrices, precision
             )
-        return self._along(self._sorted.x, width, terms, matrices, precision).take(
-            self._sorted.positions
-        )
+        found = self._distinct(self._sorted.x[None], width, terms, matrices, precision)
+        return found.take(self._sorted.positions)
 
     def _binned(self, width: Width, matrices: int) -> Estimates | None:
         x, y, degree = self.points[0], self.y[0], self.model.degree
@@ -158,56 +158,81 @@ class LocalSmoother:
         size = self.model.responses * terms * (1 + self.model.covariates)
         return Estimates.blank(count, size, matrices)
 
-    def _check_pairs(self, targets: int) -> None:
-        if targets * self.size > MAX_PAIRS:
+    def _check_pairs(self, x: Floats, width: Width) -> None:
+        """Refuse too many rows in all windows together, judging by a few of the windows."""
+        if (count := x.shape[1]) * self.size <= MAX_PAIRS:
+            return
+        some, rows = x[:, :: count // 32 + 1], self._scattered
+        blocks = rows.windows(some, rows.radii(some, width), width)
+        length = sum(int(np.count_nonzero(each.kernel)) for each in blocks) // some.shape[1]
+        if count * length > MAX_PAIRS:
             raise DataError(
-                f"This fit compares every point with every row, and {targets:,} points by "
-                f"{self.size:,} rows is beyond the limit of {MAX_PAIRS:,} pairs. Predict at "
-                "fewer points, or use gf.loess, which interpolates."
+                f"This fit cannot be interpolated, and {count:,} windows of about {length:,} rows "
+                f"are beyond the limit of {MAX_PAIRS:,} pairs. Predict at fewer points, or use "
+                "narrower windows or gf.loess."
             )
 
-    def _along(
+    def _distinct(
         self, x: Floats, width: Width, terms: int, matrices: int, precision: Precision
     ) -> Estimates:
-        """Fit at distinct sorted targets."""
-        # Cells, in bandwidths, may be widest where the kernel is smoothest and the mean is linear.
-        wide = width.kernel.name == "gaussian" and self.model.likelihood.is_least_squares
+        """Fit at distinct targets, which on a line are sorted."""
+        # Cells, in bandwidths, may be widest where the kernel is smoothest and the mean is a line.
+        straight = self.model.likelihood.is_least_squares and self.model.degree < 2
+        wide = straight and width.kernel.name == "gaussian"
         cell = 0.0 if self.size <= precision.exact_rows else 1.0 if wide else 1 / 3
         fit = partial(self._fit_each, width=width, terms=terms, matrices=matrices, cell=cell)
-        radii = self._sorted.radii(x, width)
         if not self.is_quick(width):
-            self._check_pairs(len(x))
-        if not (cell and len(x)) or width.kernel.name not in TOLERANCES:
+            self._check_pairs(x, width)
+        radii = (
+            self._scattered.radii(x, width) if self.distance else self._sorted.radii(x[0], width)
+        )
+        if not (cell and x.size and len(x) <= 2) or width.kernel.name not in TOLERANCES:
             return fit(x, radii)
-        found = self._blank(len(x), terms, matrices)
+        found = self._blank(len(radii), terms, matrices)
         # On a logit or log scale, the range of the curve says little of the error in the mean.
         largest = 1.0 if self.model.likelihood.can_separate else np.inf
-        tolerance = precision.slack * TOLERANCES[width.kernel.name]
-        interpolate(fit, x, radii, found, Accuracy(tolerance, largest, calm=PURE))
+        tolerance, scales = TOLERANCES[width.kernel.name], np.ones(1)
+        if self.distance:
+            scales = np.linalg.norm(self.distance.root, axis=0)
+            if self.distance.norm != "euclidean":  # its corners put kinks in any kernel
+                tolerance = min(TOLERANCES.values())
+            if len(x) == 2:  # where the error is judged by the worst of many lines of nodes
+                tolerance *= 5
+        interpolate(
+            fit, x, radii, scales, found, Accuracy(precision.slack * tolerance, largest, PURE)
+        )
         return found
 
     def _fit_each(
         self, x: Floats, radii: Floats, width: Width, terms: int, matrices: int, cell: float
     ) -> Estimates:
-        model, found = self.model, self._blank(len(x), terms, matrices)
-        totals = model.degree == 0 and width.kernel.name == "uniform"
-        for windows in self._sorted.windows(x, radii, width, cell, totals):
-            fits = WindowFits(model, windows)
-            found.put(windows.targets, fits.estimates(terms, matrices))
+        found = self._blank(len(radii), terms, matrices)
+        if self.distance:
+            size = 96 if self.model.likelihood.is_least_squares else 12
+            blocks = self._scattered.windows(x, radii, width, size)
+        else:
+            totals = self.model.degree == 0 and width.kernel.name == "uniform"
+            blocks = self._sorted.windows(x[0], radii, width, cell, totals)
+        for windows in blocks:
+            for fits in fit_windows(self.model, windows):
+                found.put(fits.targets, fits.estimates(terms, matrices))
         if len(steep := np.flatnonzero(found.flags & STEEP)):
-            finer = cell / 8 if cell > 1e-4 else 0.0
-            found.put(steep, self._fit_each(x[steep], radii[steep], width, terms, matrices, finer))
+            found.put(
+                steep, self._fit_each(x[:, steep], radii[steep], width, terms, matrices, cell / 8)
+            )
         return found
 
     def row_weights(self, targets: Floats, covariates: Floats, width: Width) -> tuple[Floats, Ints]:
         """Return the equivalent kernels, targets x rows, and the flags of their windows."""
-        weights = np.zeros((targets.shape[1], self.size + 1))
+        weights, rows = np.zeros((targets.shape[1], self.size)), self._scattered
         flags = np.zeros(len(weights), dtype=np.int8)
-        for windows in self._scattered.windows(targets, width):
-            fits, which = WindowFits(self.model, windows), windows.targets
-            weights[which[:, None], windows.rows] = fits.row_weights(covariates[which])
-            flags[which] = fits.flags
-        return weights[:, :-1], flags
+        for block in rows.windows(targets, rows.radii(targets, width), width):
+            for windows in block.apart(np.arange(len(block.targets))):
+                fits, which = WindowFits(self.model, windows), windows.targets
+                found = fits.row_weights(covariates[which])
+                np.add.at(weights, (which[:, None], cast(Ints, windows.rows)), found)
+                flags[which] = fits.flags
+        return weights, flags
 
     def combine(self, found: Estimates, covariates: Floats) -> tuple[Floats, Floats]:
         """Return eta less the offset (responses x m) and its matrices (m x k x c x c)."""

@@ -21,8 +21,9 @@ from gamformula.numerics.local_windows import Width
 
 # Candidates need only be ranked, so they are approximated sooner and more loosely than a fit.
 _ROUGH = Precision(300, 50.0)
-# Where every target meets every row, about this many pairs score a candidate.
-_SCORED_PAIRS, _FEWEST_SCORED = 1_000_000, 500
+# Several predictors are scored at this many rows; or, if every window must be fitted from its own
+# rows, at enough to make about so many pairs of a target and a row.
+_SCORED, _SCORED_PAIRS, _FEWEST_SCORED = 6_000, 10_000_000, 500
 # The search narrows by this factor, and ends once so many candidates in a row are no better.
 _STEP, _PATIENCE, _REFINEMENTS = 1.6, 3, 3
 
@@ -108,13 +109,17 @@ def choose_width(smoother: LocalSmoother, kernel: Kernel, method: str, kind: str
     number of neighbours does better, choose that.
     """
     points, model = smoother.points, smoother.model
+    rows = None
+    if not (quick := smoother.is_quick(Width(kernel))) or smoother.distance:
+        count = _SCORED if quick else max(_FEWEST_SCORED, _SCORED_PAIRS // smoother.size)
+        count = min(count, smoother.size)
+        ranks = ((np.arange(count) + 0.5) * (smoother.size / count)).astype(np.intp)
+        rows = np.lexsort([*smoother.y, *points])[ranks]
 
     def criterion(width: Width) -> tuple[float, bool]:
-        if smoother.distance or not smoother.is_quick(width):
-            count = min(smoother.size, max(_FEWEST_SCORED, _SCORED_PAIRS // smoother.size))
-            ranks = ((np.arange(count) + 0.5) * (smoother.size / count)).astype(np.intp)
-            rows = np.lexsort([*smoother.y, *points])[ranks]
-            result = assess(smoother, smoother.at(points[:, rows], width, matrices=1), rows)
+        if rows is not None:
+            found = smoother.at(points[:, rows], width, matrices=1, precision=_ROUGH)
+            result = assess(smoother, found, rows)
         else:
             found = smoother.at_rows(width, matrices=1, precision=_ROUGH)
             result = assess(smoother, found, slice(None))
@@ -129,8 +134,8 @@ def choose_width(smoother: LocalSmoother, kernel: Kernel, method: str, kind: str
         return by_neighbors()
     extent = float(np.ptp(points))
     if smoother.distance:
-        centre = points.mean(axis=1, keepdims=True)
-        extent = 2 * float(smoother.distance.between(points, centre).max())
+        places = smoother.distance.place(points, points.mean(axis=1, keepdims=True))
+        extent = 2 * float(smoother.distance.between(np.zeros((1, len(points))), places).max())
     widest = extent * math.sqrt(1 / kernel.variance) / 2
     choice = _search(criterion, lambda h: Width(kernel, h), widest, widest * 1e-12)
     if kind is None and choice.limited:

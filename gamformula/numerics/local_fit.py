@@ -5,7 +5,8 @@ With m(u) the monomials of u, the coefficients solve the normal equations
 
     (sum_i w_i D m m') b = sum_i w_i D m y_i.
 
-Points and targets are stored one predictor to a row, d x n.
+Every local fit, loess included, takes its monomials and its solve from here. Only the rule for a
+singular window differs. Points and targets are stored one predictor to a row, d x n.
 """
 
 import itertools
@@ -24,6 +25,8 @@ from gamformula.numerics.kernels import Kernel
 SINGULAR = 1e-13
 # A column is aliased if those before it leave less than this share of its sum of squares.
 ALIASED = 1e-10
+# With this share left of every column, normal equations lose few digits.
+WELL_POSED = 1e-5
 
 
 @cache
@@ -72,7 +75,7 @@ def recentring(centres: Floats, degree: int) -> Floats:
     return np.asarray(monomials(-centres, degree).T[:, rest] * ways)
 
 
-def invert_in_order(gram: Floats) -> tuple[Floats, Ints]:
+def invert_in_order(gram: Floats, aliased: float = ALIASED) -> tuple[Floats, Ints]:
     """Return the inverse and the rank of a stack of X'X, leaving out aliased columns as lm does.
 
     Those get zeros, so that a polynomial which its window cannot determine loses its highest terms.
@@ -81,7 +84,7 @@ def invert_in_order(gram: Floats) -> tuple[Floats, Ints]:
     squares = np.abs(np.einsum("iim->im", swept))
     ranks = np.zeros(len(gram), dtype=np.intp)
     for k in range(len(swept)):
-        kept = swept[k, k] > ALIASED * squares[k] + 1e-290
+        kept = swept[k, k] > aliased * squares[k] + 1e-290
         reciprocal = kept / np.where(kept, swept[k, k], 1.0)
         scaled = swept[k] * reciprocal
         swept -= swept[k][:, None] * scaled
@@ -89,6 +92,21 @@ def invert_in_order(gram: Floats) -> tuple[Floats, Ints]:
         swept[k, k] = -reciprocal
         ranks += kept
     return -swept.transpose(2, 0, 1), ranks
+
+
+def invert_least_norm(gram: Floats) -> tuple[Floats, Ints]:
+    """Do as ``invert_in_order``, but by loess's rule for a singular X'X.
+
+    Its inverse gives the solution of least norm for columns of unit length.
+    """
+    inverse, ranks = invert_in_order(gram, WELL_POSED)
+    if (doubtful := ranks < gram.shape[1]).any():
+        lengths, values, vectors = equilibrated_eigen(gram[doubtful])
+        kept, scaled = values > 0, vectors / lengths[:, :, None]
+        reciprocals = kept / np.where(kept, values, 1.0)
+        inverse[doubtful] = (scaled * reciprocals[:, None]) @ scaled.swapaxes(1, 2)
+        ranks[doubtful] = kept.sum(axis=1)
+    return np.ascontiguousarray(inverse), ranks
 
 
 def equilibrated_eigen(gram: Floats) -> tuple[Floats, Floats, Floats]:
@@ -100,18 +118,6 @@ def equilibrated_eigen(gram: Floats) -> tuple[Floats, Floats, Floats]:
     lengths[lengths == 0] = 1.0
     values, vectors = np.linalg.eigh(gram / lengths[..., :, None] / lengths[..., None, :])
     return lengths, values * (values > SINGULAR * values[..., -1:]), vectors
-
-
-def invert_normal_equations(gram: Floats) -> tuple[Floats, Ints]:
-    """Return the inverse and the rank of one or a stack of X'X.
-
-    If X'X is singular, the inverse gives the solution of least norm for columns of unit length.
-    """
-    lengths, values, vectors = equilibrated_eigen(gram)
-    kept = values > 0
-    scaled = vectors / lengths[..., :, None]
-    reciprocals = kept / np.where(kept, values, 1.0)
-    return (scaled * reciprocals[..., None, :]) @ scaled.swapaxes(-1, -2), kept.sum(axis=-1)
 
 
 @dataclass
@@ -184,7 +190,7 @@ class Windows:
         dimensions = len(self.points)
         moments = self.sums(weights, 2 * self.degree)
         gram = moments[:, product_positions(dimensions, self.degree)]
-        inverse, ranks = invert_normal_equations(gram)
+        inverse, ranks = invert_least_norm(gram)
         powers = [len(factors) for factors in monomial_factors(dimensions, self.degree)]
         return LocalFit(self, inverse / (self.radii[:, None] ** powers)[:, :, None], ranks)
 

@@ -40,11 +40,10 @@ def binned_fit(
     halvings = min(_HALVINGS, math.floor(math.log2(min(2 * len(x), 1e6) * spacing / extent)))
     if halvings < 1:
         return None
-    weighted = y - level
-    weighted *= weights
     finest = Grid(low, high, spacing / 2**halvings)
     sums = np.zeros((2, (int(extent / spacing) + 3) * 2**halvings + 1))
-    sums[:, : finest.shape[0]] = finest.bin(points, weights), finest.bin(points, weighted)
+    sums[0, : finest.shape[0]] = finest.bin(points, weights)
+    sums[1, : finest.shape[0]] = finest.bin(points, (y - level) * weights)
     grids = [sums]
     for _ in range(halvings):
         grids.insert(0, _coarser(grids[0]))

@@ -1,15 +1,16 @@
 """Interpolate a local fit between a few exact ones, wherever that is seen to be accurate.
 
-Sorted targets are cut into pieces no wider than a bandwidth. On each, the fit is made at Chebyshev
-points and expanded in Chebyshev polynomials. If the last coefficients are not negligible, the
-piece is halved; targets that end up in small pieces are fitted one by one.
+The targets are cut into pieces: boxes no wider than a bandwidth. On each, the fit is made at
+Chebyshev points and expanded in Chebyshev polynomials. If the last coefficients are not negligible,
+the piece is halved; targets that end up in small pieces are fitted one by one.
 
 A nearest-neighbour bandwidth h(x) is jagged, but the fit is smooth in x and h separately. So it is
-also expanded in the departure of h from a straight line across the piece.
+also expanded in the departure of h from its trend across the piece.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -21,9 +22,12 @@ from gamformula.numerics.local_fit import monomials
 # The less smooth the kernel, the more they understate the error. The uniform kernel's fit jumps.
 TOLERANCES = {"gaussian": 2e-5, "tricube": 2e-5, "epanechnikov": 2e-6}
 _ALONG = -np.cos(np.pi * np.arange(9) / 8)
+_TREND = 2  # the degree of the trend in h
 _ACROSS = np.array([-1.0, 0.0, 1.0])
 _TO_POWERS = np.linalg.inv(np.vander(_ALONG, increasing=True))
-_TO_LAST_TERMS = np.linalg.inv(chebyshev.chebvander(_ALONG, len(_ALONG) - 1))[-2:]
+# At a kink the terms fall slowly, and two can be small by chance; so two more count a little.
+_TO_LAST_TERMS = np.linalg.inv(chebyshev.chebvander(_ALONG, len(_ALONG) - 1))[-4:]
+_TO_LAST_TERMS *= np.array([[1 / 16], [1 / 4], [1], [1]])
 _ACROSS_TO_POWERS = np.linalg.inv(np.vander(_ACROSS, increasing=True))
 
 
@@ -77,7 +81,7 @@ class Accuracy:
     def met(
         self, exact: Estimates, shape: tuple[int, ...], spread: Floats | float, sizes: Ints
     ) -> Bools:
-        """Mark the good pieces, given the fits at their nodes, which are of this ``shape``.
+        """Mark the good pieces, given the fits at their nodes: pieces x across x along.
 
         In a piece of few targets (``sizes``) a single row makes a kink, which the nodes can miss.
         """
@@ -97,94 +101,132 @@ class Accuracy:
         return np.asarray(good)
 
 
+@cache
+def _tensor(dimensions: int) -> Floats:
+    """Return the nodes of the cube from -1 to 1, dimensions x nodes."""
+    return np.reshape(np.meshgrid(*[_ALONG] * dimensions, indexing="ij"), (dimensions, -1))
+
+
+class _Piece:
+    """Some targets (d x m), with their bandwidths and their box. On a line they are sorted."""
+
+    def __init__(self, rows: Ints | slice, x: Floats, radii: Floats) -> None:
+        self.rows, self.x, self.radii = rows, x, radii
+        low, high = (x[:, 0], x[:, -1]) if len(x) == 1 else (x.min(axis=1), x.max(axis=1))
+        self.low, self.sides = low, high - low
+
+    def halves(self, scales: Floats) -> list["_Piece"]:
+        axis = (self.sides * scales).argmax()
+        x, middle = self.x[axis], self.low[axis] + self.sides[axis] / 2
+        if isinstance(self.rows, slice):
+            start, cut = self.rows.start, max(int(x.searchsorted(middle)), 1)
+            ends = ((0, cut), (cut, len(x)))
+            return [
+                _Piece(slice(start + a, start + b), self.x[:, a:b], self.radii[a:b])
+                for a, b in ends
+            ]
+        lower = (x < middle) | (x == self.low[axis])
+        return [
+            _Piece(self.rows[half], self.x.compress(half, axis=1), self.radii[half])
+            for half in (lower, ~lower)
+        ]
+
+    def nodes(self, across: Floats) -> Floats:
+        """Return x and h as (d + 1) x across x along, and find the targets' places among them."""
+        cube, sides = _tensor(len(self.x)), self.sides[:, None]
+        self._along = self.x - self.low[:, None]
+        self._along *= 2 / np.where(sides > 0, sides, 1.0)
+        self._along -= 1
+        nodes = np.empty((len(cube) + 1, len(across), cube.shape[1]))
+        nodes[:-1], nodes[-1] = (self.low[:, None] + sides * (cube + 1) / 2)[:, None], self.radii[0]
+        if len(across) > 1:
+            terms, some = (
+                monomials(self._along, _TREND),
+                slice(None, None, len(self.radii) // 200 + 1),
+            )
+            trend = np.linalg.lstsq(terms[:, some].T, self.radii[some], rcond=1e-4)[0]
+            self._across = self.radii - trend @ terms
+            largest = max(self._across.max(), -self._across.min(), 1e-9 * self.radii[0])
+            self._across /= largest
+            bandwidths = trend @ monomials(cube, _TREND) + largest * across[:, None]
+            nodes[-1] = np.maximum(bandwidths, self.radii.min() / 2)
+        return nodes
+
+    def expand(self, table: Floats) -> Floats:
+        """Evaluate at the targets the polynomial through ``table``, across x along x columns."""
+        (dimensions, count), (layers, _, columns) = self.x.shape, table.shape
+        if layers > 1:
+            table = (_ACROSS_TO_POWERS @ table.reshape(layers, -1)).reshape(table.shape)
+        powers = table.swapaxes(1, 2)
+        for axis in range(dimensions):
+            powers = _TO_POWERS @ powers.reshape(-1, len(_ALONG), len(_ALONG) ** axis)
+        powers, found = powers.reshape(-1, len(_ALONG)), np.empty((count, columns))
+        for rows in row_blocks(count, max(len(powers), len(_ALONG)), 60_000):
+            last, *others = (monomials(u[None, rows], len(_ALONG) - 1) for u in self._along[::-1])
+            terms = powers @ last
+            for each in others:
+                terms = np.einsum("kpm,pm->km", terms.reshape(-1, *each.shape), each)
+            terms = terms.reshape(layers, columns, -1)
+            if layers > 1:
+                terms[0] += self._across[rows] * (terms[1] + self._across[rows] * terms[2])
+            found[rows] = terms[0].T
+        return found
+
+
 def interpolate(
     fit: Callable[[Floats, Floats], Estimates],
     x: Floats,
     radii: Floats,
+    scales: Floats,
     into: Estimates,
     accuracy: Accuracy,
 ) -> None:
-    """Fill ``into`` with ``fit(x, radii)`` for sorted x."""
+    """Fill ``into`` with ``fit(x, radii)``. A step of 1 along each axis is ``scales`` long."""
     across = _ACROSS if radii.min() < radii.max() else np.zeros(1)
-    fewest = 2 * len(_ALONG) * len(across)
-    pending, spread = np.ones(len(x), dtype=bool), None
-    pieces = _narrow(np.array([[0], [len(x)]]), x, radii, fewest)
-    while pieces.size:
-        nodes, bandwidths, departures = _nodes(pieces, x, radii, across)
-        exact = fit(nodes.ravel(), bandwidths.ravel())
-        flags = exact.flags.reshape(len(nodes), -1)
-        if spread is None and not flags.all():
+    fewest = 2 * len(_ALONG) ** len(x) * len(across)
+    pending, spread = np.ones(len(radii), dtype=bool), None
+    pieces = [_Piece(slice(0, len(radii)) if len(x) == 1 else np.arange(len(radii)), x, radii)]
+    while pieces := _narrow(pieces, scales, fewest):
+        nodes = np.stack([piece.nodes(across) for piece in pieces], axis=1)
+        exact, shape = fit(nodes[:-1].reshape(len(x), -1), nodes[-1].ravel()), nodes.shape[1:]
+        if spread is None and not exact.flags.all():
             low, high = np.quantile(exact.values[exact.flags == 0], [0.1, 0.9], axis=0)
             spread = high - low
-        good = accuracy.met(
-            exact, nodes.shape, 0.0 if spread is None else spread, pieces[1] - pieces[0]
-        )
-        for piece in np.flatnonzero(good):
-            rows = slice(*pieces[:, piece])
-            along = (2 * x[rows] - (x[rows][0] + x[rows][-1])) / (x[rows][-1] - x[rows][0])
+        sizes = np.array([len(piece.radii) for piece in pieces])
+        good = accuracy.met(exact, shape, 0.0 if spread is None else spread, sizes)
+        for number in np.flatnonzero(good):
+            piece = pieces[number]
             for known, wanted in ((exact.values, into.values), (exact.matrices, into.matrices)):
                 if known.size:
-                    table = known.reshape(*nodes.shape, -1)[piece]
-                    _expand(table, along, departures[piece], wanted.reshape(len(x), -1)[rows])
-            into.flags[rows], pending[rows] = flags[piece, 0], False
-        pieces = _narrow(_halves(pieces[:, ~good], x), x, radii, fewest)
+                    table = known.reshape(*shape, -1)[number]
+                    wanted.reshape(len(radii), -1)[piece.rows] = piece.expand(table)
+            into.flags[piece.rows] = exact.flags.reshape(shape)[number, 0, 0]
+            pending[piece.rows] = False
+        pieces = [half for bad in np.flatnonzero(~good) for half in pieces[bad].halves(scales)]
     if len(rest := np.flatnonzero(pending)):
-        into.put(rest, fit(x[rest], radii[rest]))
+        into.put(rest, fit(x[:, rest], radii[rest]))
 
 
-def _halves(pieces: Ints, x: Floats) -> Ints:
-    start, stop = pieces
-    middle = np.maximum(x.searchsorted((x[start] + x[stop - 1]) / 2), start + 1)
-    return np.array([np.append(start, middle), np.append(middle, stop)])
-
-
-def _narrow(pieces: Ints, x: Floats, radii: Floats, fewest: int) -> Ints:
-    """Halve pieces (starts and stops) until none is wider than h, and drop the small ones."""
-    done = [pieces[:, :0]]
-    while (pieces := pieces[:, pieces[1] - pieces[0] >= fewest]).size:
-        first, last = pieces[0], pieces[1] - 1
-        widths = x[last] - x[first]
-        wide = widths > np.minimum(radii[first], radii[last])
-        done.append(pieces[:, ~wide & (widths > 0)])
-        pieces = _halves(pieces[:, wide], x)
-    return np.concatenate(done, axis=1)
-
-
-def _nodes(
-    pieces: Ints, x: Floats, radii: Floats, across: Floats
-) -> tuple[Floats, Floats, list[Floats | None]]:
-    """Return x and h as pieces x across x along, and each target's place across its piece."""
-    first, last = pieces[0], pieces[1] - 1
-    shares = (_ALONG + 1) / 2 + np.zeros((len(across), 1))
-    nodes, bandwidths = (
-        each[first, None, None] + (each[last] - each[first])[:, None, None] * shares
-        for each in (x, radii)
-    )
-    departures: list[Floats | None] = [None] * len(first)
-    if len(across) > 1:
-        for piece, (start, end) in enumerate(zip(first, last, strict=True)):
-            slope = (radii[end] - radii[start]) / (x[end] - x[start])
-            gaps = radii[start : end + 1] - radii[start] - slope * (x[start : end + 1] - x[start])
-            largest = max(np.abs(gaps).max(), 1e-9 * radii[start])
-            bandwidths[piece] += largest * across[:, None]
-            departures[piece] = gaps / largest
-    return nodes, bandwidths, departures
+def _narrow(pieces: list[_Piece], scales: Floats, fewest: int) -> list[_Piece]:
+    """Halve pieces until none is wider than h, and drop the small ones."""
+    narrow = []
+    while pieces:
+        piece = pieces.pop()
+        if len(piece.radii) < fewest or not (width := (piece.sides * scales).max()):
+            continue
+        if width > piece.radii.min():
+            pieces += piece.halves(scales)
+        else:
+            narrow.append(piece)
+    return narrow
 
 
 def _last_terms(table: Floats) -> Floats:
-    error = np.abs(_TO_LAST_TERMS @ table).sum(axis=2).max(axis=1)
-    if table.shape[1] > 1:
+    """Estimate the error of pieces x across x along x columns, as pieces x columns."""
+    (count, layers, nodes, columns), error, after = table.shape, np.zeros(1), 1
+    while after < nodes:
+        last = np.abs(_TO_LAST_TERMS @ table.reshape(-1, len(_ALONG), after * columns)).sum(axis=1)
+        error, after = error + last.reshape(count, -1, columns).max(axis=1), after * len(_ALONG)
+    if layers > 1:
         error += np.abs(table[:, 0] - 2 * table[:, 1] + table[:, 2]).max(axis=1) / 4
-    return np.asarray(error)
-
-
-def _expand(table: Floats, along: Floats, across: Floats | None, out: Floats) -> None:
-    """Evaluate the polynomial through ``table``, which is across x along x columns."""
-    powers = _TO_POWERS @ table
-    if across is not None:
-        powers = np.tensordot(_ACROSS_TO_POWERS, powers, 1)
-    for rows in row_blocks(len(along), len(_ALONG), 60_000):
-        terms = powers.swapaxes(1, 2) @ monomials(along[None, rows], len(_ALONG) - 1)
-        if across is not None:
-            terms[0] += across[rows] * (terms[1] + across[rows] * terms[2])
-        out[rows] = terms[0].T
+    return error

@@ -17,12 +17,14 @@ from gamformula.numerics.local_tree import NODES, CondensedRows
 from gamformula.numerics.loess import arrange, neighbour_distance
 from gamformula.numerics.ties import TIE_SHARE
 
-NORMS = {"euclidean": 2.0, "manhattan": 1.0, "maximum": math.inf}
 # A Gaussian window ends where the weight is exp(-REACH^2 / 2) = 1e-14 of its nearest row's.
 REACH = 8.0
-# Condensing the rows of a window pays above this many.
-CONDENSE_ABOVE = 300
-_BLOCK_ENTRIES = 30_000
+# Condensing pays when the rows of a window, times the bandwidths in a cell, are more than this.
+CONDENSE_ABOVE = 100
+# Windows of more rows than this share them with their neighbours.
+_SHARE_ABOVE = 100
+# Pairs of a target and a row are worked on about this many at a time.
+IN_CACHE = 60_000
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,20 @@ class Width:
 
     def weights(self, distances: Floats, radii: Floats, nearest: Floats) -> Floats:
         """Return D(distance / h) / D(0), targets x rows. An empty window takes its nearest rows."""
-        empty = self.empty(radii, nearest)
-        radii_or_any = np.where(empty | (radii == 0), 1.0, radii)[:, None]
+        flat = self.empty(radii, nearest) | (radii == 0)
+        h = np.where(flat, 1.0, radii)[:, None]
         if self.kernel.support == math.inf:
             # Relative to the nearest row's weight, which would underflow far from the data.
-            inside = np.minimum(distances, self.reach(radii, nearest)[:, None]) / radii_or_any
-            first = (nearest * ~empty)[:, None] / radii_or_any
-            u = np.sqrt(np.maximum((inside - first) * (inside + first), 0.0))
+            reach, first = self.reach(radii, nearest)[:, None], (nearest * ~flat)[:, None] / h
+            u = np.minimum(distances, reach) / h
+            weights = np.exp(np.minimum((first - u) * (first + u), 0.0) / 2)
+            weights *= distances <= reach
         else:
-            u = distances / self._edge(radii_or_any)
-        weights = self.kernel.profile(u)
-        weights *= 1 / self.kernel.profile(np.zeros(1))
-        weights[empty] = 1.0
-        weights *= distances <= self.reach(radii, nearest)[:, None]
-        return weights
+            weights = self.kernel.profile(distances / self._edge(h))
+            weights *= 1 / self.kernel.profile(np.zeros(1))
+        if flat.any():
+            weights[flat] = distances[flat] <= self.reach(radii, nearest)[flat, None]
+        return np.asarray(weights)
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,11 @@ class Neighbours:
 
     Attributes
     ----------
-    targets
-        Which of the targets these are.
-    offsets, values
-        Predictors x targets x rows, and channels x targets x rows.
+    targets, at
+        Which of the targets these are, and where: predictors x targets.
+    points, values
+        Predictors x targets x rows, and channels x targets x rows. If the windows are ``shared``,
+        one set of rows stands for all targets.
     kernel
         The kernel weights, targets x rows.
     empty
@@ -86,35 +89,73 @@ class Neighbours:
     condensed
         Whether the rows are the nodes of condensed cells.
     rows
-        The positions of scattered rows; one past the last for padding.
+        The positions of scattered rows.
     """
 
     targets: Ints
-    offsets: Floats
+    at: Floats
+    points: Floats
     values: Floats
     kernel: Floats
     empty: Bools
     condensed: bool = False
     rows: Ints | None = None
 
+    @property
+    def shared(self) -> bool:
+        """Whether several windows have one set of rows."""
+        return len(self.points[0]) < len(self.targets)
 
-def _similar(lengths: Ints) -> Iterator[tuple[Ints, int]]:
+    def apart(self, chosen: Ints) -> Iterator["Neighbours"]:
+        """Yield some of the shared windows, each with its own rows."""
+        inside = self.kernel[chosen] > 0
+        lengths = np.count_nonzero(inside, axis=1)
+        for block, places in _padded(np.nonzero(inside)[1], lengths, -1):
+            which = chosen[block]
+            yield Neighbours(
+                self.targets[which],
+                self.at[:, which],
+                self.points[:, 0].take(places, axis=1),
+                self.values[:, 0].take(places, axis=1),
+                self.kernel[which[:, None], places] * (places >= 0),
+                self.empty[which],
+                rows=None if self.rows is None else self.rows[0].take(places),
+            )
+
+
+def _similar(lengths: Ints, width: int = 1) -> Iterator[tuple[Ints, int]]:
     """Group windows into blocks that need little padding; yield each with its greatest length."""
     order, start = np.argsort(-lengths, kind="stable"), 0
     while start < len(order):
         longest = int(lengths[order[start]])
-        stop = start + max(1, _BLOCK_ENTRIES // longest)
+        stop = start + max(1, IN_CACHE // (2 * width * longest))
         yield order[start:stop], longest
         start = stop
 
 
-def _padded(lists: Ints, lengths: Ints, filler: int) -> Iterator[tuple[Ints, Ints]]:
-    """Turn lists that lie end to end into blocks; yield which lists each holds, and the block."""
+def _padded(lists: Ints, lengths: Ints, filler: int, width: int = 1) -> Iterator[tuple[Ints, Ints]]:
+    """Turn lists that lie end to end into blocks; yield which lists each holds, and the block.
+
+    Each item stands for ``width`` rows.
+    """
     starts = np.cumsum(lengths) - lengths
-    for block, longest in _similar(lengths):
+    for block, longest in _similar(lengths, width):
         steps = np.arange(longest)
         found = lists.take(starts[block, None] + steps, mode="clip")
         yield block, np.where(steps < lengths[block, None], found, filler)
+
+
+def _runs(windows: Ints, first: Ints, lengths: Ints) -> Iterator[Ints]:
+    """Yield runs of windows that start so close together that they can share their rows."""
+    windows = windows[np.argsort(first[windows], kind="stable")]
+    starts, start = first[windows], 0
+    while start < len(windows):
+        length = int(lengths[windows[start]])
+        close = int(starts.searchsorted(starts[start] + length // 2))
+        stop = min(close, start + max(1, IN_CACHE // length))
+        if (stop - start) * length > IN_CACHE // 12:
+            yield windows[start:stop]
+        start = stop
 
 
 class SortedRows:
@@ -164,19 +205,23 @@ class SortedRows:
         reach, empty = width.reach(radii, nearest), width.empty(radii, nearest)
         first = self.x.searchsorted(targets - reach)
         lengths = self.x.searchsorted(targets + reach, "right") - first
-        long = (lengths > CONDENSE_ABOVE) & ~empty & (self.additive and cell > 0)
+        long = (lengths * min(cell, 1 / 3) > CONDENSE_ABOVE) & ~empty & self.additive
 
         def neighbours(
             which: Ints, x: Floats, values: Floats, condensed: bool = False
         ) -> Neighbours:
-            offsets = x - targets[which, None]
-            kernel = width.weights(np.abs(offsets), radii[which], nearest[which])
-            return Neighbours(which, offsets[None], values, kernel, empty[which], condensed)
+            at = targets[None, which]
+            kernel = width.weights(np.abs(x - at.T), radii[which], nearest[which])
+            return Neighbours(which, at, x[None], values, kernel, empty[which], condensed)
 
-        short = np.flatnonzero(~long)
+        short = ~long
+        for which in _runs(np.flatnonzero(short & (lengths > _SHARE_ABOVE)), first, lengths):
+            span = slice(max(first[which].min() - 1, 0), (first[which] + lengths[which]).max() + 1)
+            short[which] = False
+            yield neighbours(which, self.x[None, span], self.values[:, None, span])
         # One more row on each side, in case target +- reach was rounded inwards.
-        for block, longest in _similar(lengths[short] + 2):
-            which = short[block]
+        for block, longest in _similar(lengths[alone := np.flatnonzero(short)] + 2):
+            which = alone[block]
             count = min(longest, len(self.x))
             rows = np.clip(first[which] - 1, 0, len(self.x) - count)[:, None] + np.arange(count)
             yield neighbours(which, self.x.take(rows), self.values.take(rows, axis=1))
@@ -190,60 +235,7 @@ class SortedRows:
             # Far from the data the Gaussian falls faster, so the cells must be narrower.
             widest = cell * radii[which] / np.maximum(1.0, 2 * nearest[which] / radii[which])
             cover = tree.cover(targets[which], reach[which], widest, width.kernel)
-            for block, cells in _padded(*cover, tree.nothing):
+            for block, cells in _padded(*cover, tree.nothing, NODES):
                 shape = (len(block), cells.shape[1] * NODES)
                 x, values = tree.x.take(cells, axis=0), tree.values.take(cells, axis=1)
                 yield neighbours(which[block], x.reshape(shape), values.reshape(-1, *shape), True)
-
-
-@dataclass(frozen=True, eq=False)
-class Distance:
-    """The distance |root (x - v)|, in the p-norm of the given ``order``."""
-
-    root: Floats
-    order: float
-
-    def between(self, points: Floats, targets: Floats) -> Floats:
-        """Return targets x points."""
-        origin = points[:, :1]  # which keeps the digits of timestamps
-        points, targets = self.root @ (points - origin), self.root @ (targets - origin)
-        total = np.zeros((targets.shape[1], points.shape[1]))
-        for x, v in zip(points, targets, strict=True):
-            part = x - v[:, None]
-            if self.order == 2:
-                total += np.square(part, out=part)
-            else:
-                (np.add if self.order == 1 else np.maximum)(total, np.abs(part), out=total)
-        return np.sqrt(total, out=total) if self.order == 2 else total
-
-
-class ScatteredRows:
-    """The rows of any number of predictors, each of which is compared with every target."""
-
-    def __init__(self, points: Floats, values: Floats, distance: Distance) -> None:
-        arranged, positions = arrange(points, merge=False)
-        self.points, self.distance = arranged.take(positions, axis=1), distance
-        self._points = np.pad(self.points, ((0, 0), (0, 1)), "edge")
-        self._values = np.pad(values, ((0, 0), (0, 1)))
-
-    def windows(self, targets: Floats, width: Width) -> Iterator[Neighbours]:
-        """Yield the windows of all targets."""
-        count = self.points.shape[1]
-        for part in row_blocks(targets.shape[1], count):
-            distances = self.distance.between(self.points, targets[:, part])
-            nearest, radii = distances.min(axis=1), np.full(len(distances), width.bandwidth)
-            if width.neighbors:
-                radii = np.partition(distances, width.neighbors - 1)[:, width.neighbors - 1]
-            inside = distances <= width.reach(radii, nearest)[:, None]
-            lists = np.broadcast_to(np.arange(count), inside.shape)[inside]
-            for block, rows in _padded(lists, np.count_nonzero(inside, axis=1), count):
-                which = part.start + block
-                found = distances.take(rows + count * block[:, None], mode="clip")
-                yield Neighbours(
-                    which,
-                    self._points.take(rows, axis=1) - targets[:, which, None],
-                    self._values.take(rows, axis=1),
-                    width.weights(found, radii[block], nearest[block]) * (rows < count),
-                    width.empty(radii[block], nearest[block]),
-                    rows=rows,
-                )

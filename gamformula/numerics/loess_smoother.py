@@ -20,7 +20,7 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.local_fit import (
     equilibrated_eigen,
-    invert_normal_equations,
+    invert_least_norm,
     monomial_factors,
     monomials,
 )
@@ -152,7 +152,8 @@ class WeightedLoess(Weighted):
         self._operator = VertexOperator.of(smoother.windows, smoother.positions, weights)
         self._polynomials = smoother.polynomials
         cross = self._basis.transpose_dot(self._basis.dot(self._polynomials) * weights[:, None])
-        inverse, rank = invert_normal_equations(self._polynomials.T @ cross)
+        inverses, (rank,) = invert_least_norm((self._polynomials.T @ cross)[None])
+        inverse: Floats = inverses[0]
         self._rank = int(rank)
         # This takes values and gradients to the polynomial that best fits their interpolation.
         self._regression = inverse @ cross[: self._operator.size].T

@@ -1,5 +1,7 @@
 """On large data, binned, condensed and interpolated fits stay within 1e-4 of the curve's range."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -79,9 +81,73 @@ def test_a_fine_feature_is_not_missed_by_the_search():
     assert np.std(fit.fittedvalues - np.sin(200 * x)) < 0.15
 
 
+def test_a_few_events_near_the_edge_of_a_window_are_not_smoothed_over():
+    rng = np.random.default_rng(236)  # which makes the last two terms of one piece vanish
+    x, y = rng.beta(0.3, 0.3, 3_000), rng.poisson(0.06, 3_000)
+    options = {"kernel": "epanechnikov", "bandwidth": 0.3, "degree": 0}
+    fit = gf.local_regression("y ~ x", {"x": x, "y": y}, family="poisson", **options)
+    weights = naive.PROFILES["epanechnikov"](np.abs(x - x[::10, None]) / 0.3)
+    exact = weights @ y / weights.sum(axis=1)
+    assert_allclose(fit.fittedvalues[::10], exact, rtol=0, atol=1e-4 * np.ptp(exact))
+
+
+@pytest.mark.parametrize("degree", [2, 3])
+def test_a_curved_fit_in_a_long_tail_sees_the_detail_of_the_bulk(degree):
+    x = np.random.default_rng(1).standard_t(2, 30_000)
+    y, tails = 1.0 * (x > 0.3), np.sort(x)[np.r_[:10, -10:0]]
+    options = {"kernel": "gaussian", "neighbors": 1500, "degree": degree}
+    fit = gf.local_regression("y ~ x", {"x": x, "y": y}, **options)
+    exact = naive.smoother_matrix(x, tails, **options) @ y
+    assert_allclose(fit.predict({"x": tails}), exact, rtol=0, atol=1e-4)
+
+
+def surface(design, predictors=2):
+    rng = np.random.default_rng(6)
+    x = np.column_stack([DESIGNS[design](rng) for _ in range(predictors)])
+    table = dict(zip("abc", x.T, strict=False))
+    return rng, x, np.sin(6 * x[:, 0] / (1 + x[:, 1])), table, "y ~ " + " + ".join(table)
+
+
+@pytest.mark.parametrize(
+    ("design", "predictors", "order", "options"),
+    [
+        ("uniform", 2, 2, {"bandwidth": 0.6}),
+        ("uniform", 2, 2, {"neighbors": 4000, "degree": 2}),
+        ("uniform", 2, 1, {"bandwidth": 0.1, "kernel": "epanechnikov"}),
+        ("uniform", 3, np.inf, {"neighbors": 60, "kernel": "uniform"}),
+        ("skewed", 2, 2, {"bandwidth": 0.5, "kernel": "gaussian", "degree": 0}),
+        ("skewed", 2, 2, {"neighbors": 200, "degree": 3}),
+        ("tied", 2, 2, {"neighbors": 500}),
+    ],
+)
+def test_several_predictors(design, predictors, order, options):
+    rng, x, curve, table, formula = surface(design, predictors)
+    y, w, rows = curve + rng.normal(0, 0.3, ROWS), rng.uniform(0.5, 2, ROWS), np.arange(40)
+    norm = {1: "manhattan", 2: "euclidean", np.inf: "maximum"}[order]
+    fit = gf.local_regression(
+        formula, {**table, "y": y}, weights=w, norm=norm, normalize=False, **options
+    )
+    distance = partial(np.linalg.norm, ord=order, axis=1)
+    matrix = naive.smoother_matrix(x, x[rows], w, distance=distance, **options)
+    exact, found = matrix @ y, fit.predict(se_fit=True).iloc[rows]
+    assert_allclose(found["fit"], exact, rtol=0, atol=1e-4 * np.ptp(exact))
+    assert_allclose(found["se"] ** 2, fit.scale * matrix**2 @ (1 / w), rtol=1e-3)
+    assert_allclose(fit.hatvalues.iloc[rows], matrix[:, rows].diagonal(), rtol=1e-3)
+
+
+def test_a_logistic_surface():
+    rng, x, curve, table, formula = surface("uniform")
+    y, options = (rng.logistic(size=ROWS) < curve).astype(int), {"family": "binomial"}
+    fit = gf.local_regression(formula, {**table, "y": y}, bandwidth=0.7, normalize=False, **options)
+    distance = partial(np.linalg.norm, axis=1)
+    windows = (naive.window(x, point, bandwidth=0.7, distance=distance) for point in x[:15])
+    exact = 1 / (1 + np.exp([-naive.multinomial(*each, np.eye(2)[y])[0][0] for each in windows]))
+    assert_allclose(fit.fittedvalues[:15], exact, rtol=0, atol=1e-4 * np.ptp(exact))
+
+
 def test_too_many_pairs_are_refused_but_a_few_points_are_not():
-    x, z = np.random.default_rng(5).random((2, 40_000))
-    fit = gf.local_regression("y ~ x + z", {"x": x, "z": z, "y": x - z}, span=0.1)
+    x, z = np.random.default_rng(5).random((2, 100_000))
+    fit = gf.local_regression("y ~ x + z", {"x": x, "z": z, "y": x - z}, "uniform", span=0.5)
     assert fit.predict({"x": 0.7, "z": 0.2}).item() == pytest.approx(0.5)
     with pytest.raises(gf.DataError, match="limit"):
         fit.predict()

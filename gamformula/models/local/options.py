@@ -13,7 +13,8 @@ from gamformula.formula.variable import Variable
 from gamformula.models.options import by_label, check_choice, is_number, whole_number
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import Kernel
-from gamformula.numerics.local_windows import NORMS, Distance, Width
+from gamformula.numerics.local_space import NORMS, Distance
+from gamformula.numerics.local_windows import Width
 from gamformula.numerics.loess import learn_scaling
 
 
