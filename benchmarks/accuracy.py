@@ -44,7 +44,9 @@ TRUTHS = {
     ),
     "surface": (
         lambda x, z, v, g: (
-            2 * bump(x, 0.25, 0.3) * bump(z, 0.3, 0.4) + 1.5 * bump(x, 0.75, 0.25) * bump(z, 0.8, 0.3) - 1
+            2 * bump(x, 0.25, 0.3) * bump(z, 0.3, 0.4)
+            + 1.5 * bump(x, 0.75, 0.25) * bump(z, 0.8, 0.3)
+            - 1
         ),
         "y ~ te(x, z)",
         "y ~ te(x, z, k=8)",

@@ -83,7 +83,12 @@ def size_row(family, kind, correlation, count, with_r):
 
 def copy_row(family, kind, count, with_r):
     bend = rejections(family, kind, 0.999, 0.0, 0.0, "nonparametric", count, with_r)
-    return [family, kind, *bend, rejections(family, kind, 0.999, 0.0, 0.0, "terms", count, False)[0]]
+    return [
+        family,
+        kind,
+        *bend,
+        rejections(family, kind, 0.999, 0.0, 0.0, "terms", count, False)[0],
+    ]
 
 
 def coverage_row(family, kind, count):
@@ -145,7 +150,11 @@ def main():
             if options.only in (None, name):
                 rows = list(pool.map(work, *zip(*cells, strict=True)))
                 shown = [[f"{v:.1%}" if isinstance(v, float) else v for v in row] for row in rows]
-                print(tabulate(shown, header.split(","), "github", disable_numparse=True), "\n", flush=True)
+                print(
+                    tabulate(shown, header.split(","), "github", disable_numparse=True),
+                    "\n",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -75,6 +75,10 @@ class Family:
         """Return the total deviance."""
         return max(float(weights @ self.unit_deviance(y, mu)), 0.0)
 
+    def information_criterion(self, llf: float, df: float, per_parameter: float) -> float:
+        """Return AIC or BIC, counting the model's effective ``df`` and an estimated scale."""
+        return -2 * llf + per_parameter * (df + (not self.known_scale))
+
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the working residuals and working weights of Fisher scoring."""
         slope = self.link.slope(eta, mu)

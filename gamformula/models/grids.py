@@ -33,26 +33,27 @@ def curve_grid(
 
 def contours(
     variables: Sequence[Variable],
-    rows: Frame,
+    rows: Frame | None,
     evaluate: Callable[[Frame], Mapping[str, Floats]],
     margin: float = 0.0,
     steps: int = SURFACE_POINTS,
+    most_pairs: int | None = None,
 ) -> list[Panel]:
     """Return each surface that ``evaluate`` names over each pair, the rest at their medians."""
     panels: list[Panel] = []
-    for pair in itertools.combinations(variables, 2):
+    for pair in itertools.islice(itertools.combinations(variables, 2), most_pairs):
         grids = [np.linspace(*widened(variable, margin), steps) for variable in pair]
         mesh = np.meshgrid(*grids, indexing="ij")
         columns = {each.label: Numeric(x.ravel()) for each, x in zip(pair, mesh, strict=True)}
         held = []
         for other in variables:
             if other.label not in columns:
-                median = float(np.median(rows.numbers(other.label)))
+                median = float(np.median(rows.numbers(other.label) if rows else other.range))
                 columns[other.label] = Numeric(np.full(mesh[0].size, median))
                 held.append(f"{other.label} = {other.unit.format(median, 4)}")
         (first, second), title = pair, ", ".join(held)
         axes = first.label, second.label, first.unit.show(grids[0]), second.unit.show(grids[1])
-        points = Points(*(each.unit.show(rows.numbers(each.label)) for each in pair))
+        points = Points(*(v.unit.show(rows.numbers(v.label)) for v in pair)) if rows else None
         panels += [
             Surface(*axes, z.reshape(mesh[0].shape), points, label, title=title)
             for label, z in evaluate(Frame.of(columns)).items()

@@ -197,7 +197,7 @@ class SplineSystem(SplineEquations[Factored]):
         The share is (weight * width^3 / lam)^(1/4) / sqrt(8), and the weight in a cell is about
         twice the diagonal of G.
         """
-        weight = self.gram[0, 1:-2] + self.gram[0, 2:-1] + 1e-9 * self._unit
+        weight = np.abs(self.gram[0, 1:-2] + self.gram[0, 2:-1]) + 1e-9 * self._unit
         return np.asarray(weight**0.25 * self.space.widths**0.75 / np.sqrt(8))
 
     def modes(self, lam: float, count: int) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from gamformula.inference.responses import quantile_residuals
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.additive.training import Training
 from gamformula.models.options import check_choice
+from gamformula.models.residuals import RESIDUALS
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Penalised
 from gamformula.numerics.spline_smoother import SplineSmoother
@@ -21,7 +22,6 @@ from gamformula.terms.base import Term
 from gamformula.terms.interaction import Interaction
 from gamformula.terms.smooth import Curve
 
-_RESIDUALS = ("deviance", "pearson", "working", "response", "partial", "quantile")
 _SUSPECT = 0.01
 
 
@@ -47,7 +47,7 @@ class Diagnostics(Attributes):
         >>> list(gf.gam("wage ~ s(age) + year", gf.datasets.wages()).residuals("partial"))
         ['s(age)', 'year']
         """
-        check_choice("type", type, _RESIDUALS)
+        check_choice("type", type, (*RESIDUALS, "partial", "quantile"))
         training = self._training("residuals()")
         if type == "partial":
             working = training.residuals("working")

@@ -121,7 +121,7 @@ class Effect:
         if self.multiplier is None:
             return model.rows(self._relatives.complete(frame), self.labels)
         one, zero = (
-            _with(frame, {self.multiplier.label: Numeric(np.full(1, value))})
+            with_columns(frame, {self.multiplier.label: Numeric(np.full(1, value))})
             for value in (1.0, 0.0)
         )
         return _difference(model.rows(one, self.labels), model.rows(zero, self.labels))
@@ -135,7 +135,9 @@ class Effect:
         """Return rows for the effect with the ``first`` values set, less with the ``second``."""
         if any(len(column) != 1 for column in (*first.values(), *second.values())):
             raise ValueError("Give one value of each variable to compare with.")
-        return _difference(self.rows(_with(frame, first)), self.rows(_with(frame, second)))
+        return _difference(
+            self.rows(with_columns(frame, first)), self.rows(with_columns(frame, second))
+        )
 
     def slope(self, frame: Frame, along: str | None) -> Rows:
         """Return the rows for the derivative, by a central difference that is tiny for a cubic."""
@@ -154,7 +156,7 @@ class Effect:
         room = np.minimum(np.abs(x - low), np.abs(x - high)) + 1e-4 * (high - low)
         step = np.maximum(1e-4 * room, 4 * np.spacing(np.abs(x)))
         above, below = (
-            self.rows(_with(frame, {variable.label: Numeric(x + side, variable.unit)}))
+            self.rows(with_columns(frame, {variable.label: Numeric(x + side, variable.unit)}))
             for side in (step, -step)
         )
         return _difference(above, below, 1 / ((x + step) - (x - step)))
@@ -236,7 +238,7 @@ def _steps(variable: Variable, count: int) -> Column:
     return Numeric(np.linspace(*variable.range, count), variable.unit)
 
 
-def _with(frame: Frame, columns: Mapping[str, Column]) -> Frame:
+def with_columns(frame: Frame, columns: Mapping[str, Column]) -> Frame:
     """Return the frame with some columns set; a single value stands for every row."""
     everywhere = np.zeros(frame.size, dtype=np.intp)
     full = {k: v if len(v) == frame.size else v.take(everywhere) for k, v in columns.items()}

@@ -110,9 +110,8 @@ class Model:
         )
 
     def information_criterion(self, llf: float, per_parameter: float) -> float:
-        """Return AIC or BIC, counting all effective df and an estimated scale."""
-        parameters = self.nobs - self.df_resid + (not self.family.known_scale)
-        return -2 * llf + per_parameter * parameters
+        """Return AIC or BIC."""
+        return self.family.information_criterion(llf, self.nobs - self.df_resid, per_parameter)
 
     def sizes(self, weights: Floats) -> Floats:
         """Return what sets the spread of each response: its trials, or weight over scale."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from gamformula.formula.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
 from gamformula.models.additive.diagnostics import Diagnostics
-from gamformula.models.additive.effects import Effect, Interval
+from gamformula.models.additive.effects import Effect, Interval, with_columns
 from gamformula.models.additive.training import Training
+from gamformula.models.grids import CURVE_POINTS, contours
 from gamformula.models.options import check_choice
 from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.spline_smoother import SplineSmoother
-from gamformula.report.panels import Curves, Levels, Line, Panel, Points, Surface
+from gamformula.report.panels import Curves, Levels, Line, Panel, Points
 from gamformula.report.plots import Where, draw
 from gamformula.terms.cut import Cut
 from gamformula.terms.smooth import Curve, Smooth
@@ -27,7 +28,6 @@ from gamformula.terms.smooth import Curve, Smooth
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CURVE_POINTS, _SURFACE_POINTS = 200, 60
 # More curves than this in one panel go without bands.
 _MOST_BANDS = 6
 
@@ -249,7 +249,7 @@ class _Sketch:
         term, (low, high) = self.effect.term, variable.range
         if isinstance(term, Smooth) and term.period is None:
             knots = term.curves[curve].space.knots
-            return np.union1d(np.linspace(knots[0], knots[-1], _CURVE_POINTS), knots)
+            return np.union1d(np.linspace(knots[0], knots[-1], CURVE_POINTS), knots)
         if self.frame is not None and fixed:
             rows = [
                 self.frame.codes(k) == v.codes for k, v in fixed.items() if isinstance(v, Factor)
@@ -257,7 +257,7 @@ class _Sketch:
             x = self.frame.numbers(variable.label)[np.all(rows, axis=0)]
             low, high = (x.min(), x.max()) if len(x) else (low, high)
         cycles = (high - low) / term.period if isinstance(term, Smooth) and term.period else 0
-        return np.linspace(low, low + (high - low) / max(cycles, 1), _CURVE_POINTS)
+        return np.linspace(low, low + (high - low) / max(cycles, 1), CURVE_POINTS)
 
     def _levels(self, factors: list[Variable]) -> Panel:
         first, groups = factors[0], _cells(factors[1:])
@@ -281,29 +281,12 @@ class _Sketch:
     def _surface(self, numeric: list[Variable], factors: list[Variable]) -> Panel:
         """Draw the first two variables, with any others at a central value or first level."""
         name, fixed = _cells(factors)[0]
-        held = [name] if name else []
-        for other in numeric[2:]:
-            middle = np.median(self.frame.numbers(other.label) if self.frame else other.range)
-            fixed[other.label] = Numeric(np.array([middle]), other.unit)
-            held.append(f"{other.label} = {other.unit.format(float(middle), 4)}")
-        pair = numeric[:2]
-        axes = [np.linspace(*variable.range, _SURFACE_POINTS) for variable in pair]
-        mesh = np.meshgrid(*axes, indexing="ij")
-        columns = {k: v.take(np.zeros(mesh[0].size, dtype=int)) for k, v in fixed.items()}
-        columns |= {v.label: Numeric(m.ravel(), v.unit) for v, m in zip(pair, mesh, strict=True)}
-        frame = self.frame
-        return Surface(
-            pair[0].label,
-            pair[1].label,
-            pair[0].unit.show(axes[0]),
-            pair[1].unit.show(axes[1]),
-            self._values(Frame.of(columns))[0].reshape(mesh[0].shape),
-            Points(*(each.unit.show(frame.numbers(each.label)) for each in pair))
-            if frame
-            else None,
-            self._ylabel,
-            title=", ".join(held),
-        )
+
+        def evaluate(grid: Frame) -> dict[str, Floats]:
+            return {self._ylabel: self._values(with_columns(grid, fixed))[0]}
+
+        (panel,) = contours(numeric, self.frame, evaluate, most_pairs=1)
+        return replace(panel, title=", ".join(filter(None, (name, panel.title))))
 
 
 def _cells(factors: list[Variable]) -> list[tuple[str, dict[str, Column]]]:

@@ -13,6 +13,7 @@ from gamformula.inference.calibrated import TermTests
 from gamformula.inference.system import System
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
+from gamformula.models.residuals import residuals_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.quadratic import QuadraticForm
 from gamformula.numerics.smoother import Penalised, Weighted
@@ -146,13 +147,5 @@ class Training:
 
     def residuals(self, kind: str) -> Floats:
         """Return the "response", "working", "pearson" or "deviance" residuals."""
-        family, y, weights = self.problem.family, self.problem.y, self.problem.weights
-        eta, mean = self.solution.linear_predictor, self.solution.mean
-        if kind == "working":
-            return family.working(y, eta, mean, weights)[0]
-        if kind == "pearson":
-            return np.asarray((y - mean) * np.sqrt(weights / family.variance(mean)))
-        if kind == "deviance":
-            squares = np.maximum(weights * family.unit_deviance(y, mean), 0)
-            return np.asarray(np.copysign(np.sqrt(squares), y - mean))
-        return y - mean
+        problem, eta, mean = self.problem, self.solution.linear_predictor, self.solution.mean
+        return residuals_of(kind, problem.family, problem.y, eta, mean, problem.weights)

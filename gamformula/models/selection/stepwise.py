@@ -106,7 +106,7 @@ class _Search:
         if df > count - 1 or family.log_likelihood is None:
             return None
         llf = family.log_likelihood(problem.y, solution.mean, problem.weights, trials, deviance)
-        value = -2 * llf + self.penalty * (df + (not family.known_scale))
+        value = family.information_criterion(llf, df, self.penalty)
         return _Trial(step, formula, value, count - df, deviance)
 
     def _fit(self, formula: str, step: int) -> _Trial:
