@@ -22,7 +22,7 @@ from gamformula.numerics.local_windows import SortedRows, Width
 
 EXACT_ROWS = 2_000
 # Where nothing can be interpolated, the windows of one call hold at most this many rows in all.
-MAX_PAIRS = 2 * 10**9
+MAX_PAIRS = 5 * 10**9
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,19 @@ class LocalSmoother:
         distance = self.distance or Distance(np.ones((1, 1)), "cityblock")
         return ScatteredRows(self.points, self._values(), distance)
 
+    def _interpolates(self, width: Width) -> bool:
+        """In a plane, a kink in the kernel or a corner in the norm leaves too little to gain."""
+        if self.distance and len(self.points) == 2:
+            return self.distance.norm == "euclidean" and width.kernel.name in (
+                "tricube",
+                "gaussian",
+            )
+        return len(self.points) == 1 and width.kernel.name in TOLERANCES
+
     def is_quick(self, width: Width) -> bool:
         """Tell whether the fit at all rows takes about linear time."""
-        if width.kernel.name == "uniform":
-            return self.size <= EXACT_ROWS or (self._additive and not self.distance)
-        return self.size <= EXACT_ROWS or len(self.points) <= 2
+        condenses = self._additive and not self.distance
+        return self.size <= EXACT_ROWS or condenses or self._interpolates(width)
 
     def at(
         self,
@@ -186,7 +194,7 @@ class LocalSmoother:
         radii = (
             self._scattered.radii(x, width) if self.distance else self._sorted.radii(x[0], width)
         )
-        if not (cell and x.size and len(x) <= 2) or width.kernel.name not in TOLERANCES:
+        if not (cell and x.size and self._interpolates(width)):
             return fit(x, radii)
         found = self._blank(len(radii), terms, matrices)
         # On a logit or log scale, the range of the curve says little of the error in the mean.
@@ -194,10 +202,12 @@ class LocalSmoother:
         tolerance, scales = TOLERANCES[width.kernel.name], np.ones(1)
         if self.distance:
             scales = np.linalg.norm(self.distance.root, axis=0)
-            if self.distance.norm != "euclidean":  # its corners put kinks in any kernel
-                tolerance = min(TOLERANCES.values())
-            if len(x) == 2:  # where the error is judged by the worst of many lines of nodes
-                tolerance *= 5
+        if len(x) == 2:
+            # The error is judged by the worst of many lines of nodes, and pieces are costly.
+            tolerance, scales = (
+                5 * tolerance,
+                scales / (2 if width.kernel.name == "gaussian" else 1),
+            )
         interpolate(
             fit, x, radii, scales, found, Accuracy(precision.slack * tolerance, largest, PURE)
         )

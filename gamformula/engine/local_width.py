@@ -7,12 +7,12 @@ and one scoring step otherwise. The row's leverage is tr(A I).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gamformula.engine.local_scoring import SEPARATED, UNFINISHED
-from gamformula.engine.local_smoother import LocalSmoother, Precision
+from gamformula.engine.local_smoother import EXACT_ROWS, LocalSmoother, Precision
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.kernels import Kernel
 from gamformula.numerics.local_fit import monomial_factors
@@ -20,7 +20,7 @@ from gamformula.numerics.local_pieces import Estimates
 from gamformula.numerics.local_windows import Width
 
 # Candidates need only be ranked, so they are approximated sooner and more loosely than a fit.
-_ROUGH = Precision(300, 50.0)
+_ROUGH, _ROUGH_REACH = Precision(300, 50.0), 4.0
 # Several predictors are scored at this many rows; or, if every window must be fitted from its own
 # rows, at enough to make about so many pairs of a target and a row.
 _SCORED, _SCORED_PAIRS, _FEWEST_SCORED = 6_000, 10_000_000, 500
@@ -118,6 +118,8 @@ def choose_width(smoother: LocalSmoother, kernel: Kernel, method: str, kind: str
 
     def criterion(width: Width) -> tuple[float, bool]:
         if rows is not None:
+            if smoother.size > EXACT_ROWS:
+                width = replace(width, gaussian_reach=_ROUGH_REACH)
             found = smoother.at(points[:, rows], width, matrices=1, precision=_ROUGH)
             result = assess(smoother, found, rows)
         else:

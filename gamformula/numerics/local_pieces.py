@@ -22,7 +22,6 @@ from gamformula.numerics.local_fit import monomials
 # The less smooth the kernel, the more they understate the error. The uniform kernel's fit jumps.
 TOLERANCES = {"gaussian": 2e-5, "tricube": 2e-5, "epanechnikov": 2e-6}
 _ALONG = -np.cos(np.pi * np.arange(9) / 8)
-_TREND = 2  # the degree of the trend in h
 _ACROSS = np.array([-1.0, 0.0, 1.0])
 _TO_POWERS = np.linalg.inv(np.vander(_ALONG, increasing=True))
 # At a kink the terms fall slowly, and two can be small by chance; so two more count a little.
@@ -140,15 +139,16 @@ class _Piece:
         nodes = np.empty((len(cube) + 1, len(across), cube.shape[1]))
         nodes[:-1], nodes[-1] = (self.low[:, None] + sides * (cube + 1) / 2)[:, None], self.radii[0]
         if len(across) > 1:
+            degree = len(cube) + 1  # of the trend in h
             terms, some = (
-                monomials(self._along, _TREND),
+                monomials(self._along, degree),
                 slice(None, None, len(self.radii) // 200 + 1),
             )
             trend = np.linalg.lstsq(terms[:, some].T, self.radii[some], rcond=1e-4)[0]
             self._across = self.radii - trend @ terms
             largest = max(self._across.max(), -self._across.min(), 1e-9 * self.radii[0])
             self._across /= largest
-            bandwidths = trend @ monomials(cube, _TREND) + largest * across[:, None]
+            bandwidths = trend @ monomials(cube, degree) + largest * across[:, None]
             nodes[-1] = np.maximum(bandwidths, self.radii.min() / 2)
         return nodes
 

@@ -34,6 +34,7 @@ class Width:
     kernel: Kernel
     bandwidth: float = 0.0
     neighbors: int = 0
+    gaussian_reach: float = REACH
 
     def empty(self, radii: Floats, nearest: Floats) -> Bools:
         """Mark the windows in which no row would get weight."""
@@ -46,7 +47,7 @@ class Width:
         """Return the distance beyond which rows have no weight."""
         edge = self._edge(radii)
         if self.kernel.support == math.inf:
-            edge = np.hypot(nearest, REACH * radii)
+            edge = np.hypot(nearest, self.gaussian_reach * radii)
         return np.where(self.empty(radii, nearest), nearest * (1 + TIE_SHARE), edge)
 
     def _edge(self, radii: Floats) -> Floats:

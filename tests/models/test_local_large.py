@@ -147,7 +147,7 @@ def test_a_logistic_surface():
 
 def test_too_many_pairs_are_refused_but_a_few_points_are_not():
     x, z = np.random.default_rng(5).random((2, 100_000))
-    fit = gf.local_regression("y ~ x + z", {"x": x, "z": z, "y": x - z}, "uniform", span=0.5)
+    fit = gf.local_regression("y ~ x + z", {"x": x, "z": z, "y": x - z}, "uniform", span=0.8)
     assert fit.predict({"x": 0.7, "z": 0.2}).item() == pytest.approx(0.5)
     with pytest.raises(gf.DataError, match="limit"):
         fit.predict()
