@@ -23,6 +23,8 @@ from gamformula.numerics.local_windows import SortedRows, Width
 EXACT_ROWS = 2_000
 # Where nothing can be interpolated, the windows of one call hold at most this many rows in all.
 MAX_PAIRS = 5 * 10**9
+# The widest condensed cell, in bandwidths. Wider ones blur the bulk as seen from a long tail.
+_CELL = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -184,10 +186,7 @@ class LocalSmoother:
         self, x: Floats, width: Width, terms: int, matrices: int, precision: Precision
     ) -> Estimates:
         """Fit at distinct targets, which on a line are sorted."""
-        # Cells, in bandwidths, may be widest where the kernel is smoothest and the mean is a line.
-        straight = self.model.likelihood.is_least_squares and self.model.degree < 2
-        wide = straight and width.kernel.name == "gaussian"
-        cell = 0.0 if self.size <= precision.exact_rows else 1.0 if wide else 1 / 3
+        cell = 0.0 if self.size <= precision.exact_rows else _CELL
         fit = partial(self._fit_each, width=width, terms=terms, matrices=matrices, cell=cell)
         if not self.is_quick(width):
             self._check_pairs(x, width)

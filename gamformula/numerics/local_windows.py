@@ -206,7 +206,7 @@ class SortedRows:
         reach, empty = width.reach(radii, nearest), width.empty(radii, nearest)
         first = self.x.searchsorted(targets - reach)
         lengths = self.x.searchsorted(targets + reach, "right") - first
-        long = (lengths * min(cell, 1 / 3) > CONDENSE_ABOVE) & ~empty & self.additive
+        long = (lengths * cell > CONDENSE_ABOVE) & ~empty & self.additive
 
         def neighbours(
             which: Ints, x: Floats, values: Floats, condensed: bool = False

@@ -91,8 +91,8 @@ def test_a_few_events_near_the_edge_of_a_window_are_not_smoothed_over():
     assert_allclose(fit.fittedvalues[::10], exact, rtol=0, atol=1e-4 * np.ptp(exact))
 
 
-@pytest.mark.parametrize("degree", [2, 3])
-def test_a_curved_fit_in_a_long_tail_sees_the_detail_of_the_bulk(degree):
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_a_fit_in_a_long_tail_sees_the_detail_of_the_bulk(degree):
     x = np.random.default_rng(1).standard_t(2, 30_000)
     y, tails = 1.0 * (x > 0.3), np.sort(x)[np.r_[:10, -10:0]]
     options = {"kernel": "gaussian", "neighbors": 1500, "degree": degree}
