@@ -48,7 +48,8 @@ class Banded:
     def __init__(self, rows: sparse.csr_array) -> None:
         self.rows, count = rows, rows.indptr[1]
         self.values = rows.data.reshape(-1, count)
-        self.first = rows.indices[::count]
+        # Every row has a multiple of four entries.
+        self.first = rows.indices[::count].repeat(4)
         self.offsets = rows.indices[:count] - rows.indices[0]
 
     def weighted(self, weights: Floats) -> Floats:
@@ -59,7 +60,9 @@ class Banded:
         """Return A's pattern with a column for each pair of its own and ``other``'s first."""
         count, size = self.rows.shape
         indices = self.rows.indices * other.rows.shape[1]
-        indices += other.first.repeat(len(self.offsets))
+        indices += (
+            other.first if len(self.offsets) == 4 else other.first.repeat(len(self.offsets) // 4)
+        )
         shape = count, size * other.rows.shape[1]
         return sparse.csr_array((data, indices, self.rows.indptr), shape=shape)
 

@@ -68,8 +68,9 @@ class QuadraticForm:
             for position, pull in pulls.items():
                 product += take_rows(banded[position].rows, block) @ pull
             result[block] += np.einsum("ij,ij->i", product, dense)
+        halves = {position: self._spread(position, self.core).T for position in splines}
         for first, second in itertools.combinations_with_replacement(splines, 2):
-            pair = self._spread(first, self._spread(second, self.core).T)
+            pair = self._spread(first, halves[second])
             remainder = self.parts[first].remainder
             if first != second:
                 pair *= 2
@@ -167,6 +168,7 @@ class _Projection:
         self.wide_centre, shift = np.zeros(width), np.zeros(width)
         in_use = np.zeros(width, dtype=bool)
         factors: list[tuple[Ints, Any, Floats]] = []
+        plain: list[tuple[Ints, Floats, Floats]] = []
         for position, matrix in rows.items():
             part = form.parts[position]
             if part.directions is None:
@@ -183,7 +185,12 @@ class _Projection:
             if isinstance(matrix, Basis):
                 factors.append((part.where, matrix.rows, matrix.local(part.directions)))
             else:
-                factors.append((part.where, matrix, part.directions))
+                plain.append((part.where, matrix, part.directions))
+        # The parametric blocks share their coordinates, and are quicker as one product.
+        for _, group in itertools.groupby(plain, lambda each: each[0].tobytes()):
+            wheres, lefts, rights = zip(*group, strict=True)
+            left = np.concatenate([each.T for each in lefts]).T
+            factors.append((wheres[0], left, np.concatenate(rights)))
         self.used = np.flatnonzero(in_use)
         self._shift = shift[self.used]
         # The coordinates of a part with directions are consecutive.
@@ -194,6 +201,9 @@ class _Projection:
         ]
 
     def dense(self, block: slice) -> Floats:
+        if len(self._factors) == 1:
+            _, left, right = self._factors[0]
+            return np.asarray(take_rows(left, block) @ right - self._shift)
         dense = np.empty((block.stop - block.start, len(self.used)))
         dense[:] = -self._shift
         for start, left, right in self._factors:

@@ -15,7 +15,7 @@ from gamformula.models.additive.model import Centres, Model
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.quadratic import QuadraticForm, Rows
 
-_BLOCK_ROWS = 50_000
+_BLOCK_ROWS = 100_000
 _DRAWS = 5_000
 # The largest deviation over this many rows is taken for that over all of them.
 _BAND_ROWS = 4_000
