@@ -1,6 +1,6 @@
 """Error against simulated truths when the data choose the smoothness, beside mgcv's REML.
 
-    python benchmarks/accuracy.py [--draws 40]
+    python benchmarks/accuracy.py [--draws 20]
 
 mgcv runs on the very same draws, with a basis that was chosen knowing each truth.
 """
@@ -86,7 +86,7 @@ def compare(name, family, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=40)
+    parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     cells = list(itertools.product(TRUTHS, FAMILIES, [options.draws]))
