@@ -12,7 +12,7 @@ from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Weighted
 
 # Plain sweeps are left alone while each shrinks the change by this factor or better.
-_FAST_ENOUGH = 0.2
+_FAST_ENOUGH = 0.1
 _MEMORY = 60
 _DIVERGED = 1e12
 

@@ -99,7 +99,9 @@ class Family:
 
 
 def _y_log_ratio(y: Floats, mu: Floats) -> Floats:
-    return np.asarray(y * np.log(np.maximum(y / mu, _TINY)))
+    ratio = y / mu
+    np.log(np.maximum(ratio, _TINY, out=ratio), out=ratio)
+    return np.multiply(y, ratio, out=ratio)
 
 
 def _gaussian_llf(y: Floats, mu: Floats, weights: Floats, trials: Floats, deviance: float) -> float:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.banded import PowerBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, rougher_dfs
 from gamformula.numerics.spline_space import SplineSpace
@@ -46,18 +47,19 @@ class SplineSmoother:
         return min(self.distinct, self.space.size) - 2
 
     @cached_property
-    def _outer_powers(self) -> tuple[Floats, Floats]:
+    def _outer_powers(self) -> tuple[Floats | None, Floats]:
+        """Each row's first and last entries. The first is None if it is 1 throughout."""
         rows = self.basis.rows
-        if rows.nnz == 4 * rows.shape[0]:
-            return rows.data[::4], rows.data[3::4]
+        if isinstance(self.basis, PowerBasis):
+            return None, rows.data[3::4].copy()
         first, last = (np.arange(rows.shape[1]) % 4 == power for power in (0, 3))
         return rows @ first.astype(float), rows @ last.astype(float)
 
     def system(self, weights: Floats) -> SplineSystem:
         """Form G = B'WB from each cell's sums of w u^0 to w u^6, in two passes over the rows."""
-        low, high = (
-            self.basis.sums(weights * power).reshape(-1, 4) for power in self._outer_powers
-        )
+        first, last = self._outer_powers
+        low = self.basis.sums(weights if first is None else weights * first).reshape(-1, 4)
+        high = self.basis.sums(weights * last).reshape(-1, 4)
         moments = np.concatenate((low, high[:, 1:]), axis=1)
         pieces = self.space.pieces
         blocks = pieces.transpose(0, 2, 1) @ moments[:, _POWER_OF_PRODUCT] @ pieces
