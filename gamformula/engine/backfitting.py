@@ -162,8 +162,8 @@ def backfit(
         result = np.concatenate(coefficients)
         change = (result - state) * norms
         size = float(change @ change)
-        moved += size if sweeps == 1 else 0.0
-        first_size = size if sweeps == 1 else first_size
+        if sweeps == 1:
+            moved, first_size = moved + size, size
         if not size <= _DIVERGED * max(first_size, total):
             return Backfit(start, initial_residuals, sweeps, False)
         mixer.record(result, change)

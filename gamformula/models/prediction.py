@@ -25,11 +25,18 @@ def prediction_frame(
     gets the rows that were used.
     """
     values = np.column_stack((fit, se, *(limits or ()))) if se is not None else fit.copy()
-    index = frame.index if training else frame.full_index
-    values = values if training else frame.spread(values)
     if se is None:
-        return pd.Series(values, index, name="fit", copy=False)
-    return pd.DataFrame(values, index, _COLUMNS[values.shape[1]].view(), copy=False)
+        return pd.Series(*_placed(frame, values, training), name="fit", copy=False)
+    return row_table(frame, values, _COLUMNS[values.shape[1]].view(), training)
+
+
+def row_table(frame: Frame, values: Floats, columns: pd.Index, training: bool) -> pd.DataFrame:
+    """Return fresh ``values`` with a row for each training row used, or each row of new data."""
+    return pd.DataFrame(*_placed(frame, values, training), columns, copy=False)
+
+
+def _placed(frame: Frame, values: Floats, training: bool) -> tuple[Floats, pd.Index]:
+    return (values, frame.index) if training else (frame.spread(values), frame.full_index)
 
 
 _COLUMNS = {size: pd.Index(["fit", "se", "lower", "upper"][:size]) for size in (2, 4)}

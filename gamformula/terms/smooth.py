@@ -109,12 +109,13 @@ class Smooth(Term):
         term = cls(call.label, variables, df, period, ())
         curves = tuple(Curve.learn(x, df or 0, period) for x in term._supports(frame))
         for curve, level in zip(curves, (call.by and call.by.levels) or [None], strict=True):
-            where = "" if call.by is None else f"Where {call.by.label} is "
-            where += "" if call.by is None else "not 0, " if level is None else f"{level!r}, "
             try:
                 check_distinct(variable, curve.distinct, df or 1)
             except DataError as error:
-                raise DataError(f"{where}{error}") from None
+                if call.by is None:
+                    raise
+                where = "not 0" if level is None else repr(level)
+                raise DataError(f"Where {call.by.label} is {where}, {error}") from None
         return replace(term, curves=curves)
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Smooth":

@@ -11,7 +11,7 @@ from gamformula.inference.distributions import critical_value
 from gamformula.inference.responses import distribution, prediction_limits
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.options import check_choice
-from gamformula.models.prediction import Prediction, prediction_frame
+from gamformula.models.prediction import Prediction, prediction_frame, row_table
 from gamformula.numerics.arrays import Floats
 
 
@@ -188,10 +188,3 @@ class Predictions(Attributes):
                 'Use interval="confidence" for its probability, or simulate().'
             )
         return prediction_limits(family, eta, se, sizes, level)
-
-
-def row_table(frame: Frame, values: Floats, columns: pd.Index, training: bool) -> pd.DataFrame:
-    """Return one row of ``values`` for each training row used, or for every row of new data."""
-    if training:
-        return pd.DataFrame(values, frame.index, columns)
-    return pd.DataFrame(frame.spread(values), frame.full_index, columns)
