@@ -10,8 +10,8 @@ adds to the process at its peak, so it leaves out free memory that the process a
 that passes its time limit is stopped: its figures are "more than", and its answer is not compared.
 The exit status is 1 if a job fails or the answers disagree.
 
-It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071 and
-jsonlite. The jobs are in timing/additive.py and timing/kernels.py.
+It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071,
+knitr and jsonlite. The jobs are in additive.py, uses.py, kernels.py and plots.py under timing/.
 """
 
 import argparse
@@ -23,11 +23,11 @@ from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
-from timing import additive, data, kernels
+from timing import additive, data, kernels, plots, uses
 from timing.clock import environment, measure
 from timing.job import ours
 
-JOBS = additive.JOBS + kernels.JOBS
+JOBS = additive.JOBS + uses.JOBS + kernels.JOBS + plots.JOBS
 SCALED = ["gam/four", "gam/logistic", "gam/mixed", "auto/four", "spline/loocv", "loess/one"]
 SCALED += ["local/linear", "kde/one"]
 THREADED = ["gam/four/3000", "gam/logistic/100000", "auto/four/3000", "auto/logistic/100000"]
@@ -59,7 +59,8 @@ def difference(answer, peer_answer):
         [
             np.sqrt(np.mean(np.subtract(mine, other) ** 2)) / (np.std(other) or abs(other[0]))
             for mine, other in zip(answer, peer_answer, strict=True)
-        ]
+        ],
+        initial=0,
     )
 
 
@@ -87,6 +88,7 @@ def compare(job):
     wrong = [f"{peer.name}: {gap:.0e}" for peer, gap in gaps.items() if not gap <= peer.tolerance]
     if wrong:
         print(f"{job.name} disagrees with {', '.join(wrong)}", file=sys.stderr)
+    gap = "" if bound or not mine.answer else f"{gaps[fastest]:.0e}"
     return {
         "Name": job.name.rpartition("/")[0],
         "Job": job.title,
@@ -98,7 +100,7 @@ def compare(job):
         "Target": f"{job.target} {outcome}",
         "Ours, MB": f"{mine.megabytes:,.0f}",
         "Peer, MB": f"{bound}{theirs.megabytes:,.0f}",
-        "Difference": "**wrong**" if wrong else "" if bound else f"{gaps[fastest]:.0e}",
+        "Difference": "**wrong**" if wrong else gap,
     }
 
 

@@ -1,4 +1,4 @@
-"""The jobs for additive models: fitting, using a fit, and choosing among fits."""
+"""The jobs for additive models: fitting, and choosing among fits."""
 
 from timing.job import jobs, ours, python, r, twice
 
@@ -60,22 +60,21 @@ def statsmodels(name, title, sizes):
     return jobs(f"statsmodels/{name}", title, "gaussian", twice(*sizes), mine, peer)
 
 
-def using(name, title, targets, call, answer, peer, setup=""):
-    """Time a use of a fresh fit of four smooths. The fit, and what it forms lazily, count too."""
-    mine = ours(call.replace("FIT", our_gam(FOUR)), answer, setup)
-    return jobs(f"use/{name}", title, "gaussian", targets, mine, peer)
-
-
-def predicting(name, title, targets, our_call, r_arguments, answers=("out", "out")):
-    """Time predictions alone, from a fit to the first 3,000 rows, by both of mgcv's methods."""
-    setup = f"new = d; d = d.head(3000); fit = {our_gam(AUTO)}; one = new.head(1)"
-    r_setup = f"new = d; d = head(d, 3000); fit = {r_bam(AUTO)}; one = head(new, 1)"
-    peers = [
-        r(f"mgcv::{method}", f"{method}(fit, {r_arguments})", answers[1], 0.25, r_setup)
-        for method in ("predict.gam", "predict.bam")
-    ]
-    mine = ours(our_call, answers[0], setup)
-    return jobs(f"predict/{name}", title, "gaussian", targets, mine, *peers)
+def estimator(name, title, data, model, linear_model, method):
+    """Compare with a pipeline of B-splines and a linear model at its default penalty."""
+    columns, use = "X = d.filter(like='x')", f".fit(X, d.y).{method}(X)"
+    mine = ours(
+        f"{model}('s(x1, 8) + s(x2, 8) + s(x3, 8) + s(x4, 8)'){use}",
+        setup=f"from gamformula.sklearn import {model}; {columns}",
+    )
+    steps = f"preprocessing.SplineTransformer(8), linear_model.{linear_model}()"
+    peer = python(
+        "scikit-learn splines",
+        f"from sklearn import linear_model, pipeline, preprocessing; {columns}",
+        f"pipeline.make_pipeline({steps}){use}",
+        tolerance=0.1,
+    )
+    return jobs(f"gam/{name}", f"{model}: {title}", data, twice(3000), mine, peer)
 
 
 FOUR_TARGETS = {300: 2, 3000: 6, 100_000: 20, 1_000_000: 20}
@@ -127,72 +126,14 @@ JOBS = [
     *pygam("four", "Four s() and a factor", "gaussian", "LinearGAM", (300, 3000, 100_000)),
     *pygam("logistic", "The same, logistic", "binomial", "LogisticGAM", (300, 3000)),
     *statsmodels("four", "Four s() and a factor", (300, 3000)),
-    *jobs(
-        "gam/sklearn",
-        "GAMRegressor: fit and predict",
-        "gaussian",
-        twice(3000),
-        ours(
-            "GAMRegressor('s(x1, 8) + s(x2, 8) + s(x3, 8) + s(x4, 8)').fit(X, d.y).predict(X)",
-            setup="from gamformula.sklearn import GAMRegressor; X = d.filter(like='x')",
-        ),
-        python(
-            "scikit-learn splines",
-            "from sklearn import linear_model, pipeline, preprocessing; X = d.filter(like='x')",
-            "pipeline.make_pipeline(preprocessing.SplineTransformer(8), linear_model.Ridge())"
-            ".fit(X, d.y).predict(X)",
-            tolerance=0.1,
-        ),
-    ),
-    *using(
-        "summary",
-        "Fit, printed summary and standard errors",
-        {3000: 2, 100_000: 5},
-        "(str((fit := FIT).summary()), fit.predict(se_fit=True))",
-        "out[1]['fit'], out[1]['se'].mean()",
-        r(
-            "gam",
-            f"{{fit = {r_gam(FOUR)}; print(summary(fit)); predict(fit, se.fit=TRUE)}}",
-            "out$fit, mean(out$se.fit)",
-            tolerance=0.05,
-        ),
-    ),
-    *using(
-        "anova",
-        "Two fits and their printed anova",
-        twice(3000),
-        f"str(table := gf.anova({our_gam('y ~ s(x1, 5) + x2 + x3 + g')}, FIT))",
-        "table.table['Resid. Dev']",
-        r(
-            "gam",
-            f"print(anova({r_gam('y ~ s(x1, 5) + x2 + x3 + g')}, {r_gam(FOUR)}, test='F'))",
-            "out[['Resid. Dev']]",
-        ),
-    ),
-    *using(
-        "effects",
-        "Fit, and each curve with its band",
-        twice(3000),
-        "[fit.partial_effect(term) for fit in [FIT] for term in fit.terms]",
-        "np.ptp(out[0]['fit'])",
-        r("gam", f"preplot({r_gam(FOUR)})", "diff(range(out[[1]]$y))", tolerance=0.01),
-    ),
-    *jobs(
-        "use/diagnostics",
-        "Automatic fit, hat values and concurvity",
-        "gaussian",
-        twice(3000),
-        ours(f"((fit := {our_gam(AUTO)}).hatvalues.sum(), fit.concurvity())", "out[0]"),
-        r("mgcv::bam", f"list(sum((fit = {r_bam(AUTO)})$edf), concurvity(fit))", "out[[1]]", 0.2),
-    ),
-    *predicting("one", "Predict one row", twice(3000), "fit.predict(one)", "one"),
-    *predicting(
-        "se",
-        "Predict with standard errors",
-        {3000: 2, 1_000_000: 5},
-        "fit.predict(new, se_fit=True)",
-        "new, se.fit=TRUE",
-        ("out['fit'], out['se'].mean()", "out$fit, mean(out$se.fit)"),
+    *estimator("sklearn", "fit and predict", "gaussian", "GAMRegressor", "Ridge", "predict"),
+    *estimator(
+        "classifier",
+        "fit and probabilities",
+        "binomial",
+        "GAMClassifier",
+        "LogisticRegression",
+        "predict_proba",
     ),
     *jobs(
         "select/folds",

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 
+# Setup code that names a ``file`` to write. The folder is that of the table, and goes with it.
+FILE = "file = f'{folder}/file'"
+R_FILE = "file = file.path(folder, 'file')"
+
 
 @dataclass(frozen=True)
 class Side:
     """One package's way to do a job, as code that finds the table in ``d``.
 
-    Only ``call`` is timed. Its value is ``out``, from which ``answer`` lists the arrays to compare.
-    A peer's ``tolerance`` bounds the root mean square of their differences from ours, as a share of
-    their standard deviation, or of their size for a single number. It is wide only where the peer
-    approximates, or fits a different estimator.
+    Only ``call`` is timed. Its value is ``out``, from which ``answer`` lists the arrays to compare,
+    if any can be. A peer's ``tolerance`` bounds the root mean square of their differences from
+    ours, as a share of their standard deviation, or of their size for a single number. It is wide
+    only where the peer approximates, or fits a different estimator.
     """
 
     name: str

@@ -13,6 +13,7 @@ local({
     })
     close(numbers)
     assign("d", list2DF(columns), globalenv())
+    assign("folder", path, globalenv())
     NULL
   }
 

@@ -14,7 +14,7 @@ scope = {"np": np, "pd": pd}
 
 
 def load(path):
-    scope["d"] = pd.read_pickle(f"{path}/table.pickle")
+    scope.update(d=pd.read_pickle(f"{path}/table.pickle"), folder=path)
 
 
 def run(code, times):
