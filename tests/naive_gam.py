@@ -26,7 +26,7 @@ def dense_smoother(smoother, basis, weights):
     """Return L, with t = L r, and the prior's share D of the covariance of t."""
     b = basis.tocsr().toarray()
     if isinstance(smoother, WeightedSpline):
-        knots = smoother.smoother.space.knots
+        knots = smoother.system.space.knots
         penalty = smoother.lam[0] * roughness(knots)
         line = np.linalg.lstsq(
             cubic_splines(knots)(g := np.linspace(*knots[[0, -1]], 5000)), np.c_[g**0, g]

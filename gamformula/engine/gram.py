@@ -1,17 +1,17 @@
 """Weighted cross-products of blocks of columns: the one dense pass over the rows."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.banded import MANY_ROWS, BandedBasis
-from gamformula.numerics.basis import Basis
-from gamformula.numerics.quadratic import take_rows
+from gamformula.numerics.banded import MANY_ROWS, Banded, BandedBasis
+from gamformula.numerics.basis import Basis, take_rows
+from gamformula.numerics.smoother import Weighted
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,34 @@ class Lazy:
 
 @dataclass(frozen=True)
 class Directed(Lazy):
-    """The columns B U of a spline basis, whose products with each other have a shortcut."""
+    """The columns B U of a spline basis, whose products with each other have a shortcut.
+
+    ``local`` is U for the basis's ``rows``, and ``directions`` is U for its ``banded`` form.
+    ``information`` is their product with themselves, if that is known.
+    """
 
     basis: BandedBasis
+    local: Floats
     directions: Floats
+    information: Floats | None
 
 
 Columns = Lazy | sparse.csr_array
 
 
-def directed(basis: Basis, directions: Floats | None) -> Columns:
-    """Return the columns B U. Without directions, B stays sparse."""
+def directed(basis: Basis, directions: Floats | None, smoother: Weighted | None = None) -> Columns:
+    """Return the columns B U. Without directions, B stays sparse.
+
+    Pass B's ``smoother`` if it has the weights that the columns will be multiplied under.
+    """
     if directions is None:
         return basis.tocsr()
     local = np.ascontiguousarray(basis.local(directions))
     lazy = Lazy(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
     if isinstance(basis, BandedBasis) and basis.rows.shape[0] >= MANY_ROWS:
-        return Directed(lazy.width, lazy.rows, basis, basis.to_banded(directions))
+        information = None if smoother is None else smoother.information(directions)
+        banded = basis.to_banded(directions)
+        return Directed(lazy.width, lazy.rows, basis, local, banded, information)
     return lazy
 
 
@@ -82,73 +93,93 @@ class Gram:
 
 
 class _Sparse:
-    """A block whose products are formed from sparse rows, and only then reduced."""
+    """Some rows of a block whose products are formed from sparse rows, and only then reduced."""
 
-    def __init__(self, block: Directed | sparse.csr_array, weights: Floats) -> None:
-        self.weights = weights
-        self.banded = block.basis.banded() if isinstance(block, Directed) else None
-        self.directions = block.directions if isinstance(block, Directed) else None
-        self.rows: Any = self.banded.rows if self.banded else block
+    def __init__(self, block: Directed | sparse.csr_array, rows: slice) -> None:
+        self.block = block
+        self.basis = (block.basis if isinstance(block, Directed) else Basis(block)).take(rows)
 
-    def reduce(self, product: Floats) -> Floats:
-        return product if self.directions is None else self.directions.T @ product
+    @cached_property
+    def _banded(self) -> Banded:
+        assert isinstance(self.basis, BandedBasis)
+        return self.basis.banded()
 
-    def products(self, others: list["_Sparse"]) -> Iterator[Floats]:
-        rows = self.rows
-        if self.banded:
-            data = self.banded.weighted(self.weights)
-        else:
-            data = rows.data * self.weights.repeat(np.diff(rows.indptr))
-        for other in others:
-            if self.banded and other.banded:
-                product = self.banded.cross(other.banded, data)
-            else:
-                weighted = sparse.csr_array((data, rows.indices, rows.indptr), shape=rows.shape)
-                product = (weighted.T @ other.rows).toarray()
-            yield other.reduce(self.reduce(product).T).T
+    def product(self, other: "_Sparse", weights: Floats) -> Floats:
+        left, right, rows = self.block, other.block, self.basis.rows
+        if isinstance(left, Directed) and isinstance(right, Directed):
+            return left.directions.T @ self._banded.cross(other._banded, weights) @ right.directions
+        data = rows.data * weights.repeat(np.diff(rows.indptr))
+        weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
+        return _reduce(right, _reduce(left, (weighted @ other.basis.rows).toarray()).T).T
+
+
+def _reduce(block: Directed | sparse.csr_array, product: Floats) -> Floats:
+    """Turn a product with a block's sparse rows into one with the block."""
+    return block.local.T @ product if isinstance(block, Directed) else product
 
 
 def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None = None) -> Gram:
     """Return the weighted cross-products of ``blocks``, keeping block ``apart`` apart."""
     widths = [0 if position == apart else width(block) for position, block in enumerate(blocks)]
-    ends = list(itertools.accumulate(widths))
-    slices = tuple(slice(end - size, end) for end, size in zip(ends, widths, strict=True))
+    slices = _consecutive(widths)
     wide = {
-        position: _Sparse(block, weights)
-        for position, block in enumerate(blocks)
-        if isinstance(block, Directed | sparse.csr_array)
+        at: each for at, each in enumerate(blocks) if isinstance(each, Directed | sparse.csr_array)
     }
     lazy = [block for block in blocks if type(block) is Lazy]
-    count = sum(block.width for block in lazy)
-    products = np.zeros((count, count))
-    mixed = {position: np.zeros((block.rows.shape[1], count)) for position, block in wide.items()}
-    for rows in row_blocks(len(weights), min(count, 100), 100_000) if lazy else ():
-        # One column to a row of memory, so that the weights run along it.
-        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
-        np.concatenate([block.rows(rows).T for block in lazy], out=dense)
-        dense *= root
-        products += dense @ dense.T
-        weighted = np.ascontiguousarray((dense * root).T) if wide else dense
-        for position, block in wide.items():
-            mixed[position] += take_rows(block.rows, rows).T @ weighted
+    products, mixed = _dense_products(lazy, wide, weights)
     if not wide:
-        return Gram(products, slices, np.zeros((0, count)), np.zeros(0))
+        return Gram(products, slices, np.zeros((0, len(products))), np.zeros(0))
 
     is_dense = np.repeat([position not in wide for position in range(len(blocks))], widths)
-    matrix = np.zeros((ends[-1], ends[-1]))
-    matrix[np.ix_(is_dense, is_dense)] = products
-    cross, totals = np.zeros((0, ends[-1])), np.zeros(0)
+    strips = {position: np.zeros((width(wide[position]), len(is_dense))) for position in wide}
+    pairs = [(a, b) for a in wide for b in wide if b != apart and (b <= a or a == apart)]
     for position, block in wide.items():
-        others = [at for at in wide if at != apart and (at <= position or position == apart)]
-        strip = np.zeros((width(blocks[position]), ends[-1]))
-        strip[:, is_dense] = block.reduce(mixed[position])
-        for other, product in zip(others, block.products([wide[at] for at in others]), strict=True):
-            strip[:, slices[other]] = product
-        if position == apart:
-            cross, totals = strip, weights @ block.rows
-        else:
+        strips[position][:, is_dense] = _reduce(block, mixed[position])
+        if isinstance(block, Directed) and block.information is not None:
+            strips[position][:, slices[position]] = block.information
+            pairs.remove((position, position))
+    for rows in row_blocks(len(weights), 1):
+        pieces = {position: _Sparse(block, rows) for position, block in wide.items()}
+        for a, b in pairs:
+            strips[a][:, slices[b]] += pieces[a].product(pieces[b], weights[rows])
+    matrix = np.zeros((len(is_dense), len(is_dense)))
+    matrix[np.ix_(is_dense, is_dense)] = products
+    for position, strip in strips.items():
+        if position != apart:
             matrix[slices[position]], matrix[:, slices[position]] = strip, strip.T
-    return Gram(matrix, slices, cross, totals)
+    if apart is None:
+        return Gram(matrix, slices, np.zeros((0, len(matrix))), np.zeros(0))
+    return Gram(matrix, slices, strips[apart], weights @ _sparse_rows(wide[apart]))
+
+
+def _consecutive(widths: list[int]) -> tuple[slice, ...]:
+    ends = itertools.accumulate(widths)
+    return tuple(slice(end - size, end) for end, size in zip(ends, widths, strict=True))
+
+
+def _sparse_rows(block: Directed | sparse.csr_array) -> sparse.csr_array:
+    return block.basis.rows if isinstance(block, Directed) else block
+
+
+def _dense_products(
+    lazy: list[Lazy], wide: dict[int, Directed | sparse.csr_array], weights: Floats
+) -> tuple[Floats, dict[int, Floats]]:
+    """Return the products of the dense columns with themselves, and with each block's rows."""
+    slices, count = _consecutive([block.width for block in lazy]), sum(map(width, lazy))
+    products = np.zeros((count, count))
+    mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
+    for rows in row_blocks(len(weights), min(count, 100), 60_000) if lazy else ():
+        # One column to a row of memory, so that the weights run along it.
+        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
+        for block, columns in zip(lazy, slices, strict=True):
+            np.multiply(block.rows(rows).T, root, out=dense[columns])
+        # BLAS's matrix product is slow on a few long rows.
+        is_thin = count <= 10 and dense.shape[1] > 1000
+        products += np.vecdot(dense[:, None], dense) if is_thin else dense @ dense.T
+        weighted = np.multiply(dense.T, root[:, None], order="C") if wide else dense
+        for position, sparse_block in wide.items():
+            mixed[position] += take_rows(_sparse_rows(sparse_block), rows).T @ weighted
+    return products, mixed
 
 
 def widest_sparse(blocks: Sequence[Columns], first: int) -> int | None:

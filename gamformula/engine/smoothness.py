@@ -105,7 +105,7 @@ class Chooser:
         chosen, starts = automatic, [automatic]
         probe = self.choices <= 2
         for _ in range(8):
-            search = _Search(self, list(automatic), weights, response)
+            search = _Search(self, smoothers, list(automatic), weights, response)
             trial = search.best(
                 [np.log(np.concatenate([s.lam for s in each.values()])) for each in starts]
             )
@@ -144,12 +144,17 @@ class _Search:
     """The small regression at one set of subspaces and weights, and the way back to the rows."""
 
     def __init__(
-        self, chooser: Chooser, automatic: list[int], weights: Floats, response: Floats
+        self,
+        chooser: Chooser,
+        smoothers: list[Weighted],
+        automatic: list[int],
+        weights: Floats,
+        response: Floats,
     ) -> None:
         self.chooser, self.weights, self.response = chooser, weights, response
         spaces, blocks = chooser.subspaces, chooser.parametric.blocks
         first = len(blocks)
-        blocks += [directed(b, s.directions) for b, s in zip(chooser.bases, spaces, strict=True)]
+        blocks += map(directed, chooser.bases, (space.directions for space in spaces), smoothers)
         apart = widest_sparse(blocks, first)
         gram = cross_products([*blocks, Lazy.of(response[:, None])], weights, apart)
         count = len(gram.matrix) - 1

@@ -6,7 +6,6 @@ equations are M t = E'W z, and cov(t) = M^-1 (E'WE + P) M^-T at unit scale.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,8 +15,8 @@ from gamformula.engine.parametric import Parametric
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.quadratic import Part, QuadraticForm, take_rows
-from gamformula.numerics.smoother import Reduced
+from gamformula.numerics.quadratic import Part, QuadraticForm
+from gamformula.numerics.smoother import Weighted
 
 
 class System:
@@ -31,15 +30,15 @@ class System:
         self,
         parametric: Parametric,
         bases: Sequence[Basis],
-        reduced: Sequence[Reduced],
+        smoothers: Sequence[Weighted],
         weights: Floats,
         response: Floats,
     ) -> None:
-        self.parametric, self.bases, self.reduced = parametric, bases, reduced
-        self.weights = weights
+        self.parametric, self.bases, self.weights = parametric, bases, weights
+        self.reduced = reduced = [smoother.reduced() for smoother in smoothers]
         blocks: list[Columns] = parametric.blocks
         first = len(blocks)
-        blocks += [directed(b, each.directions) for b, each in zip(bases, reduced, strict=True)]
+        blocks += map(directed, bases, (each.directions for each in reduced), smoothers)
         apart = widest_sparse(blocks, first)
         self.loadings = {
             position: Lazy(len(each.shrinkage), each.loadings)
@@ -113,13 +112,10 @@ class System:
         form = QuadraticForm((core + core.T) / 2, tuple(parts))
         leverage = np.empty(len(self.weights))
         for block in row_blocks(len(leverage), 1, 50_000):
-            rows = [_take(matrix, block) for matrix in (*matrices, *self.bases)]
+            rows = [
+                each.take(block) if isinstance(each, Basis) else each[block]
+                for each in (*matrices, *self.bases)
+            ]
             rows += [loadings.rows(block) for loadings in self.loadings.values()]
             leverage[block] = form.diagonal(dict(enumerate(rows)))
         return self.weights * leverage
-
-
-def _take(matrix: Floats | Basis, block: slice) -> Floats | Basis:
-    if isinstance(matrix, Basis):
-        return replace(matrix, rows=take_rows(matrix.rows, block))
-    return matrix[block]

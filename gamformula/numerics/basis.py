@@ -1,8 +1,8 @@
 """A sparse basis evaluated at many rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +12,30 @@ from gamformula.numerics.arrays import Floats, Ints, row_blocks
 
 def sparse_rows(columns: Ints, values: Floats, width: int) -> sparse.csr_array:
     """Return the matrix whose row i holds ``values[i]`` in ``columns[i]``; both are n x q."""
-    rows, per_row = values.shape
-    starts = np.arange(0, rows * per_row + 1, per_row, dtype=np.int32)
-    indices = columns.astype(np.int32, copy=False).ravel()
-    return sparse.csr_array((values.ravel(), indices, starts), shape=(rows, width))
+    return sparse.csr_array(_compressed(columns, values), shape=(len(values), width))
+
+
+def sparse_columns(columns: Ints, values: Floats, width: int) -> sparse.csc_array:
+    """Return the transpose of ``sparse_rows``."""
+    return sparse.csc_array(_compressed(columns, values), shape=(width, len(values)))
+
+
+def _compressed(columns: Ints, values: Floats) -> tuple[Floats, Ints, Ints]:
+    starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+    return values.ravel(), columns.astype(np.int32, copy=False).ravel(), starts
+
+
+def take_rows(matrix: Any, block: slice) -> Any:
+    """Return a block of the rows of an array or a sparse matrix, without a copy if it is all."""
+    if block.stop - block.start == matrix.shape[0]:
+        return matrix
+    if isinstance(matrix, np.ndarray):
+        return matrix[block]
+    # Indexing would search the columns of every row.
+    starts = matrix.indptr[block.start : block.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return sparse.csr_array(parts, shape=(len(starts) - 1, matrix.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,10 @@ class Basis:
         """Return B' v, for a vector or a matrix v."""
         sums, mapping = self.sums(values), self._transposes[1]
         return np.asarray(sums if mapping is None else mapping @ sums)
+
+    def take(self, block: slice) -> Self:
+        """Return the basis at a block of its rows."""
+        return replace(self, rows=take_rows(self.rows, block))
 
     def tocsr(self) -> sparse.csr_array:
         """Multiply B out."""

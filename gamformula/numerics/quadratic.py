@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.banded import MANY_ROWS, BandedBasis
-from gamformula.numerics.basis import Basis
+from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.smoother import Remainder
 
 # For some parts, by position, a matrix whose rows multiply that part's coefficients.
@@ -57,7 +57,7 @@ class QuadraticForm:
             cross, pull = self._padded[:, projection.used], self._padded @ shift
             result += Basis(wide).quadratic(self._padded) - 2 * (wide @ pull) + shift @ pull
         pulls = {
-            position: basis.to_banded(self._spread(position, 2 * self.core[:, projection.used]))
+            position: basis.local(self._spread(position, 2 * self.core[:, projection.used]))
             for position, basis in splines.items()
         }
         for block in row_blocks(projection.count, min(len(inner), 100), 100_000):
@@ -66,7 +66,7 @@ class QuadraticForm:
             if wide is not None:
                 product += 2 * (wide[block] @ cross - shift @ cross)
             for position, pull in pulls.items():
-                product += take_rows(banded[position].rows, block) @ pull
+                product += take_rows(splines[position].rows, block) @ pull
             result[block] += np.einsum("ij,ij->i", product, dense)
         halves = {position: self._spread(position, self.core).T for position in splines}
         for first, second in itertools.combinations_with_replacement(splines, 2):
@@ -75,9 +75,9 @@ class QuadraticForm:
             if first != second:
                 pair *= 2
             elif remainder is not None:
-                pair += remainder.covariance
+                pair += remainder.within_rows
             pair = splines[first].to_banded(splines[second].to_banded(pair.T).T)
-            result += banded[first].bilinear(pair, banded[second])
+            banded[first].add_bilinear(pair, banded[second], result)
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
@@ -145,19 +145,6 @@ def row_count(matrix: Floats | Basis) -> int:
     return int((matrix.rows if isinstance(matrix, Basis) else matrix).shape[0])
 
 
-def take_rows(matrix: Any, block: slice) -> Any:
-    """Return a block of the rows of an array or a sparse matrix, without a copy if it is all."""
-    if block.stop - block.start == matrix.shape[0]:
-        return matrix
-    if isinstance(matrix, np.ndarray):
-        return matrix[block]
-    # Indexing would search the columns of every row.
-    starts = matrix.indptr[block.start : block.stop + 1]
-    entries = slice(starts[0], starts[-1])
-    parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
-    return sparse.csr_array(parts, shape=(len(starts) - 1, matrix.shape[1]))
-
-
 class _Projection:
     """Rows in terms of u: dense in the coordinates ``used``, and sparse in those of wide parts."""
 
@@ -217,10 +204,10 @@ def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> 
     basis = matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))
     if part.remainder is None:
         return np.asarray(basis.tocsr().power(2) @ np.asarray(part.variances))
-    covariance = part.remainder.covariance
-    variance = basis.quadratic(covariance)
+    remainder, is_banded = part.remainder, isinstance(basis, BandedBasis)
+    variance = basis.quadratic(remainder.within_rows if is_banded else remainder.covariance)
     if centre is not None:
-        pull = covariance @ centre
+        pull = remainder.times(centre)
         variance += centre @ pull - 2 * basis.dot(pull)
     return variance
 

@@ -39,8 +39,7 @@ class RidgeSmoother:
         """Project out the polynomial, and find the smoothing parameters."""
         rows, mapping = self.basis.rows, self.basis.mapping
         if isinstance(self.basis, BandedBasis):
-            banded = self.basis.banded()
-            local = banded.cross(banded, banded.weighted(weights))
+            local = self.basis.banded().gram(weights)
         else:
             local = rows.T @ (sparse.diags_array(weights) @ rows)
         gram = mapping.T @ (local @ mapping)
@@ -52,8 +51,7 @@ class RidgeSmoother:
         nonlinear[free] = -cholesky.solve(polynomial, safe[free][:, ~free])
         projected = nonlinear.T @ gram @ nonlinear
         jitter = nonlinear.T * (_JITTER * np.diag(gram)) @ nonlinear
-        norms = np.sqrt(np.abs(np.diag(gram)))
-        problem = _Problem(self, norms, nonlinear, projected, self.penalties[:, ~free], jitter)
+        problem = _Problem(self, gram, nonlinear, projected, self.penalties[:, ~free], jitter)
         start = WeightedRidge(problem, problem.balanced if previous is None else previous.lam)
         return start if self.df is None else start.with_df(self.df)
 
@@ -63,7 +61,7 @@ class _Problem:
     """The penalised functions, each less its weighted projection on the polynomial."""
 
     smoother: RidgeSmoother
-    norms: Floats
+    whole_gram: Floats
     nonlinear: Floats
     gram: Floats
     penalties: Floats
@@ -90,7 +88,8 @@ class WeightedRidge(Penalised):
     """A ridge smoother at one set of weights: t = R R' B'W r, for the k x r ``root`` R."""
 
     def __init__(self, problem: _Problem, lam: Floats) -> None:
-        self.problem, self.lam, self.norms = problem, lam, problem.norms
+        self.problem, self.lam = problem, lam
+        self.norms = np.sqrt(np.abs(np.diag(problem.whole_gram)))
         self.basis, self.automatic = problem.smoother.basis, problem.smoother.df is None
         self.largest_df = problem.smoother.largest_df
         penalty = np.diag(lam @ problem.penalties) + problem.jitter
@@ -116,6 +115,9 @@ class WeightedRidge(Penalised):
 
     def solve(self, sums: Floats) -> Floats:
         return self.root @ (sums @ self.root)
+
+    def information(self, directions: Floats) -> Floats:
+        return directions.T @ self.problem.whole_gram @ directions
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedRidge(self.problem, lam)

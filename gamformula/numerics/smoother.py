@@ -25,6 +25,15 @@ class Remainder(ABC):
     @abstractmethod
     def _covariance(self) -> Floats: ...
 
+    @property
+    def within_rows(self) -> Floats:
+        """A matrix that equals ``covariance`` among the columns of any one row of B-splines."""
+        return self.covariance
+
+    def times(self, vector: Floats) -> Floats:
+        """Return ``covariance`` @ ``vector``."""
+        return self.covariance @ vector
+
 
 @dataclass(frozen=True)
 class Reduced:
@@ -71,6 +80,10 @@ class Weighted(ABC):
     @abstractmethod
     def reduced(self) -> Reduced:
         """Return the smoother in few dimensions, for inference."""
+
+    def information(self, directions: Floats) -> Floats | None:
+        """Return U'B'WBU, if that takes no pass over the rows."""
+        return None
 
 
 class Penalised(Weighted):

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.banded import PowerBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, rougher_dfs
+from gamformula.numerics.spline_factors import Factored
+from gamformula.numerics.spline_rows import SplineRows, spline_rows
 from gamformula.numerics.spline_space import SplineSpace
-from gamformula.numerics.spline_system import Factored, SplineRemainder, SplineSystem
+from gamformula.numerics.spline_system import SplineRemainder, SplineSystem
 
 # Where an automatic smoother starts.
 _START_DF = 4.0
-_POWER_OF_PRODUCT = np.add.outer(np.arange(4), np.arange(4))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,51 +23,36 @@ class SplineSmoother:
 
     Attributes
     ----------
-    basis
-        Its ``rows`` are the powers of ``space``, each row perhaps multiplied by a number or empty.
     distinct
         The number of distinct x.
     df
         trace(S) - 2, or None if the engine is to choose it.
     """
 
-    space: SplineSpace
-    basis: Basis
+    rows: SplineRows
     distinct: int
     df: float | None
 
     @classmethod
     def of(cls, space: SplineSpace, x: Floats, distinct: int, df: float | None) -> "SplineSmoother":
         """Make the smoother of a plain predictor."""
-        return cls(space, space.power_basis(x), distinct, df)
+        return cls(spline_rows(space, x, distinct), distinct, df)
 
     @property
-    def largest_df(self) -> int:
-        """The df of the least-squares spline, less its line."""
-        return min(self.distinct, self.space.size) - 2
+    def basis(self) -> Basis:
+        """B, at the training rows."""
+        return self.rows.basis
 
     @cached_property
-    def _outer_powers(self) -> tuple[Floats | None, Floats]:
-        """Each row's first and last entries. The first is None if it is 1 throughout."""
-        rows = self.basis.rows
-        if isinstance(self.basis, PowerBasis):
-            return None, rows.data[3::4].copy()
-        first, last = (np.arange(rows.shape[1]) % 4 == power for power in (0, 3))
-        return rows @ first.astype(float), rows @ last.astype(float)
+    def largest_df(self) -> int:
+        """The df of the least-squares spline, less its line."""
+        return min(self.distinct, self.rows.space.size) - 2
 
-    def system(self, weights: Floats) -> SplineSystem:
-        """Form G = B'WB from each cell's sums of w u^0 to w u^6, in two passes over the rows."""
-        first, last = self._outer_powers
-        low = self.basis.sums(weights if first is None else weights * first).reshape(-1, 4)
-        high = self.basis.sums(weights * last).reshape(-1, 4)
-        moments = np.concatenate((low, high[:, 1:]), axis=1)
-        pieces = self.space.pieces
-        blocks = pieces.transpose(0, 2, 1) @ moments[:, _POWER_OF_PRODUCT] @ pieces
-        return SplineSystem.of(self.space, blocks)
-
-    def weighted(self, weights: Floats, previous: "WeightedSpline | None" = None) -> Penalised:
+    def weighted(
+        self, weights: Floats, previous: "WeightedSpline | None" = None
+    ) -> "WeightedSpline":
         """Find the smoothing parameter that gives ``df`` under these weights."""
-        system = self.system(weights)
+        system = self.rows.system(weights)
         if self.df is None or self.largest_df == 0:
             lam = system.guess(_START_DF) if previous is None else previous.factored.lam
             return WeightedSpline(self, system, system.factor(lam))
@@ -91,6 +76,9 @@ class WeightedSpline(Penalised):
 
     def solve(self, sums: Floats) -> Floats:
         return self.system.solve(self.factored, sums)
+
+    def information(self, directions: Floats) -> Floats:
+        return directions.T @ self.system.times_gram(directions)
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedSpline(self.smoother, self.system, self.system.factor(float(lam[0])))

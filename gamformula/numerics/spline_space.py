@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
-from gamformula.numerics.banded import BandedBasis, PowerBasis
+from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis, sparse_rows
 
 # A fit whose df is more than this share of its knots needs more knots.
@@ -63,17 +63,20 @@ class SplineSpace:
         """
         h = self.widths
         padded = np.concatenate((h[-2:], h, h[:2]) if self.cyclic else ((0, 0), h, (0, 0)))
-        before, after = (padded[1:-3] / h)[:, None], (padded[3:-1] / h)[:, None]
-        far_before = before + (padded[:-4] / h)[:, None]
-        far_after = after + (padded[4:] / h)[:, None]
-        c0, c1, c2, c3 = np.eye(4)
-        span = 1 + before + after
-        second = ((1 + after) * c1 + before * c2) / span
-        third = (after * c1 + (1 + before) * c2) / span
-        first = ((c0 + far_before * c1) / (1 + far_before) + before * second) / (1 + before)
-        fourth = ((far_after * c2 + c3) / (1 + far_after) + after * third) / (1 + after)
-        bezier = np.concatenate((first, second, third, fourth), axis=1).reshape(-1, 4, 4)
-        pieces = _BEZIER_TO_POWERS @ bezier
+        before, after = padded[1:-3] / h, padded[3:-1] / h
+        left, right, span = 1 + before, 1 + after, 1 + before + after
+        far_before, far_after = before + padded[:-4] / h, after + padded[4:] / h
+        bezier = np.zeros((4, 4, len(h)))
+        bezier[1:3, 1:3] = np.array([[right, before], [after, left]]) / span
+        bezier[0] = before * bezier[1]
+        bezier[0, 0] = 1 / (1 + far_before)
+        bezier[0, 1] += far_before * bezier[0, 0]
+        bezier[0] /= left
+        bezier[3] = after * bezier[2]
+        bezier[3, 3] = 1 / (1 + far_after)
+        bezier[3, 2] += far_after * bezier[3, 3]
+        bezier[3] /= right
+        pieces = _BEZIER_TO_POWERS.dot(bezier.reshape(4, -1)).reshape(16, -1).T.reshape(-1, 4, 4)
         return np.concatenate((pieces, pieces[:1] if self.cyclic else _LINE_BEYOND))
 
     @cached_property
@@ -180,7 +183,3 @@ class SplineSpace:
         """Return the B-splines at x."""
         rows = sparse_rows(*self.values(x), self.size)
         return Basis(rows) if self.cyclic else BandedBasis(rows)
-
-    def power_basis(self, x: Floats) -> Basis:
-        """Return the same basis in the form that is quickest to make and to weight."""
-        return PowerBasis(self.powers(x), self.mapping)

@@ -1,46 +1,23 @@
-"""The equations (G + lam P) t = b of a smoothing spline, solved without forming P.
+"""The equations (G + lam P) t = b of a smoothing spline: its df, its solution and its modes."""
 
-P = E'E grows with the inverse cube of the knot spacing. Where spacings span orders of magnitude,
-adding it to G = B'WB loses every digit of G. The equivalent system
-
-    [ G            sqrt(lam) E' ] [t]   [b]
-    [ sqrt(lam) E  -I           ] [v] = [0]
-
-does not, and is banded once t and v are interleaved.
-"""
-
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy import sparse
+from scipy.linalg import blas
 
-from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.smoother import Remainder
+from gamformula.numerics.spline_factors import AtLam, Factored, factorise
 from gamformula.numerics.spline_space import SplineSpace
 
-_BAND = 6
-_DIAGONAL = 2 * _BAND
-_COMPLEX_STEP = 1e-30
-
-
-@dataclass(frozen=True, eq=False)
-class AtLam:
-    """Work done at one ``lam``, and the trace of the smoother less that of its line."""
-
-    lam: float
-    df: float
-
-
-@dataclass(frozen=True, eq=False)
-class Factored(AtLam):
-    """The LU factors."""
-
-    lu: Floats
-    pivots: Ints
-
+_AROUND = np.arange(-3, 4)
 
 State = TypeVar("State", bound=AtLam)
 
@@ -71,16 +48,18 @@ class SplineEquations(ABC, Generic[State]):
     def with_df(self, df: float, largest: int, start: float) -> State:
         """Find the ``lam`` that gives ``df``, by secant steps from ``start``.
 
-        log(df / (largest - df)) is nearly linear in log(lam), with slope -1 at both ends.
+        (df + 1)^4 is nearly proportional to 1 / lam. So is df near 0, and 1 / (largest - df) near
+        the other end. The search is on a scale that joins the three, where the slope is about -1.
         """
 
         def odds(value: float) -> float:
-            return float(np.log(max(value, 1e-300) / max(largest - value, 1e-12)))
+            flexibility = math.expm1(4 * math.log1p(max(value, 1e-300)))
+            return math.log(flexibility / max(1 - (value / largest) ** 3, 1e-13))
 
         df = min(max(df, 1e-9), largest - 1e-7)
-        target, slope = odds(df), -min(1.0, 0.27 + 0.27 / df + 0.7 * (df / largest) ** 3)
+        target, slope = odds(df), -1.0
         low, high = -np.inf, np.inf
-        at, best = float(np.log(start)), self.factor(start)
+        at, best = math.log(start), self.factor(start)
         for _ in range(60):
             if abs(best.df - df) < 1e-6 * min(1.0, 100 * df) or high - low < 1e-9:
                 break
@@ -90,8 +69,8 @@ class SplineEquations(ABC, Generic[State]):
             if not low < at + step < high:
                 step = (low + high) / 2 - at
             at += step
-            best = self.factor(float(np.exp(at)))
-            slope = min((odds(best.df) - target - miss) / step, -1e-3)
+            best = self.factor(math.exp(at))
+            slope = min((odds(best.df) - target - miss) / step, -3e-3)
         return best
 
 
@@ -115,36 +94,8 @@ class SplineSystem(SplineEquations[Factored]):
     def _unit(self) -> float:
         return float(self.gram[0].sum()) / self.space.size
 
-    @cached_property
-    def _template(self) -> Floats:
-        """The system without E, in LAPACK's layout: t[i] is at 2i, and v[j] at 2j + 3."""
-        band = np.zeros((3 * _BAND + 1, 2 * self.space.size), order="F")
-        gram = self.gram / self._unit
-        band[_DIAGONAL::2, ::2] = gram
-        for distance in (1, 2, 3):
-            band[_DIAGONAL - 2 * distance, 2 * distance :: 2] = gram[distance, :-distance]
-        band[_DIAGONAL, 1::2] = -1
-        return band
-
     def factor(self, lam: float) -> Factored:
-        """Factorise at ``lam``.
-
-        The derivative of the log determinant in the scale of the identity block is trace(S) - 2.
-        A tiny imaginary step gives it to full precision from the same factorisation.
-        """
-        band = self._template.astype(complex, order="F")
-        root = self.space.penalty_root * np.sqrt(lam / self._unit)
-        band[_DIAGONAL - 3 : _DIAGONAL + 4 : 2, 3:-1:2] = root
-        for a, entries in enumerate(root):
-            row = band[_DIAGONAL + 3 - 2 * a, 2 * a :: 2]
-            row[: len(entries)] = entries[: len(row)]
-        band[_DIAGONAL, 3:-1:2] = -1 - _COMPLEX_STEP * 1j
-        lu, pivots, _ = lapack.zgbtrf(band, _BAND, _BAND, overwrite_ab=True)
-        diagonal = lu[_DIAGONAL]
-        df = float((diagonal.imag / diagonal.real).sum()) / _COMPLEX_STEP
-        return Factored(
-            lam, min(max(df, 0.0), self.space.size - 2), np.asfortranarray(lu.real), pivots
-        )
+        return factorise(self.gram, self.space.penalty, self.space.penalty_root, lam)
 
     @cached_property
     def line(self) -> tuple[Floats, Floats]:
@@ -161,34 +112,18 @@ class SplineSystem(SplineEquations[Factored]):
     def solve(self, factored: Factored, sums: Floats) -> Floats:
         """Return the coefficients of the non-linear part from b = B'Wr, a vector or a matrix."""
         line, line_sums = self.line
-        right = np.zeros((2 * len(sums), *sums.shape[1:]), order="F")
-        right[::2] = sums - line_sums.T @ (line @ sums)
-        solution, _ = lapack.dgbtrs(
-            factored.lu, _BAND, _BAND, right, factored.pivots, overwrite_b=True
-        )
-        return np.asarray(solution[::2] / self._unit)
+        return factored.solve(sums - line_sums.T.dot(line.dot(sums)))
 
-    def solve_many(self, lam: float, sums: Floats) -> Floats:
-        """Do as ``solve`` for many columns, three times faster where G + lam P keeps its digits.
+    def times_gram(self, vectors: Floats) -> Floats:
+        """Return G V."""
+        return np.asarray(self._sparse_gram @ vectors)
 
-        That it does shows in its getting a straight line back.
-        """
-        line, line_sums = self.line
-        factor, failed = lapack.dpbtrf(self.gram + lam * self.space.penalty, lower=True)
-        if not failed:
-            again = lapack.dpbtrs(factor, line_sums.T, lower=True)[0]
-            if np.abs(line_sums @ again - np.eye(2)).max() < 1e-9:
-                sums = sums - line_sums.T @ (line @ sums)
-                return np.asarray(lapack.dpbtrs(factor, sums, lower=True)[0])
-        return self.solve(self.factor(lam), sums)
-
-    def _times_gram(self, vectors: Floats) -> Floats:
-        product = self.gram[0, :, None] * vectors
-        for distance in (1, 2, 3):
-            entries = self.gram[distance, :-distance, None]
-            product[distance:] += entries * vectors[:-distance]
-            product[:-distance] += entries * vectors[distance:]
-        return np.asarray(product)
+    @cached_property
+    def _sparse_gram(self) -> sparse.csr_array:
+        columns = np.arange(self.space.size)[:, None] + _AROUND
+        inside = (columns >= 0) & (columns < self.space.size)
+        values = self.gram[np.abs(_AROUND), np.minimum(columns, columns[:, 3:4])] * inside
+        return sparse_rows(columns * inside, values, self.space.size)
 
     @cached_property
     def _flexibility(self) -> Floats:
@@ -213,15 +148,16 @@ class SplineSystem(SplineEquations[Factored]):
             shares = np.minimum(self._flexibility, self.guess(count) ** 0.25)
             position = np.concatenate(((0, shares[0] / 3), shares[:-1].cumsum(), (0, 0)))
             position[-2:] = shares.sum() - shares[-1] / 3, shares.sum()
-            directions = np.cos(np.outer(position / position[-1], np.pi * np.arange(1, count + 2)))
-        sums = self._times_gram(directions)
-        smoothed = self.solve_many(lam, sums)
+            phases = np.outer(position / position[-1], np.pi * np.arange(1, count + 2))
+            directions = np.cos(phases, dtype=np.float32).astype(float)  # they are only a start
+        sums = self.times_gram(directions)
+        smoothed = self.solve(self.factor(lam), sums)
         # With Y = A^-1 G V, Y'AY is Y'GV: the penalty itself is never needed.
         energy = smoothed.T @ sums
         values, vectors = np.linalg.eigh(energy)
         keep = values > 1e-12 * values[-1]
         smoothed = smoothed @ (vectors[:, keep] / np.sqrt(values[keep]))
-        shrinkage, vectors = np.linalg.eigh(smoothed.T @ self._times_gram(smoothed))
+        shrinkage, vectors = np.linalg.eigh(smoothed.T @ self.times_gram(smoothed))
         leading = np.flatnonzero(shrinkage > 1e-10 * shrinkage[-1])[::-1][:count]
         shrinkage = shrinkage[leading]
         directions = smoothed @ (vectors[:, leading] / np.sqrt(shrinkage))
@@ -236,6 +172,25 @@ class SplineRemainder(Remainder):
     lam: float
     leading: Floats
 
+    @cached_property
+    def _factored(self) -> Factored:
+        return self.system.factor(self.lam)
+
     def _covariance(self) -> Floats:
-        whole = self.system.solve_many(self.lam, np.eye(self.system.space.size))
-        return whole - self.leading @ self.leading.T
+        return self.times(np.eye(self.system.space.size))
+
+    def times(self, vector: Floats) -> Floats:
+        return self.system.solve(self._factored, vector) - self.leading @ (self.leading.T @ vector)
+
+    @cached_property
+    def within_rows(self) -> Floats:
+        # Rounding in A falls mostly on the lines, so they are taken out as the factor sees them.
+        size, line_sums = self.system.space.size, self.system.line[1]
+        lines = self._factored.solve(line_sums.T)
+        lines = cholesky.forward_solve(cholesky.cholesky(line_sums @ lines), lines.T)
+        known, matrix = np.vstack((lines, self.leading.T)), np.zeros(size * size)
+        for distance, entries in enumerate(self._factored.band()):
+            end = size - distance
+            rest = entries[:end] - np.einsum("ij,ij->j", known[:, :end], known[:, distance:])
+            matrix[distance : end * size : size + 1] = matrix[distance * size :: size + 1] = rest
+        return matrix.reshape(size, size)

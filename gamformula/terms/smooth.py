@@ -1,20 +1,21 @@
 """``s()``: the cubic smoothing spline, plain, cyclic, by level or as a varying coefficient."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.columns import DURATION, NUMBER, level_name
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.ridge import RidgeSmoother
 from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.spline_rows import Scaled, scaled, spline_rows
 from gamformula.numerics.spline_smoother import SplineSmoother
 from gamformula.numerics.spline_space import CROWDED, SplineSpace, knot_count, spread_knots
 from gamformula.numerics.ties import TIE_SHARE, distinct_values
@@ -186,33 +187,28 @@ class Smooth(Term):
         supports = [x if scale is None else x[scale != 0] for scale in self._scales(frame)]
         return [support if len(support) else x[:1] for support in supports]
 
-    def _scaled_bases(self, frame: Frame, powers: bool) -> list[Basis]:
-        x, bases = frame.numbers(self.variables[0].label), []
+    def _on_supports(self, frame: Frame) -> Iterator[tuple[Curve, Floats, Any]]:
+        """Yield each curve, the x at which it counts, and what multiplies it."""
+        x = frame.numbers(self.variables[0].label)
         for curve, scale in zip(self.curves, self._scales(frame), strict=True):
-            at = x if scale is None else x[scale != 0]
-            basis = curve.space.power_basis(at) if powers else curve.basis(at)
-            bases.append(
-                basis if scale is None else Basis(_scale(basis.rows, scale), basis.mapping)
-            )
-        return bases
+            yield curve, x if scale is None else x[scale != 0], scale
 
     def bases(self, frame: Frame) -> list[Basis]:
-        return self._scaled_bases(frame, powers=False)
-
-    def smoothers(self, frame: Frame) -> list[Smoother]:
-        pairs = zip(self.curves, self._scaled_bases(frame, self.period is None), strict=True)
-        if self.period is None:
-            df = None if self.df is None else self.df - 1
-            return [SplineSmoother(c.space, basis, c.distinct, df) for c, basis in pairs]
         return [
-            RidgeSmoother(basis, c._waves[1][None], min(c.distinct, c.space.size) - 1, self.df)
-            for c, basis in pairs
+            curve.basis(x) if scale is None else scaled(curve.basis(x), scale)
+            for curve, x, scale in self._on_supports(frame)
         ]
 
-
-def _scale(rows: sparse.csr_array, scale: Floats | Bools) -> sparse.csr_array:
-    """Multiply the rows by the non-zero entries of ``scale``, and add empty rows for its zeros."""
-    used = scale != 0
-    starts = np.concatenate(([0], 4 * used.cumsum())).astype(np.int32)
-    data = rows.data * scale[used].repeat(4)
-    return sparse.csr_array((data, rows.indices, starts), shape=(len(scale), rows.shape[1]))
+    def smoothers(self, frame: Frame) -> list[Smoother]:
+        if self.period is not None:
+            return [
+                RidgeSmoother(basis, c._waves[1][None], min(c.distinct, c.space.size) - 1, self.df)
+                for c, basis in zip(self.curves, self.bases(frame), strict=True)
+            ]
+        df = None if self.df is None else self.df - 1
+        smoothers: list[Smoother] = []
+        for curve, x, scale in self._on_supports(frame):
+            rows = spline_rows(curve.space, x, curve.distinct)
+            rows = rows if scale is None else Scaled(rows, scale)
+            smoothers.append(SplineSmoother(rows, curve.distinct, df))
+        return smoothers

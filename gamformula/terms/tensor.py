@@ -58,9 +58,9 @@ class Margin:
             )
         space = SplineSpace(spread_knots(distinct, min(knots, len(distinct))))
         weights = np.full(len(x), 1 / len(x))
-        smoother = SplineSmoother.of(space, x, len(distinct), None)
-        curves, roughness = smoother.weighted(weights).subspace(space.size)
-        functions = np.hstack((smoother.system(weights).line[0].T, curves))
+        smoother = SplineSmoother.of(space, x, len(distinct), None).weighted(weights)
+        curves, roughness = smoother.subspace(space.size)
+        functions = np.hstack((smoother.system.line[0].T, curves))
         return cls(space, functions, np.append((0, 0), roughness), float(x.mean()), own_curve)
 
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from gamformula.engine.criteria import Regression, Trial
 from gamformula.engine.gram import Directed, Lazy, cross_products, directed
 from gamformula.numerics.basis import sparse_rows
+from gamformula.numerics.spline_rows import Powers, scaled
 from gamformula.numerics.spline_space import SplineSpace
 
 
@@ -18,13 +19,20 @@ def indicators(rng, rows, levels):
 @pytest.mark.parametrize("apart", [None, 2])
 def test_every_kind_of_block_multiplies_as_if_dense(rows, apart):
     rng = np.random.default_rng(0)
-    first = SplineSpace(np.linspace(0, 1, 9)).power_basis(rng.random(rows))
+    first = Powers(SplineSpace(np.linspace(0, 1, 9)), rng.random(rows)).basis
     second = SplineSpace(np.linspace(0, 1, 5) ** 2).basis(rng.uniform(-1, 2, rows))
     plain, weights = rng.normal(size=(rows, 2)), rng.random(rows)
     few, many = indicators(rng, rows, 4), indicators(rng, rows, 9)
     u, v = rng.normal(size=(11, 3)), rng.normal(size=(7, 2))
+    halves = [rng.random(rows) < 0.5 for _ in range(2)]
+    parts = [
+        scaled(SplineSpace(np.linspace(0, 1, 5)).basis(rng.random(used.sum())), used)
+        for used in (*halves, ~halves[0])
+    ]
     blocks = [directed(first, u), few, many, Lazy.of(plain), directed(second, v)]
     dense = [first.dot(u), few.toarray(), many.toarray(), plain, second.dot(v)]
+    blocks += [directed(part, v) for part in parts]
+    dense += [part.dot(v) for part in parts]
     assert isinstance(blocks[0], Directed) == (rows > 100)
     gram = cross_products(blocks, weights, apart)
     x = np.hstack([block for position, block in enumerate(dense) if position != apart])

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from gamformula.numerics.spline_factors import SaddlePoint
+from gamformula.numerics.spline_rows import Direct, Pooled, Powers, Scaled
 from gamformula.numerics.spline_smoother import SplineSmoother
 from gamformula.numerics.spline_space import SplineSpace, knot_count
 from gamformula.numerics.ties import distinct_values
@@ -26,21 +28,43 @@ def test_basis_and_penalty_are_those_of_b_splines(seed, count, rows):
     inside, splines, space = np.clip(x, *knots[[0, -1]]), cubic_splines(knots), SplineSpace(knots)
     expected = splines(inside) + (x - inside)[:, None] * splines(inside, 1)
     assert_allclose(space.basis(x).tocsr().toarray(), expected, atol=1e-10)
-    assert_allclose(space.power_basis(x).tocsr().toarray(), expected, atol=1e-10)
     for distance, band in enumerate(space.penalty):
         diagonal = np.diag(roughness(knots), distance)
         assert_allclose(band[: len(diagonal)], diagonal, rtol=1e-8, atol=1e-9)
 
 
-@pytest.mark.parametrize("sigma", [0.1, 1, 3])
-def test_both_solvers_agree_whatever_the_spacing(sigma):
+@pytest.mark.parametrize("form", [Direct, Pooled, Powers])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_every_form_of_the_rows_is_the_same_basis(form, scaled):
+    rng = np.random.default_rng(0)
+    space, x = SplineSpace(np.linspace(0, 1, 9) ** 2), rng.random(200).round(1)
+    scale = rng.integers(-2, 3, 200) / 2 if scaled else np.ones(200)
+    rows = Scaled(form(space, x[scale != 0]), scale) if scaled else form(space, x)
+    dense, weights = cubic_splines(space.knots)(x) * scale[:, None], rng.random(200)
+    assert_allclose(rows.basis.tocsr().toarray(), dense, atol=1e-12)
+    gram = dense.T * weights @ dense
+    for distance, band in enumerate(rows.system(weights).gram):
+        assert_allclose(band[: len(gram) - distance], np.diag(gram, distance), atol=1e-12)
+    assert_allclose(rows.basis.banded().gram(weights), gram, atol=1e-12)
+    assert_allclose(rows.basis.quadratic(gram), np.diag(dense @ gram @ dense.T), atol=1e-10)
+
+
+@pytest.mark.parametrize(("sigma", "is_quick"), [(0.1, True), (1, True), (2, None), (3, False)])
+def test_both_factorisations_agree_whatever_the_spacing(sigma, is_quick):
     rng = np.random.default_rng(0)
     x = np.exp(sigma * rng.normal(size=400))
-    smoother = SplineSmoother.of(SplineSpace(np.sort(x)[::3]), x, 400, 4.0)
-    weighted = smoother.weighted(np.ones(400))
-    sums = smoother.basis.transpose_dot(rng.normal(size=(400, 3)))
-    many = weighted.system.solve_many(weighted.lam[0], sums)
-    assert_allclose(smoother.basis.dot(many), smoother.basis.dot(weighted.solve(sums)), atol=1e-7)
+    space = SplineSpace(np.sort(x)[::3])
+    spline = SplineSmoother.of(space, x, 400, 9.0).weighted(np.ones(400))
+    system, chosen = spline.system, spline.factored
+    stable = SaddlePoint.of(system.gram, space.penalty_root, chosen.lam)
+    assert is_quick in (None, not isinstance(chosen, SaddlePoint))
+    assert chosen.df == pytest.approx(stable.df, abs=1e-7)
+    sums = spline.basis.transpose_dot(rng.normal(size=(400, 3)))
+    curves = [spline.basis.dot(system.solve(each, sums)) for each in (chosen, stable)]
+    assert_allclose(*curves, atol=1e-7)
+    remainder = spline.reduced().remainder
+    matrices = remainder.within_rows, remainder.covariance
+    assert_allclose(*map(spline.basis.quadratic, matrices), atol=1e-8)
 
 
 @pytest.mark.parametrize("rows", [6, 30, 500])

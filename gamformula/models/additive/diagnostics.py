@@ -174,7 +174,7 @@ def _probes(training: Training, term: Term) -> list[Penalised]:
     ]
     if own or isinstance(term, Interaction):
         return own
-    probes = []
+    probes: list[Penalised] = []
     for variable in term.variables:
         if variable.is_factor:
             continue

@@ -68,7 +68,7 @@ class Training:
         return System(
             problem.parametric,
             [smoother.basis for smoother in problem.smoothers],
-            [smoother.reduced() for smoother in smoothers],
+            smoothers,
             solution.working_weights,
             self.working_response - problem.parametric.dot(solution.u),
         )
