@@ -102,15 +102,14 @@ class Trial:
             return float(rss + 2 * trace)
         return float(rows * (np.log(rss) - 2 * np.log(max(rows - trace, 1e-3))))
 
-    def reml_derivatives(self) -> tuple[Floats, Floats, Floats]:
-        """Return the gradient and Hessian of ``reml``, and the df that each penalty leaves."""
+    def reml_derivatives(self) -> "Derivatives":
+        """Return the derivatives of ``reml`` in rho."""
         regression, count, each = self.regression, self.count, self.each
         scale = 1.0 if regression.known_scale else self.penalised_rss / regression.free_rows
         shares = each / np.maximum(self.penalty, 1e-300)
         pulls = each * self.coefficients
         roughness = pulls @ self.coefficients / scale
         left = shares.sum(axis=1) - each @ self.variances
-        gradient = roughness - left
 
         dense, levels = each[:, :count], each[:, count:]
         moved = pulls[:, :count] - pulls[:, count:] @ self.level_slopes
@@ -124,10 +123,43 @@ class Trial:
             # One parameter penalises all the levels, and each of them equally.
             squares += mixed + mixed.T
             squares += np.outer(levels[:, 0], levels[:, 0]) * (own + np.sum(inner * inner.T))
-        hessian = np.diag(gradient) - 2 * pulled / scale - squares + shares @ shares.T
+        slopes = np.diag(roughness) - 2 * pulled / scale
         if not regression.known_scale:
-            hessian -= np.outer(roughness, roughness) / regression.free_rows
-        return gradient, hessian, left
+            slopes -= np.outer(roughness, roughness) / regression.free_rows
+        return Derivatives(roughness, left, slopes, np.diag(left) + squares - shares @ shares.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """REML's gradient is each penalty's ``roughness`` less the df that it has ``left``."""
+
+    roughness: Floats
+    left: Floats
+    roughness_slopes: Floats
+    left_slopes: Floats
+
+    @property
+    def gradient(self) -> Floats:
+        """The first derivatives."""
+        return self.roughness - self.left
+
+    @property
+    def hessian(self) -> Floats:
+        """The second derivatives."""
+        return self.roughness_slopes - self.left_slopes
+
+    def stretches(self) -> Floats:
+        """Return how far to lengthen Newton's step for each term that is too smooth.
+
+        Its roughness falls exponentially, which Newton's method follows by one unit of rho a step.
+        The root of log(roughness / left) is the same, and that is nearly linear.
+        """
+        with np.errstate(all="ignore"):
+            slope = self.roughness_slopes.diagonal() / self.roughness
+            slope -= self.left_slopes.diagonal() / self.left
+            ratios = np.log(self.roughness / self.left) / slope * self.hessian.diagonal()
+            ratios /= self.gradient
+        return np.where((self.gradient > 0) & (slope > 0) & (ratios > 1), ratios, 1.0)
 
 
 def minimise_reml(regression: Regression, rho: Floats) -> Trial:
@@ -136,7 +168,8 @@ def minimise_reml(regression: Regression, rho: Floats) -> Trial:
     # Far out the criterion is flat, so that a term which was straight could never bend again.
     trial = Trial(regression, np.clip(rho, low, high - _OUT_OF_PLAY + 3))
     for _ in range(100):
-        gradient, hessian, left = trial.reml_derivatives()
+        derivatives = trial.reml_derivatives()
+        gradient, hessian, left = derivatives.gradient, derivatives.hessian, derivatives.left
         rising = gradient < 0
         # Newton's steps creep towards a minimum at infinity, by one unit each.
         vanishing = rising & (left < 0.06) & (np.diag(hessian) < -1.5 * gradient)
@@ -144,7 +177,8 @@ def minimise_reml(regression: Regression, rho: Floats) -> Trial:
         step = np.where(vanishing, high - trial.rho, 0.0)
         values, vectors = np.linalg.eigh(hessian[np.ix_(free, free)])
         newton = -vectors @ (gradient[free] @ vectors / np.maximum(np.abs(values), 1e-5))
-        step[free] = newton / max(1.0, np.abs(newton).max(initial=0) / 4)
+        newton /= max(1.0, np.abs(newton).max(initial=0) / 4)
+        step[free] = np.maximum(newton * np.where(newton < 0, derivatives.stretches()[free], 1), -5)
         last = -gradient[free] @ step[free] < 1e-3 and not step[vanishing].any()
         for halvings in range(1 if last else 8):
             candidate = Trial(regression, np.clip(trial.rho + step / 2**halvings, low, high))

@@ -31,14 +31,19 @@ class Lazy:
 class Directed(Lazy):
     """The columns B U of a spline basis, whose products with each other have a shortcut.
 
-    ``local`` is U for the basis's ``rows``, and ``directions`` is U for its ``banded`` form.
-    ``information`` is their product with themselves, if that is known.
+    ``local`` is U for the basis's ``rows``. ``information`` is the product of the columns with
+    themselves, if that is known.
     """
 
     basis: BandedBasis
-    local: Floats
     directions: Floats
+    local: Floats
     information: Floats | None
+
+    @cached_property
+    def banded(self) -> Floats:
+        """U for the ``banded`` form of the basis."""
+        return self.basis.to_banded(self.directions)
 
 
 Columns = Lazy | sparse.csr_array
@@ -55,8 +60,7 @@ def directed(basis: Basis, directions: Floats | None, smoother: Weighted | None 
     lazy = Lazy(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
     if isinstance(basis, BandedBasis) and basis.rows.shape[0] >= MANY_ROWS:
         information = None if smoother is None else smoother.information(directions)
-        banded = basis.to_banded(directions)
-        return Directed(lazy.width, lazy.rows, basis, local, banded, information)
+        return Directed(lazy.width, lazy.rows, basis, directions, local, information)
     return lazy
 
 
@@ -107,7 +111,7 @@ class _Sparse:
     def product(self, other: "_Sparse", weights: Floats) -> Floats:
         left, right, rows = self.block, other.block, self.basis.rows
         if isinstance(left, Directed) and isinstance(right, Directed):
-            return left.directions.T @ self._banded.cross(other._banded, weights) @ right.directions
+            return left.banded.T @ self._banded.cross(other._banded, weights) @ right.banded
         data = rows.data * weights.repeat(np.diff(rows.indptr))
         weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
         return _reduce(right, _reduce(left, (weighted @ other.basis.rows).toarray()).T).T

@@ -188,9 +188,8 @@ class _Search:
 
     def tuned(self, position: int, smoother: Penalised, trial: Trial) -> Penalised:
         """Return an automatic smoother at the parameters of ``trial``."""
-        where = self.slices[position]
-        df = float((1 - trial.penalty[where] * trial.variances[where]).sum())
-        return smoother.at(np.exp(trial.rho[self.rows[position]])).in_model(df)
+        where, tuned = self.slices[position], smoother.at(np.exp(trial.rho[self.rows[position]]))
+        return tuned.in_model(lambda: float((1 - trial.penalty * trial.variances)[where].sum()))
 
     def residuals(self, trial: Trial) -> Floats:
         """Return the residuals of the small regression on the rows."""

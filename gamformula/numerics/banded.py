@@ -19,7 +19,7 @@ MANY_ROWS = 1_500
 
 @dataclass(frozen=True)
 class BandedBasis(Basis):
-    """A basis whose ``rows`` are empty or have one pattern, shifted: B-splines or their products."""
+    """A basis whose ``rows`` are empty or one pattern, shifted: B-splines or their products."""
 
     def banded(self) -> "Banded":
         """Return the values of the B-splines."""
@@ -41,9 +41,8 @@ class BandedBasis(Basis):
         if used.all():
             return rows, None
         shape = (-1, rows.nnz // np.count_nonzero(used) if rows.nnz else 4)
-        return sparse_rows(
-            rows.indices.reshape(shape), rows.data.reshape(shape), rows.shape[1]
-        ), used
+        columns, values = rows.indices.reshape(shape), rows.data.reshape(shape)
+        return sparse_rows(columns, values, rows.shape[1]), used
 
 
 @dataclass(frozen=True)

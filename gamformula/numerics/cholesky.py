@@ -38,8 +38,10 @@ def inverse_factor(factor: Floats) -> Floats:
 
 def inverse(factor: Floats) -> Floats:
     """Return the inverse of L L'."""
-    root = inverse_factor(factor)
-    return root.T @ root
+    lower = np.asarray(lapack.dpotri(factor, lower=True)[0]) if len(factor) else factor
+    whole = lower + lower.T
+    np.fill_diagonal(whole, lower.diagonal())
+    return whole
 
 
 def sequential_cholesky(gram: Floats, floors: Floats) -> tuple[Bools, Floats]:

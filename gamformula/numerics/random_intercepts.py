@@ -1,5 +1,6 @@
 """Random intercepts as a smoother: each level's mean, shrunk towards zero."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,8 +39,8 @@ class WeightedIntercepts(Penalised):
         self.shrinkage = totals / (totals + lam)
         self.df = float(self.shrinkage.sum()) if df is None else df
 
-    def in_model(self, df: float) -> Penalised:
-        return WeightedIntercepts(self.basis, self.totals, self.lam, max(df, 0.0))
+    def in_model(self, df: Callable[[], float]) -> Penalised:
+        return WeightedIntercepts(self.basis, self.totals, self.lam, max(df(), 0.0))
 
     def solve(self, sums: Floats) -> Floats:
         return sums / (self.totals + self.lam)

@@ -45,12 +45,14 @@ class RidgeSmoother:
         gram = mapping.T @ (local @ mapping)
         free = self.penalties.sum(axis=0) == 0
         # Rounding in the cross-products must not pass for information.
-        safe = gram + np.diag(_JITTER * np.diag(gram))
-        polynomial = cholesky.cholesky(safe[free][:, free])
+        jitter = _JITTER * gram.diagonal()
+        own, cross = gram[np.ix_(free, free)], gram[np.ix_(free, ~free)]
+        slopes = cholesky.solve(cholesky.cholesky(own + np.diag(jitter[free])), cross)
         nonlinear = np.eye(len(gram))[:, ~free]
-        nonlinear[free] = -cholesky.solve(polynomial, safe[free][:, ~free])
-        projected = nonlinear.T @ gram @ nonlinear
-        jitter = nonlinear.T * (_JITTER * np.diag(gram)) @ nonlinear
+        nonlinear[free] = -slopes
+        half = slopes.T @ (own @ slopes / 2 - cross)
+        projected = gram[~free][:, ~free] + half + half.T
+        jitter = np.diag(jitter[~free]) + slopes.T * jitter[free] @ slopes
         problem = _Problem(self, gram, nonlinear, projected, self.penalties[:, ~free], jitter)
         start = WeightedRidge(problem, problem.balanced if previous is None else previous.lam)
         return start if self.df is None else start.with_df(self.df)
@@ -85,18 +87,23 @@ class FactoredRemainder(Remainder):
 
 
 class WeightedRidge(Penalised):
-    """A ridge smoother at one set of weights: t = R R' B'W r, for the k x r ``root`` R."""
+    """A ridge smoother at one set of weights."""
 
     def __init__(self, problem: _Problem, lam: Floats) -> None:
         self.problem, self.lam = problem, lam
         self.norms = np.sqrt(np.abs(np.diag(problem.whole_gram)))
         self.basis, self.automatic = problem.smoother.basis, problem.smoother.df is None
         self.largest_df = problem.smoother.largest_df
-        penalty = np.diag(lam @ problem.penalties) + problem.jitter
-        inverse = cholesky.inverse_factor(cholesky.cholesky(problem.gram + penalty))
-        self.root = problem.nonlinear @ inverse.T
-        self.smoother_matrix = inverse @ problem.gram @ inverse.T
-        self.df = float(np.clip(np.trace(self.smoother_matrix), 0, self.largest_df))
+        matrix = problem.gram + problem.jitter
+        np.einsum("ii->i", matrix)[:] += lam @ problem.penalties
+        self.factor = cholesky.cholesky(matrix)
+        trace = float(np.vdot(cholesky.inverse(self.factor), problem.gram))
+        self.df = min(max(trace, 0.0), self.largest_df)
+
+    def _smoother_matrix(self) -> tuple[Floats, Floats]:
+        """Return the inverse R of the Cholesky factor, and the smoother as the symmetric R G R'."""
+        root = cholesky.inverse_factor(self.factor)
+        return root, root @ self.problem.gram @ root.T
 
     def with_df(self, df: float) -> "WeightedRidge":
         """Scale all the smoothing parameters by one factor, to reach ``df``."""
@@ -104,17 +111,14 @@ class WeightedRidge(Penalised):
         for _ in range(6):
             if abs(smoother.df - df) < 1e-6:
                 break
-            shrinkage = np.linalg.eigvalsh(smoother.smoother_matrix)[-self.largest_df :]
+            shrinkage = np.linalg.eigvalsh(smoother._smoother_matrix()[1])[-self.largest_df :]
             odds = np.clip(shrinkage, 1e-16, 1) / np.clip(1 - shrinkage, 1e-16, 1)
-            # The df is convex and decreasing in the factor, so Newton's steps rise to the root.
-            factor = odds[0] * (self.largest_df - df) / df
-            while (miss := (odds / (factor + odds)).sum() - df) > 1e-8:
-                factor += miss / (odds / (factor + odds) ** 2).sum()
-            smoother = WeightedRidge(self.problem, smoother.lam * factor)
+            smoother = WeightedRidge(self.problem, smoother.lam * _factor_for(odds, df))
         return smoother
 
     def solve(self, sums: Floats) -> Floats:
-        return self.root @ (sums @ self.root)
+        nonlinear = self.problem.nonlinear
+        return nonlinear @ cholesky.solve(self.factor, sums @ nonlinear)
 
     def information(self, directions: Floats) -> Floats:
         return directions.T @ self.problem.whole_gram @ directions
@@ -135,14 +139,28 @@ class WeightedRidge(Penalised):
         return WeightedRidge(self.problem, self.problem.balanced)
 
     def rougher(self) -> list[Penalised]:
-        return [self.with_df(df) for df in rougher_dfs(self)]
+        # The functions are nearly orthogonal, so their own odds show roughly where each df lies.
+        odds = np.abs(self.problem.gram.diagonal()) / (self.lam @ self.problem.penalties)
+        odds = np.sort(np.maximum(odds, 1e-30 * odds.max() + 1e-200))[-self.largest_df :]
+        return [self.at(self.lam * _factor_for(odds, df)) for df in rougher_dfs(self)]
 
     def reduced(self) -> Reduced:
-        shrinkage, vectors = np.linalg.eigh(self.smoother_matrix)
-        shrinkage, vectors = np.minimum(shrinkage[::-1], 1), self.root @ vectors[:, ::-1]
+        root, matrix = self._smoother_matrix()
+        shrinkage, vectors = np.linalg.eigh(matrix)
+        shrinkage = np.minimum(shrinkage[::-1], 1)
+        vectors = self.problem.nonlinear @ root.T @ vectors[:, ::-1]
         count = np.count_nonzero(shrinkage > 5e-4 * shrinkage[0])
         return Reduced(
             vectors[:, :count] / np.sqrt(shrinkage[:count]),
             shrinkage[:count],
             remainder=FactoredRemainder(vectors[:, count:]),
         )
+
+
+def _factor_for(odds: Floats, df: float) -> float:
+    """Return c such that the sum of odds / (c + odds) is ``df``, given increasing ``odds``."""
+    # The sum is convex and decreasing in c, so Newton's steps rise to the root.
+    factor = odds[0] * (len(odds) - df) / df
+    while (miss := (shares := odds / (factor + odds)).sum() - df) > 1e-8:
+        factor += miss / (shares / (factor + odds)).sum()
+    return float(factor)

@@ -122,8 +122,8 @@ class Penalised(Weighted):
         The penalties have one row for each ``lam``. Directions of None are the identity.
         """
 
-    def in_model(self, df: float) -> "Penalised":
-        """Return the smoother once told its df beside the other terms, which most ignore."""
+    def in_model(self, df: Callable[[], float]) -> "Penalised":
+        """Return the smoother once it can ask its df beside the other terms, as few do."""
         return self
 
     def for_tests(self) -> "Penalised":

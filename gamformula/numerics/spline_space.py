@@ -1,5 +1,6 @@
 """Cubic splines on given knots: their basis at any x, and their roughness."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -143,17 +144,21 @@ class SplineSpace:
         knots_in_slot = np.bincount(self._slots(self.knots[1:], scale, count), minlength=count)
         return np.where(knots_in_slot, -1, knots_in_slot.cumsum()), scale
 
-    def powers(self, x: Floats) -> sparse.csr_array:
-        """Return 1, u, u^2, u^3 for each x, in the four columns of its cell."""
-        values, columns = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
-        widths = np.append(self.widths, self.widths[0 if self.cyclic else -1])
-        table = np.arange(4 * len(self.knots), dtype=np.int32).reshape(-1, 4)
-        for block in row_blocks(len(x), 20):
+    def _places(self, x: Floats) -> Iterator[tuple[slice, Ints, Floats]]:
+        """Yield blocks of rows, with the cell of each and its place u in the cell."""
+        widths = np.concatenate((self.widths, self.widths[:1] if self.cyclic else self.widths[-1:]))
+        for block in row_blocks(len(x), 40):
             at = x[block]
             if self.cyclic:
                 at = self.knots[0] + (at - self.knots[0]) % (self.knots[-1] - self.knots[0])
             cells = self.cells(at)
-            u = (at - self.knots.take(cells)) / widths.take(cells)
+            yield block, cells, (at - self.knots.take(cells)) / widths.take(cells)
+
+    def powers(self, x: Floats) -> sparse.csr_array:
+        """Return 1, u, u^2, u^3 for each x, in the four columns of its cell."""
+        values, columns = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
+        table = np.arange(4 * len(self.knots), dtype=np.int32).reshape(-1, 4)
+        for block, cells, u in self._places(x):
             square = u * np.maximum(u, 0)  # left of the first knot, only the line remains
             table.take(cells, axis=0, out=columns[block], mode="clip")
             for power, column in enumerate((np.ones(1), u, square, square * u)):
@@ -175,9 +180,17 @@ class SplineSpace:
 
     def values(self, x: Floats) -> tuple[Ints, Floats]:
         """Return which four B-splines are non-zero at each x, and their values."""
-        powers = self.powers(x)
-        splines = self._splines.take(powers.indices[::4] >> 2, axis=0)
-        return splines, powers @ self.pieces.reshape(-1, 4)
+        values, splines = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
+        for block, cells, u in self._places(x):
+            self._splines.take(cells, axis=0, out=splines[block], mode="clip")
+            constant, linear, square, total = self.pieces.transpose(1, 2, 0).take(cells, axis=2)
+            total *= u
+            total += square
+            total *= np.maximum(u, 0)
+            total += linear
+            total *= u
+            np.add(total, constant, out=values[block].T)
+        return splines, values
 
     def basis(self, x: Floats) -> Basis:
         """Return the B-splines at x."""

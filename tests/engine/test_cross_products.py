@@ -59,8 +59,10 @@ def test_reml_and_its_derivatives(known_scale):
     determinants = np.linalg.slogdet(matrix)[1] - np.log(trial.penalty[1:]).sum()
     assert trial.reml == pytest.approx(misfit + determinants)
 
-    gradient, hessian, _ = trial.reml_derivatives()
+    derivatives = trial.reml_derivatives()
     pairs = [[Trial(regression, rho + s * step) for s in (1, -1)] for step in 1e-4 * np.eye(3)]
-    assert_allclose(gradient, [(a.reml - b.reml) / 2e-4 for a, b in pairs], atol=1e-6)
-    changes = [(a.reml_derivatives()[0] - b.reml_derivatives()[0]) / 2e-4 for a, b in pairs]
-    assert_allclose(hessian, changes, atol=1e-6)
+    assert_allclose(derivatives.gradient, [(a.reml - b.reml) / 2e-4 for a, b in pairs], atol=1e-6)
+    changes = [
+        (a.reml_derivatives().gradient - b.reml_derivatives().gradient) / 2e-4 for a, b in pairs
+    ]
+    assert_allclose(derivatives.hessian, changes, atol=1e-6)
