@@ -18,7 +18,7 @@ class Distribution:
     """
 
     cdf: Callable[[Floats, Floats, Floats], Floats]
-    draw: Callable[[np.random.Generator, Floats, Floats], Floats]
+    draw: Callable[[np.random.Generator, Floats, Floats, tuple[int, ...]], Floats]
     is_count: bool = False
 
 
@@ -37,24 +37,24 @@ def _binomial_cdf(y: Floats, mu: Floats, size: Floats) -> Floats:
 _DISTRIBUTIONS = {
     "gaussian": Distribution(
         lambda y, mu, size: special.ndtr((y - mu) * np.sqrt(size)),
-        lambda rng, mu, size: rng.normal(mu, size**-0.5),
+        lambda rng, mu, size, shape: mu + rng.standard_normal(shape) * size**-0.5,
     ),
     "binomial": Distribution(
         _binomial_cdf,
-        lambda rng, mu, size: rng.binomial(np.rint(size).astype(np.int64), mu) / size,
+        lambda rng, mu, size, shape: rng.binomial(np.rint(size).astype(np.int64), mu, shape) / size,
         is_count=True,
     ),
     "poisson": Distribution(
         lambda y, mu, size: np.where(y < 0, 0.0, special.gammaincc(np.floor(np.abs(y)) + 1, mu)),
-        lambda rng, mu, size: rng.poisson(mu).astype(float),
+        lambda rng, mu, size, shape: rng.poisson(mu, shape).astype(float),
         is_count=True,
     ),
     "Gamma": Distribution(
         lambda y, mu, size: special.gammainc(size, y * size / mu),
-        lambda rng, mu, size: rng.gamma(size, mu / size),
+        lambda rng, mu, size, shape: rng.gamma(size, mu / size, shape),
     ),
     "inverse.gaussian": Distribution(
-        _inverse_gaussian_cdf, lambda rng, mu, size: rng.wald(mu, size)
+        _inverse_gaussian_cdf, lambda rng, mu, size, shape: rng.wald(mu, size, shape)
     ),
 }
 

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import functools
 import hashlib
 import json
 import math
@@ -25,20 +26,15 @@ Root = TypeVar("Root")
 
 def write(path: str | os.PathLike[str], value: object) -> None:
     """Write ``value`` beside ``path``, and then move it into place."""
-    content = _encode(value)
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "sha256": _digest(content),
-        "content": content,
-    }
+    content = _compact(_encode(value))
+    head = _compact({"format": FORMAT, "version": VERSION, "sha256": _digest(content)})
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with partial.open("x", encoding="ascii") as file:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
-            file.write(json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
+            file.write(f'{head[:-1]},"content":{content}}}\n')
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -60,7 +56,7 @@ def read(path: str | os.PathLike[str], root: type[Root]) -> Root:
                 f"{path} has format version {document['version']}, and this gamformula reads up "
                 f"to version {VERSION}. Upgrade gamformula."
             )
-        if _digest(document["content"]) != document["sha256"]:
+        if _digest(_compact(document["content"])) != document["sha256"]:
             raise ValueError("its checksum does not match")
         value = _decode(document["content"], classes(root))
         if not isinstance(value, root):
@@ -72,6 +68,7 @@ def read(path: str | os.PathLike[str], root: type[Root]) -> Root:
     return value
 
 
+@functools.cache
 def classes(root: type) -> dict[str, type]:
     """Return every dataclass that the fields of ``root`` can lead to, by name."""
     found: dict[str, Any] = {}
@@ -91,8 +88,12 @@ def classes(root: type) -> dict[str, type]:
     return found
 
 
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+def _compact(content: object) -> str:
+    return json.dumps(content, allow_nan=False, separators=(",", ":"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _encode(value: Any) -> Any:

@@ -30,6 +30,8 @@ class BandedBasis(Basis):
         return self.local(coefficients)
 
     def quadratic(self, matrix: Floats) -> Floats:
+        if self.mapping is None and self.rows.shape[0] < MANY_ROWS:
+            return super().quadratic(matrix)
         banded, total = self.banded(), np.zeros(self.rows.shape[0])
         banded.add_bilinear(self.to_banded(self.to_banded(matrix).T), banded, total)
         return total

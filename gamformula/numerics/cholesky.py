@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, Ints
 
 
 def cholesky(gram: Floats) -> Floats:
@@ -60,3 +60,19 @@ def sequential_cholesky(gram: Floats, floors: Floats) -> tuple[Bools, Floats]:
     second, bottom = sequential_cholesky(gram[half:, half:] - link.T @ link, floors[half:])
     factor = np.block([[top, np.zeros((len(top), len(bottom)))], [link[:, second].T, bottom]])
     return np.concatenate((first, second)), factor
+
+
+def pivoted_cholesky(gram: Floats, floor: float) -> tuple[Ints, Floats]:
+    """Factorise the largest remaining variance first, until none is above ``floor``.
+
+    Returns the order of the columns, and L (size x rank), whose rows are in that order.
+    """
+    factor, order, rank, _ = lapack.dpstrf(gram, floor, lower=True)
+    return order - 1, np.tril(factor[:, :rank])
+
+
+def root(covariance: Floats, floor: float = 1e-14) -> Floats:
+    """Return F with few columns such that F F' lacks at most this share of any variance."""
+    scale = np.sqrt(np.abs(covariance).max(axis=1, initial=1e-300))
+    order, factor = pivoted_cholesky(covariance / scale / scale[:, None], floor)
+    return np.asarray(factor[order.argsort()] * scale[:, None])

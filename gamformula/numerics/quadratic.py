@@ -1,7 +1,7 @@
 """Quadratic forms in a model's coefficients, for many rows: variances and leverages."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.banded import MANY_ROWS, BandedBasis
 from gamformula.numerics.basis import Basis, take_rows
@@ -97,39 +98,28 @@ class QuadraticForm:
             matrix[part.where] if part.directions is None else part.directions @ matrix[part.where]
         )
 
-    def restricted(self, rows: Rows) -> tuple["QuadraticForm", Rows]:
-        """Return the form and the rows without those of a factor's levels that no row has."""
-        parts, kept = list(self.parts), dict(rows)
-        for position, matrix in rows.items():
-            part = parts[position]
-            if isinstance(matrix, Basis) and not (
-                part.variances is None or part.directions is None
-            ):
-                used = np.unique(matrix.rows.indices)
-                kept[position] = Basis(sparse.csr_array(matrix.rows[:, used]))
-                parts[position] = Part(
-                    part.where, part.directions[used], None, part.variances[used]
-                )
-        return QuadraticForm(self.core, tuple(parts)), kept
+    def root(self, rows: Rows, centre: Mapping[int, Floats]) -> tuple[Floats, sparse.csr_array]:
+        """Return F and a sparse E such that F F' + E E' is the covariance of the centred rows."""
 
-    def draw(
-        self, positions: Iterable[int], count: int, rng: np.random.Generator
-    ) -> dict[int, Floats]:
-        """Draw the coefficients of some parts, with mean zero and this covariance."""
-        positions = sorted(positions)
-        used = np.unique(np.concatenate([self.parts[position].where for position in positions]))
-        shared = _normal(self._padded[np.ix_(used, used)], count, rng)
-        draws = {}
-        for position in positions:
+        def values(position: int, coefficients: Floats) -> Floats:
+            shift = centre[position] @ coefficients if position in centre else 0.0
+            return np.asarray(rows[position].dot(coefficients) - shift)
+
+        used = np.unique(np.concatenate([self.parts[position].where for position in rows]))
+        shared = cholesky.root(self._padded[np.ix_(used, used)])
+        dense = [np.zeros((row_count(rows[min(rows)]), shared.shape[1]))]
+        levels = [sparse.csr_array((len(dense[0]), 0))]
+        for position, matrix in rows.items():
             part = self.parts[position]
             own = shared[used.searchsorted(part.where)]
-            own = own if part.directions is None else part.directions @ own
+            dense[0] += values(position, own if part.directions is None else part.directions @ own)
             if part.remainder is not None:
-                own = own + _normal(part.remainder.covariance, count, rng)
+                dense.append(values(position, cholesky.root(part.remainder.covariance)))
             if part.variances is not None:
-                own = own + np.sqrt(part.variances)[:, None] * rng.standard_normal(own.shape)
-            draws[position] = own
-        return draws
+                indicators = _as_basis(matrix).tocsr()
+                seen = np.unique(indicators.indices)
+                levels.append(sparse.csr_array(indicators[:, seen] * np.sqrt(part.variances[seen])))
+        return np.hstack(dense), sparse.csr_array(sparse.hstack(levels))
 
     def matrix(self, positions: list[int]) -> Floats:
         """Return V for the coefficients of parts that have no remainder, one after another."""
@@ -159,7 +149,7 @@ class _Projection:
         for position, matrix in rows.items():
             part = form.parts[position]
             if part.directions is None:
-                own = matrix.tocsr() if isinstance(matrix, Basis) else sparse.csr_array(matrix)
+                own = _as_basis(matrix).tocsr()
                 moved = sparse.csr_array(
                     (own.data, part.where[own.indices] % width, own.indptr), (self.count, width)
                 )
@@ -201,7 +191,7 @@ class _Projection:
 def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> Floats | float:
     if part.remainder is None and part.variances is None:
         return 0.0
-    basis = matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))
+    basis = _as_basis(matrix)
     if part.remainder is None:
         return np.asarray(basis.tocsr().power(2) @ np.asarray(part.variances))
     remainder, is_banded = part.remainder, isinstance(basis, BandedBasis)
@@ -212,8 +202,5 @@ def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> 
     return variance
 
 
-def _normal(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
-    scale = np.sqrt(np.abs(covariance).max(axis=1, initial=1e-300))
-    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
-    root = scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-    return np.asarray(root @ rng.standard_normal((len(root), count)))
+def _as_basis(matrix: Floats | Basis) -> Basis:
+    return matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))

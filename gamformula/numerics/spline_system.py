@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
@@ -154,9 +154,9 @@ class SplineSystem(SplineEquations[Factored]):
         smoothed = self.solve(self.factor(lam), sums)
         # With Y = A^-1 G V, Y'AY is Y'GV: the penalty itself is never needed.
         energy = smoothed.T @ sums
-        factor, order, rank, _ = lapack.dpstrf(energy, 1e-12 * energy.max(), lower=True)
-        root = cholesky.inverse_factor(np.tril(factor[:rank, :rank]))
-        smoothed = smoothed[:, order[:rank] - 1] @ root.T
+        order, factor = cholesky.pivoted_cholesky(energy, 1e-12 * energy.max())
+        rank = factor.shape[1]
+        smoothed = smoothed[:, order[:rank]] @ cholesky.inverse_factor(factor[:rank]).T
         shrinkage, vectors = np.linalg.eigh(smoothed.T @ self.times_gram(smoothed))
         leading = np.flatnonzero(shrinkage > 1e-10 * shrinkage[-1])[::-1][:count]
         shrinkage = shrinkage[leading]

@@ -5,6 +5,7 @@ a new term or version with ``python -m tests.models.test_gam_saving``, which rep
 """
 
 import dataclasses
+import hashlib
 import json
 import pickle
 from pathlib import Path
@@ -118,7 +119,8 @@ def test_damaged_and_newer_files_are_refused(damage, words, tmp_path):
 
 def test_a_file_can_name_no_other_class(tmp_path):
     content = {"type": "Control", "fields": {}}
-    header = {"format": "gamformula", "version": 1, "sha256": storage._digest(content)}
+    digest = hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+    header = {"format": "gamformula", "version": 1, "sha256": digest}
     (tmp_path / "model.json").write_text(json.dumps(header | {"content": content}))
     with pytest.raises(gf.DataError, match="Control"):
         gf.load(tmp_path / "model.json")

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from gamformula.formula.frame import Frame
+from gamformula.inference.bands import largest_errors
 from gamformula.inference.distributions import critical_value, ratio, upper_tail
 from gamformula.models.additive.model import Centres, Model
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.quadratic import QuadraticForm, Rows
 
 _BLOCK_ROWS = 100_000
-_DRAWS = 5_000
 # The largest deviation over this many rows is taken for that over all of them.
 _BAND_ROWS = 4_000
 
@@ -98,20 +98,8 @@ class Estimates:
     def simultaneous(self, rows: Rows, centre: Centres | None, level: float, seed: int) -> float:
         """Return the multiple of the standard errors that covers all the rows at once."""
         least = critical_value(level, self.model.test_df)
-        (covariance, rows), rng = (
-            self.evidence.covariance.restricted(rows),
-            np.random.default_rng(seed),
-        )
-        errors = np.sqrt(covariance.diagonal(rows, centre))
-        scale = np.divide(1, errors, where=errors > 1e-8 * errors.max(), out=np.zeros_like(errors))
-        draws = covariance.draw(rows, _DRAWS, rng)
-        largest = np.empty(_DRAWS)
-        for block in row_blocks(_DRAWS, len(errors), 1_000_000):
-            values = sum(matrix.dot(draws[at][:, block]) for at, matrix in rows.items())
-            values -= sum(row @ draws[at][:, block] for at, row in (centre or {}).items())
-            largest[block] = np.abs(scale[:, None] * values).max(axis=0)
-        if 0 < self.model.test_df < np.inf:
-            largest /= np.sqrt(rng.chisquare(self.model.test_df, _DRAWS) / self.model.test_df)
+        dense, levels = self.evidence.covariance.root(rows, centre or {})
+        largest = largest_errors(dense, levels, self.model.test_df, np.random.default_rng(seed))
         return max(least, float(np.quantile(largest, level)))
 
     @cached_property

@@ -69,11 +69,11 @@ class Predictions(Attributes):
         frame = self._rows_of(newdata, "predict() without newdata")
         if type == "terms":
             return self._predict_terms(frame, training, with_errors, interval, level, seed)
-        if training and not with_errors:
-            eta, se = self._training("predict()").solution.linear_predictor, None
+        if with_errors:
+            eta, se = self._estimates.on(frame, None, True)
+            eta += frame.offset
         else:
-            eta, errors = self._estimates.on(frame, None, with_errors)
-            eta, se = eta + frame.offset, errors if with_errors else None
+            eta, se = self._linear_predictor(frame, training), None
         family = self._model.family
         fit = eta if type == "link" else family.mean(eta)
         if se is None:
@@ -120,15 +120,18 @@ class Predictions(Attributes):
         if not isinstance(nsim, int | np.integer) or nsim < 1:
             raise ValueError(f"nsim must be a whole number from 1 up, not {nsim!r}.")
         frame = self._rows_of(newdata, "simulate() without newdata")
-        mean = family.mean(self._estimates.on(frame, None, False)[0] + frame.offset)
+        mean = family.mean(self._linear_predictor(frame, training))
         if frame.size and not family.is_valid(mean):
             raise DataError(f"Some rows have means that the {family.name} family does not allow.")
-        mean, size = np.broadcast_arrays(
-            np.tile(mean, (nsim, 1)), self._sizes(frame, training, weights)
-        )
-        draws = law.draw(np.random.default_rng(seed), mean, size).T
+        size = self._sizes(frame, training, weights)
+        draws = law.draw(np.random.default_rng(seed), mean, size, (nsim, frame.size)).T
         names = [f"sim_{draw + 1}" for draw in range(nsim)]
         return row_table(frame, draws, pd.Index(names), training)
+
+    def _linear_predictor(self, frame: Frame, training: bool) -> Floats:
+        if training:
+            return self._training("predict()").solution.linear_predictor
+        return self._estimates.on(frame, None, False)[0] + frame.offset
 
     def _rows_of(self, newdata: Any, purpose: str) -> Frame:
         if newdata is None:

@@ -125,4 +125,4 @@ def _noise(fit: LocalRegression, rng: np.random.Generator) -> Callable[[Floats],
         residuals = (residuals - residuals.mean()) * np.sqrt(fit.nobs / max(fit.df_resid, 1.0))
         return lambda mean: mean + rng.choice(residuals, len(mean))
     law = distribution(fit._family, "prediction intervals")
-    return lambda mean: law.draw(rng, mean, np.full(len(mean), 1 / fit.scale))
+    return lambda mean: law.draw(rng, mean, np.full(len(mean), 1 / fit.scale), mean.shape)
