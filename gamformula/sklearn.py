@@ -48,12 +48,18 @@ class _Estimator(BaseEstimator):
     def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
         """Check X, and name its columns as in training: by their own names, or x0, x1, ..."""
         if type(X) is dict or hasattr(X, "columns"):
-            table = validate_data(self, as_dataframe(X), reset=fitting, skip_check_array=True)
+            table = as_dataframe(X).copy(deep=False)
+            # The check is slow, and the very names of training always pass it.
+            known = None if fitting else getattr(self, "feature_names_in_", None)
+            if known is None or table.columns.tolist() != known.tolist():
+                validate_data(self, table, reset=fitting, skip_check_array=True)
         else:
             least = 2 if fitting else 1
             table = pd.DataFrame(validate_data(self, X, reset=fitting, ensure_min_samples=least))
         numbered = [f"x{at}" for at in range(self.n_features_in_)]
-        return pd.DataFrame(table).set_axis(getattr(self, "feature_names_in_", numbered), axis=1)
+        # pandas finds and adds columns sooner among objects than among its own strings.
+        table.columns = pd.Index(getattr(self, "feature_names_in_", numbered), dtype=object)
+        return table
 
     def _read(self, X: Any, y: Any, weights: Any) -> tuple[pd.DataFrame, Any, Floats | None]:
         """Check the training data, and settle the formula."""
@@ -61,6 +67,8 @@ class _Estimator(BaseEstimator):
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         table = self._table(X, fitting=True)
+        if isinstance(y, pd.Series) and isinstance(y.dtype, np.dtype):
+            y = y.to_numpy()  # which is much quicker to check
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         used = np.ones(len(table), dtype=bool)
         if weights is not None:
@@ -70,7 +78,7 @@ class _Estimator(BaseEstimator):
                 raise ValueError(f"sample_weight has the shape {weights.shape}, not {used.shape}.")
             if not (used := weights != 0).any():
                 raise ValueError("sample_weight is zero in every row, so there is nothing to fit.")
-        check_consistent_length(table, y)
+        check_consistent_length(used, y)
         formula = self.formula
         self.formula_ = _default_formula(table, used) if formula is None else _right_side(formula)
         return table, y, weights
@@ -97,10 +105,10 @@ class _Estimator(BaseEstimator):
         trainings = [fit._training("predict()") for fit in fits]
         reader = trainings[0].model.design.reader
         inputs = [each for v in (*reader.variables, *reader.offsets) for each in v.sources]
-        if count := int(missing_rows(source, inputs).sum()):
+        if (missing := missing_rows(source, inputs)) is not None:
             names = [name for name, lag in inputs if source.column(name, lag).missing().any()]
             raise DataError(
-                f"X has missing values (NaN) in {count_rows(count)}, in "
+                f"X has missing values (NaN) in {count_rows(int(missing.sum()))}, in "
                 f"{listing(sorted(set(names)))}. Fill them in, as SimpleImputer does."
             )
         frame = read_held_out(reader, source, np.arange(source.size), response=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from typing import Any, TypeAlias
 
 from formulaic.parser import DefaultOperatorResolver
@@ -44,12 +44,12 @@ class Formula:
     removed: tuple[Node, ...]
     idle_powers: tuple[Node, ...]
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Node, ...]:
         """The distinct variables and calls that the terms are made of."""
         return tuple(dict.fromkeys(part for term in self.terms for part in term))
 
-    @property
+    @cached_property
     def expanded(self) -> str:
         """The formula with every term written out."""
         terms = [term_label(term) for term in self.terms] + [node.label for node in self.offsets]

@@ -1,6 +1,8 @@
 """The two kinds of clean column: numbers with a unit, and codes with levels."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -87,13 +89,27 @@ def level_name(level: Level) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Numeric:
-    """A column of float64 values. NaN marks a missing value; a Frame has none."""
+    """A column of float64 values. NaN marks a missing value; a Frame has none.
+
+    Values that are read-only may be a view of the caller's table.
+    """
 
     values: Floats
     unit: Unit = NUMBER
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest value; both are NaN if any is missing."""
+        least = np.minimum.reduce(self.values, initial=math.inf)
+        return float(least), float(np.maximum.reduce(self.values, initial=-math.inf))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether no value is missing."""
+        return not math.isnan(self.extent[0])
 
     def missing(self) -> Bools:
         """Mark the missing values."""
@@ -102,6 +118,10 @@ class Numeric:
     def take(self, rows: Ints | Bools | slice) -> "Numeric":
         """Return some rows."""
         return Numeric(self.values[rows], self.unit)
+
+    def owned(self) -> "Numeric":
+        """Return the column in memory that later edits by the caller cannot reach."""
+        return self if self.values.flags.writeable else Numeric(self.values.copy(), self.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +145,11 @@ class Factor:
         """The levels as text."""
         return [level_name(level) for level in self.levels]
 
+    @cached_property
+    def is_complete(self) -> bool:
+        """Whether no value is missing."""
+        return bool(np.minimum.reduce(self.codes, initial=0) == 0)
+
     def missing(self) -> Bools:
         """Mark the missing values."""
         return self.codes < 0
@@ -133,8 +158,14 @@ class Factor:
         """Return some rows."""
         return Factor(self.codes[rows], self.levels, self.from_text)
 
+    def owned(self) -> "Factor":
+        """Return the column itself, since codes are never a view of the caller's table."""
+        return self
+
     def recode(self, levels: tuple[Level, ...]) -> "Factor":
         """Code the same values by other levels; a value that is not among them gets -1."""
+        if levels == self.levels and list(map(type, levels)) == list(map(type, self.levels)):
+            return self
         position = {level_name(level): code for code, level in enumerate(levels)}
         codes = np.array([*(position.get(name, -1) for name in self.names), -1])
         return Factor(codes[self.codes], levels, self.from_text)

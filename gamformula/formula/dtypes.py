@@ -2,7 +2,7 @@
 
 import numbers
 from decimal import Decimal
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,25 +24,22 @@ from gamformula.formula.columns import (
 AnySeries: TypeAlias = "pd.Series[Any]"
 
 
-def clean_column(series: AnySeries, name: str, copy: bool = True) -> Column:
-    """Return ``series`` as a Column, in which missing values are NaN or -1.
-
-    Without ``copy``, its numbers may be a read-only view.
-    """
+def clean_column(series: AnySeries, name: str) -> Column:
+    """Return ``series`` as a Column, in which missing values are NaN or -1."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        unit = LOGICAL if dtype.kind == "b" else NUMBER
-        values = np.asarray(series.values).astype(np.float64, order="C", copy=copy).view()
-        values.flags.writeable = copy
-        return Numeric(values, unit)
+        values = np.ascontiguousarray(series.values, np.float64)
+        if dtype == np.float64:
+            values = values.view()
+            values.flags.writeable = False
+        return Numeric(values, LOGICAL if dtype.kind == "b" else NUMBER)
+    stored: Any = series.array
     if isinstance(dtype, pd.StringDtype):
-        return _text(series)
+        return _text(stored)
     if isinstance(dtype, pd.CategoricalDtype):
         levels = tuple(map(_level, dtype.categories.tolist()))
-        codes = cast(pd.Categorical, series.array).codes
-        return _merge_namesakes(Factor(codes.astype(np.intp), levels))
+        return _merge_namesakes(Factor(stored.codes.astype(np.intp), levels))
     if isinstance(dtype, pd.ArrowDtype):
-        stored: Any = series.array
         return clean_column(stored.__arrow_array__().to_pandas(), name)
     if isinstance(dtype, pd.PeriodDtype):
         return _times(pd.PeriodIndex(series).to_timestamp())
@@ -50,25 +47,24 @@ def clean_column(series: AnySeries, name: str, copy: bool = True) -> Column:
         return _times(pd.Index(series))
     if dtype.kind in "fiub":
         return _numbers(series, LOGICAL if dtype.kind == "b" else NUMBER)
-    return _objects(series.astype(object), name)
+    return _objects(series, name)
 
 
 def _numbers(series: AnySeries, unit: Unit) -> Numeric:
     return Numeric(series.to_numpy(dtype=np.float64, na_value=np.nan, copy=True), unit)
 
 
-def _text(series: AnySeries) -> Factor:
-    codes, found = series.array.factorize()
+def _text(values: Any) -> Factor:
+    codes, found = pd.factorize(values)
     levels = list(map(str, np.asarray(found).tolist()))
     order = sorted(range(len(levels)), key=levels.__getitem__)
     stripped = list(map(str.strip, levels))
     if stripped != levels:
         # Stray spaces must not decide which level is the reference, or the event that is modelled.
         order.sort(key=stripped.__getitem__)
-    positions = np.array(order, dtype=np.intp)
     ranks = np.full(len(levels) + 1, -1)
-    ranks[positions] = np.arange(len(levels))
-    return Factor(ranks.take(codes), tuple(np.array(levels, object)[positions]), from_text=True)
+    ranks[order] = np.arange(len(levels))
+    return Factor(ranks.take(codes), tuple(map(levels.__getitem__, order)), from_text=True)
 
 
 def _level(value: object) -> Level:
@@ -104,8 +100,10 @@ def _zone_name(zone: object) -> str:
 
 def _objects(series: AnySeries, name: str) -> Column:
     """Read a column of Python objects by what they are."""
-    if infer_dtype(series, skipna=True) == "string":
-        return _text(series)
+    objects = np.asarray(series, dtype=object)
+    if infer_dtype(objects, skipna=True) == "string":
+        return _text(objects)
+    series = series.astype(object)
     present = series[series.notna().to_numpy()]
     content = infer_dtype(present)
     types = set(map(type, present))
@@ -129,4 +127,4 @@ def _objects(series: AnySeries, name: str) -> Column:
                 f"Column {name!r} holds values of type {each.__name__}. "
                 "A column must hold real numbers, dates, text or categories, one to a row."
             )
-    return _text(series.map(lambda value: level_name(_level(value)), na_action="ignore"))
+    return _text(series.map(lambda value: level_name(_level(value)), na_action="ignore").array)

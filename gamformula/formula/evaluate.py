@@ -141,7 +141,7 @@ class Scope:
         if self.caller and column.unit.is_time:
             self.learned[f"unit of {name}"] = column.unit
         unit = self.learned.get(f"unit of {name}", NUMBER)
-        if unit.description != column.unit.description:
+        if unit is not column.unit and unit.description != column.unit.description:
             trained = f"held {unit.description}" if unit.is_time else "did not"
             raise DataError(
                 f"{name} holds {column.unit.description}, but in training it {trained}."

@@ -12,9 +12,9 @@ def as_factor(column: Column) -> Factor:
     """Return a column as a declared factor without unused levels; numbers are sorted."""
     if isinstance(column, Factor):
         return Factor(column.codes, column.levels).without_unused()
-    codes, values = pd.factorize(column.values, sort=True)
     if column.unit.kind == "logical":
-        return Factor(codes, tuple(bool(value) for value in values))
+        return Factor(np.fmax(column.values, -1).astype(np.intp), (False, True)).without_unused()
+    codes, values = pd.factorize(column.values, sort=True)
     if np.abs(values).max(initial=0) >= 2**53:
         raise DataError(
             "Numbers this large are infinite or cannot be told apart exactly, so they cannot be "
@@ -35,8 +35,7 @@ def as_factor(column: Column) -> Factor:
 def with_levels(factor: Factor, levels: tuple[Level, ...], origin: str) -> Factor:
     """Code a factor by ``levels``, and refuse any other; ``origin`` says where they are from."""
     recoded = factor.recode(levels)
-    unseen = recoded.missing() & ~factor.missing()
-    if unseen.any():
+    if not recoded.is_complete and (unseen := recoded.missing() & ~factor.missing()).any():
         names = factor.take(unseen).without_unused().names
         known = [level_name(level) for level in levels]
         raise DataError(

@@ -90,7 +90,8 @@ def elementwise(
     if result.dtype == bool and has_rows:
         result, unit = result.astype(np.float64), LOGICAL
         for array in arrays:
-            result = np.where(np.isnan(array), np.nan, result)
+            if (missing := np.isnan(array)).any():
+                np.copyto(result, np.nan, where=missing)
     if has_rows or (unit.is_time and not lists and result.dtype != bool):
         return Numeric(result.astype(np.float64, copy=False), unit)
     return tuple(result.tolist()) if lists else result.item()

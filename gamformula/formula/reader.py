@@ -1,7 +1,8 @@
 """Read new data the way that the training data was read."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, cast
 
 import numpy as np
@@ -84,18 +85,23 @@ def read_rows(
     copy: bool = True,
 ) -> Frame:
     """Evaluate learned variables on the rows of a table that have all their inputs."""
-    source = Source(data, copy)
+    source = Source(data)
     needed = [*variables, *offsets, *left]
     missing = missing_rows(source, (each for variable in needed for each in variable.sources))
-    incomplete = int(np.count_nonzero(missing))
-    rows = np.flatnonzero(~missing) if incomplete else None
+    rows = None if missing is None else np.flatnonzero(~missing)
+    incomplete = 0 if rows is None else source.size - len(rows)
     columns = [_evaluate(text, variable, source, rows) for variable in needed]
-    named = {variable.label: column for variable, column in zip(variables, columns, strict=False)}
+    labels = [variable.label for variable in variables]
+    limited = [variable for variable in variables if variable.label in bounded]
+    warn_beyond(limited, dict(zip(labels, columns, strict=False)))
+    if copy:
+        columns = [column.owned() for column in columns]
+    named = dict(zip(labels, columns, strict=False))
     others = columns[len(variables) :]
     ones = constant(1.0, source.size - incomplete)
-    frame = assemble(source, rows, named, others[: len(offsets)], others[len(offsets) :], ones)
-    warn_beyond([variable for variable in variables if variable.label in bounded], frame)
-    return replace(frame, dropped={"missing": incomplete}) if incomplete else frame
+    dropped = {"missing": incomplete} if incomplete else {}
+    shifts, responses = others[: len(offsets)], others[len(offsets) :]
+    return assemble(source, rows, named, shifts, responses, ones, dropped)
 
 
 def _evaluate(text: str, variable: Variable, source: Source, rows: Ints | None) -> Column:
@@ -109,12 +115,11 @@ def _evaluate(text: str, variable: Variable, source: Source, rows: Ints | None) 
             raise
 
 
-def missing_rows(source: Source, columns: Iterable[tuple[str, int]]) -> Bools:
-    """Mark the rows in which any of some columns, each at its lag, is missing."""
-    missing = np.zeros(source.size, dtype=bool)
-    for name, lag in dict.fromkeys(columns):
-        missing |= source.column(name, lag).missing()
-    return missing
+def missing_rows(source: Source, columns: Iterable[tuple[str, int]]) -> Bools | None:
+    """Mark the rows in which any of some columns, each at its lag, is missing; None if none is."""
+    read = (source.column(name, lag) for name, lag in dict.fromkeys(columns))
+    marks = [column.missing() for column in read if not column.is_complete]
+    return reduce(np.logical_or, marks) if marks else None
 
 
 def assemble(
@@ -124,6 +129,7 @@ def assemble(
     offsets: Sequence[Column],
     left: Sequence[Column],
     weights: Floats,
+    dropped: dict[str, int] | None = None,
 ) -> Frame:
     """Make a Frame from evaluated columns; ``left`` is the response, and perhaps the failures."""
     return Frame(
@@ -134,18 +140,19 @@ def assemble(
         sum((cast(Numeric, column).values for column in offsets), constant(0.0, len(weights))),
         left[0] if left else None,
         cast(Numeric, left[1]).values if len(left) == 2 else None,
+        dropped or {},
     )
 
 
-def warn_beyond(variables: Sequence[Variable], frame: Frame) -> None:
+def warn_beyond(variables: Sequence[Variable], columns: Frame | Mapping[str, Column]) -> None:
     """Give one warning for all the variables that leave their training range."""
     reports = []
     for variable in variables:
-        if variable.is_factor:
-            continue
-        x, (low, high) = frame.numbers(variable.label), variable.range
-        slack = TIE_SHARE * (high - low)
-        if count := np.count_nonzero((x < low - slack) | (x > high + slack)):
+        column = columns[variable.label]
+        slack = TIE_SHARE * (variable.range[1] - variable.range[0])
+        low, high = variable.range[0] - slack, variable.range[1] + slack
+        if isinstance(column, Numeric) and (column.extent[0] < low or column.extent[1] > high):
+            count = np.count_nonzero((column.values < low) | (column.values > high))
             ends = " to ".join(map(variable.unit.format, variable.range))
             reports.append(f"{variable.label} is outside {ends} in {count_rows(int(count))}")
     if reports:

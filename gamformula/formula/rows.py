@@ -1,7 +1,8 @@
 """Choose the training rows: one positional mask for subset, missing values and zero weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,32 +20,45 @@ from gamformula.formula.source import Source
 from gamformula.formula.syntax import parse
 from gamformula.formula.text import not_numbers
 from gamformula.formula.variable import MAX_MAGNITUDE
-from gamformula.numerics.arrays import Bools, Floats, constant
+from gamformula.numerics.arrays import Bools, Floats, Ints, constant
 
 
 @dataclass
 class Selection:
-    """The rows that are still in, how many went for each cause, and the weights of all rows."""
+    """The rows that are still in, how many went for each cause, and the weights of all rows.
 
-    mask: Bools
+    ``mask`` marks the ``size`` rows that are in, and is None until one goes.
+    """
+
+    size: int
     dropped: dict[str, int]
-    weights: Floats | None = None
+    mask: Bools | None = None
+    weights: Numeric | None = None
 
-    def drop(self, rows: Bools, cause: str, detail: str = "") -> None:
+    def among(self, marks: Bools) -> Bools:
+        """Keep the marks of only those rows that are still in."""
+        return marks if self.mask is None else marks & self.mask
+
+    def drop(self, rows: Bools, cause: str, detail: Callable[[], str] = str) -> None:
         """Leave out some rows, and refuse to leave out the last."""
-        if count := int(np.count_nonzero(rows & self.mask)):
-            self.mask = self.mask & ~rows
+        if count := int(np.count_nonzero(self.among(rows))):
+            self.mask = self.among(~rows)
+            self.size -= count
             self.dropped[cause] = self.dropped.get(cause, 0) + count
-            if not self.mask.any():
+            if not self.size:
                 causes = ", ".join(f"{name}: {n:,}" for name, n in self.dropped.items())
-                raise DataError(f"No rows are left to fit ({causes}). {detail}".strip())
+                raise DataError(f"No rows are left to fit ({causes}). {detail()}".strip())
+
+    @property
+    def rows(self) -> Ints | None:
+        """The positions of the rows that are in, or None for all."""
+        return None if self.mask is None else np.flatnonzero(self.mask)
 
     def kept_weights(self, fill: bool) -> Floats:
         """Return the weights of the rows that are in, or ones: a ``constant`` unless ``fill``."""
-        if self.weights is not None:
-            return self.weights[self.mask]
-        size = int(np.count_nonzero(self.mask))
-        return np.ones(size) if fill else constant(1.0, size)
+        if self.weights is None:
+            return np.ones(self.size) if fill else constant(1.0, self.size)
+        return self.weights.owned().values if self.mask is None else self.weights.values[self.mask]
 
 
 def select_rows(
@@ -60,21 +74,26 @@ def select_rows(
         raise ValueError(f'missing must be "drop" or "raise", not {missing!r}.')
     if source.size == 0:
         raise DataError("The data has no rows.")
-    selection = Selection(np.ones(source.size, dtype=bool), {})
+    selection = Selection(source.size, {})
     if subset is not None:
         selection.drop(~_subset(subset, source, caller), "subset")
     incomplete = missing_rows(source, columns)
     if weights is not None:
         selection.weights = _weights(weights, source, caller)
-        incomplete |= np.isnan(selection.weights)
-    if incomplete.any():
-        detail = _describe_missing(source, columns, selection)
-        if missing == "raise" and detail:
+        if not selection.weights.is_complete:
+            unknown = selection.weights.missing()
+            incomplete = unknown if incomplete is None else incomplete | unknown
+    if incomplete is not None:
+        # The message is costly and rarely needed. It counts among the rows that are in now.
+        describe = partial(_describe_missing, source, columns, replace(selection))
+        if missing == "raise" and (detail := describe()):
             raise DataError(f'{detail} Fill them in, or pass missing="drop".')
-        selection.drop(incomplete, "missing", detail)
+        selection.drop(incomplete, "missing", describe)
     if selection.weights is not None:
-        _check_weights(weights, selection.weights, selection.mask, source)
-        selection.drop(selection.weights == 0, "zero weight")
+        least, most = selection.weights.extent
+        if not 0 < least <= most <= MAX_MAGNITUDE:
+            _check_weights(weights, selection.weights.values, selection, source)
+            selection.drop(selection.weights.values == 0, "zero weight")
     return selection
 
 
@@ -84,8 +103,8 @@ def _describe_missing(
     """Count the missing values by column. Rows that merely lack history for a lag are not."""
     marks = {name: source.column(name).missing() for name, _ in columns}
     if selection.weights is not None:
-        marks["the weights"] = np.isnan(selection.weights)
-    counts = {name: int(np.count_nonzero(mark & selection.mask)) for name, mark in marks.items()}
+        marks["the weights"] = selection.weights.missing()
+    counts = {name: int(selection.among(mark).sum()) for name, mark in marks.items()}
     found = ", ".join(f"{name} ({count_rows(count)})" for name, count in counts.items() if count)
     return f"Values are missing in {found}." if found else ""
 
@@ -111,7 +130,9 @@ def read_per_row(argument: str, value: Any, source: Source, caller: Caller) -> C
             f"The index of {argument} differs from that of the data. Align it with "
             ".reindex(data.index), or match by position with .to_numpy()."
         )
-    series = pd.Series(value if isinstance(value, pd.Series | np.ndarray) else list(value))
+    series = pd.Series(
+        value if isinstance(value, pd.Series | np.ndarray) else list(value), copy=False
+    )
     return clean_column(series, argument)
 
 
@@ -122,17 +143,17 @@ def _subset(subset: Any, source: Source, caller: Caller) -> Bools:
     return np.asarray(column.values == 1)
 
 
-def _weights(weights: Any, source: Source, caller: Caller) -> Floats:
+def _weights(weights: Any, source: Source, caller: Caller) -> Numeric:
     column = read_per_row("weights", weights, source, caller)
     if isinstance(column, Factor):
         raise not_numbers(weights if isinstance(weights, str) else "weights", column)
     if column.unit.kind == "date":
         raise DataError("weights must be numbers, not dates.")
-    return column.values
+    return column
 
 
-def _check_weights(argument: Any, weights: Floats, mask: Bools, source: Source) -> None:
-    bad = mask & ((weights < 0) | (weights > MAX_MAGNITUDE))
+def _check_weights(argument: Any, weights: Floats, selection: Selection, source: Source) -> None:
+    bad = selection.among((weights < 0) | (weights > MAX_MAGNITUDE))
     if bad.any():
         name, first = f" ({argument})" if isinstance(argument, str) else "", int(np.argmax(bad))
         raise DataError(

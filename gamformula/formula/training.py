@@ -115,7 +115,7 @@ class Learner:
         selection = select_rows(self.source, self.caller, sources, weights, subset, missing)
         if len(left) == 2:
             self._drop_empty_trials(left, selection)
-        self._keep(selection)
+        self.rows = selection.rows
         responses, shifts = self._learn(left), self._learn(offsets)
         learned = self._learn({node.label: (node, role) for node, role in requests}.values())
         conditions = {node.label for node in self.formula.conditions}
@@ -137,8 +137,9 @@ class Learner:
             list(shifts.values()),
             list(responses.values()),
             selection.kept_weights(fill),
+            selection.dropped,
         )
-        return reader, replace(frame, dropped=selection.dropped)
+        return reader, frame
 
     def constant(self, node: Node) -> Value:
         """Evaluate an option of a term, such as df=k or knots=quantile(x, 0.5).
@@ -176,15 +177,12 @@ class Learner:
                     sources.append((name, lag))
         return sources
 
-    def _keep(self, selection: Selection) -> None:
-        self.rows = np.flatnonzero(selection.mask) if selection.dropped else None
-
     def _drop_empty_trials(self, left: Sequence[Request], selection: Selection) -> None:
         """A row with no successes and no failures has no weight."""
-        self._keep(selection)
+        self.rows = selection.rows
         counts = [c.values for c in self._learn(left).values() if isinstance(c, Numeric)]
         empty = np.zeros(self.source.size, dtype=bool)
-        empty[selection.mask] = (counts[0] == 0) & (counts[1] == 0)
+        empty[slice(None) if self.rows is None else self.rows] = (counts[0] == 0) & (counts[1] == 0)
         selection.drop(empty, "zero weight")
 
     def _learn(self, requests: Iterable[Request]) -> dict[Variable, Column]:
@@ -192,5 +190,5 @@ class Learner:
         for node, role in requests:
             with node.blame(self.text):
                 variable, column = learn_variable(node, role, self._scope())
-            learned[variable] = column
+            learned[variable] = column.owned()
         return learned

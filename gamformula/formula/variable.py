@@ -11,6 +11,7 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.formula.blame import count_rows
 from gamformula.formula.caller import Functions
 from gamformula.formula.columns import NUMBER, Column, Factor, Level, Numeric, Unit
+from gamformula.formula.dtypes import clean_column
 from gamformula.formula.evaluate import Scope
 from gamformula.formula.factors import as_factor, with_levels
 from gamformula.formula.operations import Value, is_column
@@ -91,7 +92,7 @@ class Variable:
         series = pd.Series(values if pd.api.types.is_list_like(values) else [values])
         if self.unit.is_time and pd.api.types.is_string_dtype(series):
             return Numeric(np.array([self.unit.read(text) for text in series]), self.unit)
-        column = Source({"values": series.array}).column("values", 0)
+        column = clean_column(series, "values").owned()
         numbers = column.values if isinstance(column, Numeric) else np.zeros(1)
         if not len(column) or column.missing().any() or np.isinf(numbers).any():
             raise DataError(f"The values given for {self.label} are empty, missing or infinite.")
@@ -107,7 +108,7 @@ class Variable:
             return with_levels(factor, self.levels, f"of {self.label} in training")
         if isinstance(column, Factor):
             raise not_numbers(self.label, column)
-        return Numeric(column.values, self.unit)
+        return column if column.unit == self.unit else Numeric(column.values, self.unit)
 
 
 def learn_variable(node: Node, role: Role, scope: Scope) -> tuple[Variable, Column]:
@@ -116,14 +117,14 @@ def learn_variable(node: Node, role: Role, scope: Scope) -> tuple[Variable, Colu
     column = scope.evaluate(node)
     if not is_column(column) or not sources:
         raise _not_a_column(node, scope)
-    extent = _check_values(label, column, scope, sources)
+    _check_values(label, column, scope, sources)
     if scope.functions:
         _check_row_by_row(node, column, scope)
     seen: dict[str, Any]
     if isinstance(column, Numeric) and (
         role == "numeric" or (role == "either" and column.unit.kind != "logical")
     ):
-        seen = {"unit": column.unit, "range": extent}
+        seen = {"unit": column.unit, "range": column.extent}
     else:
         column = _training_factor(label, column, role)
         seen = {"levels": column.levels, "allows_unseen": role == "group"}
@@ -135,7 +136,7 @@ def learn_variable(node: Node, role: Role, scope: Scope) -> tuple[Variable, Colu
         function_names=tuple(scope.functions),
         **seen,
     )
-    variable.bind(scope.functions)
+    variable.functions.update(scope.functions)
     return variable, column
 
 
@@ -160,20 +161,19 @@ def _not_a_column(node: Node, scope: Scope) -> FormulaError:
 
 def _check_values(
     label: str, column: Column, scope: Scope, sources: tuple[tuple[str, int], ...]
-) -> tuple[float, float]:
-    """Refuse values that are not finite, and return the range of numbers."""
-    values = column.codes if isinstance(column, Factor) else column.values
-    low, high = float(values.min()), float(values.max())
+) -> None:
+    """Refuse values that are not finite."""
     if isinstance(column, Factor):
-        if low < 0:
+        if not column.is_complete:
             raise _not_finite(label, column.missing(), scope, sources)
-    elif not -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
-        if not np.isfinite(values).all():
-            raise _not_finite(label, ~np.isfinite(values), scope, sources)
+        return
+    low, high = column.extent
+    if not -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
+        if not np.isfinite(column.values).all():
+            raise _not_finite(label, ~np.isfinite(column.values), scope, sources)
         raise DataError(
             f"{label} reaches {max(-low, high):.3g}; the limit is {MAX_MAGNITUDE:g}. Rescale it."
         )
-    return low, high
 
 
 def _not_finite(

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from gamformula.errors import DataError
-from gamformula.formula.algebra import Formula, sides, term_label
+from gamformula.formula.algebra import Formula, sides
 from gamformula.formula.blame import listing, suggestion
 from gamformula.formula.caller import Functions
 from gamformula.formula.frame import Frame
@@ -105,7 +105,7 @@ def learn_design(
     bounded = {variable.label: None for term in terms for variable in term.bounded}
     reader = replace(reader, bounded=tuple(bounded))
     by_label = {term.label: term for term in terms}
-    return Design(reader, learner.formula.intercept, by_label, _margins(learner.formula)), frame
+    return Design(reader, learner.formula.intercept, by_label, dict(plan.margins)), frame
 
 
 def _learn(
@@ -153,7 +153,7 @@ def _check_size(formula: Formula, terms: Sequence[Term], rows: int) -> None:
     """Refuse a design that is empty or too large, before any of it is built."""
     widths = [term.width for term in terms]
     total = sum(widths) + formula.intercept
-    dense = sum(term.width for term in terms if not term.is_sparse)
+    dense = sum(width for term, width in zip(terms, widths, strict=True) if not term.is_sparse)
     if total == 0 and not any(term.is_smoother for term in terms):
         message = "The model has no terms and no intercept: nothing is left to fit."
         raise sides(formula.text)[1].error(formula.text, message)
@@ -171,11 +171,3 @@ def _check_size(formula: Formula, terms: Sequence[Term], rows: int) -> None:
     with formula.terms[widest][0].blame(formula.text, named=False):
         share = f"{terms[widest].label} has {widths[widest]:,}"
         raise DataError(f"The model would have {excess}. {share}. {advice}")
-
-
-def _margins(formula: Formula) -> dict[str, tuple[str, ...]]:
-    sets = {term_label(nodes): frozenset(nodes) for nodes in formula.terms}
-    return {
-        label: tuple(other for other in sets if sets[other] < own) if len(own) > 1 else ()
-        for label, own in sets.items()
-    }

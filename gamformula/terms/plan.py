@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from gamformula.formula.algebra import Formula
+from gamformula.formula.algebra import Formula, term_label
 from gamformula.formula.syntax import Node
 from gamformula.formula.training import Request
 from gamformula.formula.variable import Role
@@ -24,6 +24,7 @@ class Plan:
     arguments: dict[Node, Arguments]
     requests: tuple[Request, ...]
     terms: dict[tuple[Node, ...], Neighbor]
+    margins: dict[str, tuple[str, ...]]
 
     def neighbors(self, node: Node) -> tuple[Neighbor, ...]:
         """Describe the terms of the model other than ``node``."""
@@ -52,7 +53,16 @@ def plan_terms(formula: Formula) -> Plan:
             first, held = requests.get(arg.label, (arg, role))
             requests[arg.label] = (first, min(held, role, key=_STRICTNESS.index))
     terms = {nodes: _describe(nodes, kinds, arguments) for nodes in formula.terms}
-    return Plan(kinds, arguments, tuple(requests.values()), terms)
+    return Plan(kinds, arguments, tuple(requests.values()), terms, _margins(formula))
+
+
+def _margins(formula: Formula) -> dict[str, tuple[str, ...]]:
+    """List for each term the others that are marginal to it."""
+    sets = {term_label(nodes): frozenset(nodes) for nodes in formula.terms}
+    return {
+        label: tuple(other for other in sets if sets[other] < own) if len(own) > 1 else ()
+        for label, own in sets.items()
+    }
 
 
 def _requests(arguments: Arguments, role: Role) -> list[Request]:

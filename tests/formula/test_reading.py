@@ -50,6 +50,26 @@ def test_storage_does_not_matter(convert):
     np.testing.assert_array_equal(dense(design, design.reader.read(holes)), expected)
 
 
+@pytest.mark.parametrize("index", [range(5, 5 + len(DATA)), DATA.x.to_numpy()])
+def test_an_arrow_table_keeps_the_index_of_pandas(index):
+    indexed = DATA.set_axis(pd.Index(index), axis=0)
+    reader, frame = read_variables("y ~ .", pa.Table.from_pandas(indexed[["x", "y"]]))
+    assert [variable.label for variable in reader.predictors] == ["x"]
+    pd.testing.assert_index_equal(frame.index, indexed.index)
+
+
+@pytest.mark.parametrize(
+    "convert", [dict, lambda d: pd.DataFrame(d, copy=False), pa.table, pl.DataFrame]
+)
+def test_rows_share_no_memory_with_the_table(convert):
+    arrays = {name: np.arange(1.0, 9) for name in "xyw"}
+    table = convert(arrays)
+    reader, frame = read_variables("y ~ x + I(x)", table, weights=arrays["w"])
+    new = reader.read(table)
+    kept = [frame.weights, frame.response.values, frame.numbers("I(x)"), new.numbers("x")]
+    assert not any(np.shares_memory(ours, theirs) for ours in kept for theirs in arrays.values())
+
+
 @pytest.mark.parametrize(
     "convert",
     [
