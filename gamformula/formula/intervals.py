@@ -9,6 +9,7 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.formula.blame import count_rows
 from gamformula.formula.columns import Factor, Numeric, Unit, level_name
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.bsplines import count_below
 
 MAX_INTERVALS = 1_000
 
@@ -30,7 +31,7 @@ class Intervals:
     def assign(self, column: Numeric, label: str = "cut()") -> Factor:
         """Return the interval of each value."""
         x, breaks = column.values, self.breaks
-        codes = np.searchsorted(breaks[1:-1], x, side="left" if self.right else "right")
+        codes = count_below(breaks[1:-1], x, inclusive=not self.right)
         if not self.open_ended:
             outside = (x < breaks[0]) | (x > breaks[-1])
             if not self.closed:
@@ -42,7 +43,9 @@ class Intervals:
                     f"{self.labels[0]} to {self.labels[-1]}. Widen the breaks (-Inf and Inf are "
                     "allowed), or add include.lowest=TRUE for a value on the outer break."
                 )
-        return Factor(np.where(np.isnan(x), -1, codes), self.labels)
+        return Factor(
+            codes if column.is_complete else np.where(np.isnan(x), -1, codes), self.labels
+        )
 
 
 def choose_intervals(

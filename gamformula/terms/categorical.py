@@ -72,8 +72,7 @@ class Categorical(Term):
     @cached_property
     def names(self) -> tuple[str, ...]:
         if self.is_indicators:
-            marked = np.flatnonzero(self._positions >= 0)
-            return tuple(self.label + level_name(self.levels[code]) for code in marked)
+            return tuple(self.label + level_name(self.levels[code]) for code in self._marked)
         if self.contrasts == "poly":
             suffixes = [".L", ".Q", ".C", *(f"^{i}" for i in range(4, self.width + 1))]
             return tuple(self.label + suffix for suffix in suffixes[: self.width])
@@ -85,7 +84,9 @@ class Categorical(Term):
 
     def indicators(self, frame: Frame) -> tuple[Ints, Floats]:
         """Return each row's column and its value there, n x 1. The reference has the value 0."""
-        positions = self._positions[self.codes(frame)][:, None]
+        positions = np.full(len(self.levels), -1)
+        positions[self._marked] = np.arange(self.width)
+        positions = positions.take(self.codes(frame))[:, None]
         return np.maximum(positions, 0), (positions >= 0).astype(np.float64)
 
     def columns(self, frame: Frame) -> Matrix:
@@ -93,22 +94,24 @@ class Categorical(Term):
             matrix = sparse_rows(*self.indicators(frame), self.width)
             matrix.eliminate_zeros()
             return matrix
-        return self._coding_matrix.take(self.codes(frame), axis=0)
+        return self.dense_columns(frame)
+
+    def dense_columns(self, frame: Frame) -> Floats:
+        """Return the columns as an array, however many they are."""
+        if self.is_indicators:
+            return np.equal.outer(self._marked, self.codes(frame)).astype(np.float64).T
+        return self._coding_matrix.T.take(self.codes(frame), axis=1).T
 
     @cached_property
-    def _positions(self) -> Ints:
-        """The column that marks each level, and -1 for the reference."""
-        positions = np.arange(len(self.levels))
+    def _marked(self) -> list[int]:
+        """The level that each indicator marks."""
+        codes = list(range(len(self.levels)))
         if self.contrasts == "treatment":
-            reference = level_position(self.levels, self.reference)
-            positions[reference:] -= 1
-            positions[reference] = -1
-        return positions
+            del codes[level_position(self.levels, self.reference)]
+        return codes
 
     @cached_property
     def _coding_matrix(self) -> Floats:
-        if self.is_indicators:
-            return np.asarray(self._positions[:, None] == np.arange(self.width), dtype=np.float64)
         coding = _CODINGS[self.contrasts]().get_coding_matrix(range(len(self.levels)))
         return np.asarray(coding, dtype=np.float64)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
-from gamformula.numerics.arrays import Bools, Ints
+from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.basis import sparse_rows
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.categorical import MAX_DENSE_INDICATORS, Categorical
@@ -49,6 +49,20 @@ class Interaction(Term):
         return any(marks) and self.width > most
 
     def columns(self, frame: Frame) -> Matrix:
+        return self._sparse_columns(frame) if self.is_sparse else self._dense_columns(frame)
+
+    def _dense_columns(self, frame: Frame) -> Floats:
+        rows = [
+            (part.dense_columns(frame) if isinstance(part, Categorical) else part.columns(frame)).T
+            for part in self.parts
+        ]
+        product = np.asarray(rows[0])
+        for slow in rows[1:]:
+            pairs = np.asarray(slow)[:, None] * product
+            product = pairs.reshape(len(pairs) * len(product), frame.size)
+        return product.T
+
+    def _sparse_columns(self, frame: Frame) -> Matrix:
         # Only the entries that can be non-zero are multiplied: one per row for a factor.
         positions: Ints = np.zeros((1, 1), dtype=np.intp)
         values, stride = np.ones((frame.size, 1)), 1
@@ -61,15 +75,9 @@ class Interaction(Term):
             positions = _pairs(np.add, stride * own_positions, positions)
             values = _pairs(np.multiply, own_values, values)
             stride *= part.width
-        if self.is_sparse:
-            matrix = sparse_rows(positions, values, self.width)
-            matrix.eliminate_zeros()
-            return matrix
-        if values.shape[1] == self.width:
-            return values
-        dense = np.zeros((frame.size, self.width))
-        np.put_along_axis(dense, positions, values, axis=1)
-        return dense
+        matrix = sparse_rows(positions, values, self.width)
+        matrix.eliminate_zeros()
+        return matrix
 
     def covers(self, frame: Frame) -> Bools:
         return np.asarray(np.all([part.covers(frame) for part in self.parts], axis=0))

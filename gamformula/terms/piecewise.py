@@ -10,7 +10,7 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
-from gamformula.terms.polynomial import check_powers
+from gamformula.terms.polynomial import check_powers, powers
 from gamformula.terms.regression_spline import MAX_DEGREE, MAX_DF, given_knots
 
 # Powers of x are taken about zero unless that loses more than this factor in accuracy.
@@ -59,8 +59,9 @@ class Piecewise(Term):
 
     def columns(self, frame: Frame) -> Floats:
         x = frame.numbers(self.variables[0].label)
-        blocks = [np.vander(x - self.origin, self.degree + 1, increasing=True)[:, 1:]]
+        blocks = [powers(x - self.origin, self.degree)[1:]]
         for knot in self.knots:
-            powers = np.vander(x - knot, self.degree + 1, increasing=True)
-            blocks.append(powers[:, self.continuity + 1 :] * (x >= knot)[:, None])
-        return np.hstack(blocks)
+            truncated = powers(np.maximum(x - knot, 0), self.degree)
+            truncated[0] = x >= knot
+            blocks.append(truncated[self.continuity + 1 :])
+        return np.concatenate(blocks).T

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from gamformula.errors import DataError
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import MAX_MAGNITUDE
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
@@ -52,13 +53,24 @@ class Polynomial(Term):
     def columns(self, frame: Frame) -> Floats:
         x = frame.numbers(self.variables[0].label)
         if self.raw:
-            return np.vander(x, self.degree + 1, increasing=True)[:, 1:]
-        u = (x - self.center) / self.spread
-        p = np.zeros((self.degree + 2, len(x)))
-        p[1] = 1 / self.norms[0]
-        for j, shift in enumerate(self.shifts):
-            p[j + 2] = ((u - shift) * p[j + 1] - self.norms[j] * p[j]) / self.norms[j + 1]
-        return p[2:].T
+            return powers(x, self.degree)[1:].T
+        p = np.empty((self.degree, len(x)))
+        norms = self.norms.tolist()
+        for block in row_blocks(len(x), 16):
+            u = (x[block] - self.center) / self.spread
+            previous, current = 0.0, 1 / norms[0]
+            for j, shift in enumerate(self.shifts.tolist()):
+                following = (u - shift) * current - norms[j] * previous
+                previous, current = current, np.divide(following, norms[j + 1], out=p[j, block])
+        return p.T
+
+
+def powers(x: Floats, degree: int) -> Floats:
+    """Return the powers of x from 0 to ``degree``, a row for each."""
+    rows = np.ones((degree + 1, len(x)))
+    for j in range(degree):
+        np.multiply(rows[j], x, out=rows[j + 1])
+    return rows
 
 
 def check_powers(magnitude: float, degree: int) -> None:
@@ -69,11 +81,14 @@ def check_powers(magnitude: float, degree: int) -> None:
 
 def _recurrence(u: Floats, degree: int) -> tuple[Floats, Floats]:
     """Find the shifts and norms by the procedure of Stieltjes."""
-    shifts, norms = np.empty(degree), np.full(degree + 1, math.sqrt(len(u)))
+    shifts, norms = [], [math.sqrt(len(u))]
     previous, current = np.zeros(len(u)), np.full(len(u), 1 / norms[0])
-    for j in range(degree):
-        shifts[j] = (u * current) @ current
-        following = (u - shifts[j]) * current - norms[j] * previous
-        norms[j + 1] = math.sqrt(following @ following)
-        previous, current = current, following / norms[j + 1]
-    return shifts, norms
+    for _ in range(degree):
+        following = u * current
+        shifts.append(following @ current)
+        following = blas.daxpy(current, following, a=-shifts[-1])
+        following = blas.daxpy(previous, following, a=-norms[-1])
+        norms.append(math.sqrt(following @ following))
+        following /= norms[-1]
+        previous, current = current, following
+    return np.array(shifts), np.array(norms)

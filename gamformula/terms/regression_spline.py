@@ -45,8 +45,12 @@ class BSpline(Term):
         return cls(call.label, call.variables, knots, boundary, degree, intercept)
 
     @property
+    def width(self) -> int:
+        return len(self.knots) + self.degree + self.intercept
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return numbered(self.label, len(self.knots) + self.degree + self.intercept)
+        return numbered(self.label, self.width)
 
     def columns(self, frame: Frame) -> Floats:
         knots = padded_knots(self.knots, self.boundary_knots, self.degree)
@@ -72,8 +76,12 @@ class NaturalSpline(Term):
         return cls(call.label, call.variables, knots, boundary, intercept)
 
     @property
+    def width(self) -> int:
+        return len(self.knots) + 1 + self.intercept
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return numbered(self.label, len(self.knots) + 1 + self.intercept)
+        return numbered(self.label, self.width)
 
     def columns(self, frame: Frame) -> Floats:
         return natural_basis(frame.numbers(self.variables[0].label), *self._knots_and_mapping)
@@ -131,19 +139,25 @@ def _quantile_knots(x: Floats, distinct: Floats, boundary: Floats, count: int) -
     """Place knots at quantiles of sorted x, or of its distinct values if those would coincide."""
     if count == 0:
         return np.empty(0)
-    gaps = np.diff(distinct)
+    low, high = boundary.tolist()
     for values in (x, distinct):
-        inside = values[(values >= boundary[0]) & (values <= boundary[1])]
+        inside = values[values.searchsorted(low) : values.searchsorted(high, "right")]
         if len(inside) < 2:
             break
-        ranks = np.arange(1, count + 1) * (len(inside) - 1) / (count + 1)
-        below = ranks.astype(int)
-        knots = inside[below] + (ranks - below) * (inside[below + 1] - inside[below])
-        # Knots coincide if they fall on the same group of ties, or on a boundary's.
-        ends = np.concatenate([boundary[:1], knots, boundary[1:]])
-        groups = np.searchsorted(distinct, ends, side="right")
-        near = np.diff(ends) <= _SAME_KNOT * gaps.take(groups[1:] - 1, mode="clip")
-        tied = (groups[1:] == groups[:-1]) & near
-        if not tied.any():
-            return np.asarray(knots)
+        ranks = (divmod((j + 1) * (len(inside) - 1) / (count + 1), 1) for j in range(count))
+        pairs = ((inside.item(int(at)), inside.item(int(at) + 1), share) for at, share in ranks)
+        knots = [below + share * (above - below) for below, above, share in pairs]
+        if not _any_coincide([low, *knots, high], distinct):
+            return np.array(knots)
     raise DataError("Too few values lie between the Boundary.knots to place the knots.")
+
+
+def _any_coincide(knots: list[float], distinct: Floats) -> bool:
+    """Tell whether two knots in order fall on the same group of ties."""
+    groups = distinct.searchsorted(knots, "right").tolist()
+    for j, group in enumerate(groups[1:]):
+        if group == groups[j]:
+            above = min(max(group, 1), len(distinct) - 1)
+            if knots[j + 1] - knots[j] <= _SAME_KNOT * (distinct[above] - distinct[above - 1]):
+                return True
+    return False
