@@ -10,6 +10,7 @@ from matplotlib import colormaps, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, ListedColormap
 from numpy.typing import ArrayLike
 
@@ -80,10 +81,7 @@ def draw_curves(panel: Curves, ax: Axes, legend: bool = True) -> None:
         entries.append((_draw_line(line, ax, series), line.label))
         series += line.style != "reference"
     if panel.rug is not None:
-        x = _place(panel.rug, ax.xaxis)
-        ax.vlines(
-            x[thinning.thin_rug(x)], 0, 0.025, "0.2", lw=0.5, transform=ax.get_xaxis_transform()
-        )
+        _draw_rug(_place(panel.rug, ax.xaxis), ax)
     for height in panel.horizontal:
         ax.axhline(height, **_REFERENCE)
     for position in _place(panel.vertical, ax.xaxis):
@@ -94,6 +92,16 @@ def draw_curves(panel: Curves, ax: Axes, legend: bool = True) -> None:
         _label_logarithms(ax.xaxis)
     if legend:
         _legend(entries, panel.legend_title, ax)
+
+
+def _draw_rug(x: Floats, ax: Axes) -> None:
+    """Draw the ticks as one path, broken by NaN; a path for each is many times slower."""
+    x = x[thinning.thin_rug(x)]
+    path = np.column_stack([x.repeat(3), np.tile([0, 0.025, np.nan], len(x))])
+    ticks = LineCollection([path], colors="0.2", linewidths=0.5, snap=True)
+    ticks.set_transform(ax.get_xaxis_transform())
+    ax.add_collection(ticks, autolim=False)
+    ax.update_datalim([(x.min(), 0), (x.max(), 0)], updatey=False)
 
 
 def _label_logarithms(axis: Axis) -> None:

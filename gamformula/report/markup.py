@@ -5,9 +5,9 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+from operator import add
 from typing import NamedTuple
-
-from tabulate import tabulate
 
 WIDTH = 100
 _GAP = 2
@@ -75,13 +75,36 @@ def _wrap(text: str, limit: int) -> str:
 
 
 def _text_table(columns: Sequence[Cells]) -> str:
-    # The heading goes in as a row, since tabulate pads real headings.
-    return _tabulate(list(zip(*(c.texts for c in columns), strict=True)), columns, "plain")
+    """Pad the cells by hand, since tabulate takes ten times as long as the numbers did."""
+    cells = [column.texts for column in columns]
+    if any("\n" in "".join(texts) for texts in cells):
+        rows = (
+            zip_longest(*map(str.splitlines, row), fillvalue="") for row in zip(*cells, strict=True)
+        )
+        cells = list(map(list, zip(*chain.from_iterable(rows), strict=True)))
+    padded = [_pad(texts, column.numeric) for texts, column in zip(cells, columns, strict=True)]
+    return "\n".join((" " * _GAP).join(row).rstrip() for row in zip(*padded, strict=True))
+
+
+def _pad(texts: Sequence[str], right: bool) -> list[str]:
+    texts = [text.strip() for text in texts]
+    widths = list(map(len if "".join(texts).isascii() else _shown_width, texts))
+    widest = max(widths)
+    gaps = [" " * (widest - width) for width in widths]
+    return list(map(add, gaps, texts) if right else map(add, texts, gaps))
+
+
+def _shown_width(text: str) -> int:
+    """Count the cells that text takes in a terminal: two for a CJK sign, none for an accent."""
+    spacing = (sign for sign in text if not unicodedata.combining(sign))
+    return sum(1 + (unicodedata.east_asian_width(sign) in "WF") for sign in spacing)
 
 
 def _tabulate(
-    rows: Sequence[Sequence[str]], columns: Sequence[Cells], style: str, heading: Sequence[str] = ()
+    rows: Sequence[Sequence[str]], columns: Sequence[Cells], style: str, heading: Sequence[str]
 ) -> str:
+    from tabulate import tabulate
+
     align = ["right" if column.numeric else "left" for column in columns] if rows else None
     return tabulate(rows, heading, tablefmt=style, disable_numparse=True, colalign=align)
 

@@ -132,3 +132,12 @@ def test_latex_spells_out_greek_letters_and_signs():
     assert latex.isascii()
     assert r"$\Delta$$\lambda$" in latex
     assert r"$\geq$ 65" in latex
+
+
+def test_wide_signs_and_accents_keep_the_columns_straight():
+    table = Table(pd.DataFrame({"n": [1, 2, 3]}, ["東京", "e\N{COMBINING ACUTE ACCENT}", "abc"]))
+    assert repr(table).splitlines()[1:] == [
+        "東京  1",
+        "e\N{COMBINING ACUTE ACCENT}     2",
+        "abc   3",
+    ]
