@@ -32,6 +32,8 @@ def on_one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, 
         if not _LIMITING.acquire(blocking=False):
             return function(*args, **kwargs)
         try:
+            if all(library.get_num_threads() == 1 for library in _blas().lib_controllers):
+                return function(*args, **kwargs)
             with _blas().limit(limits=1):
                 return function(*args, **kwargs)
         finally:
