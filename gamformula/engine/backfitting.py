@@ -7,7 +7,7 @@ import numpy as np
 
 from gamformula.engine.parametric import Parametric
 from gamformula.numerics import cholesky
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Weighted
 
@@ -17,24 +17,23 @@ _MEMORY = 60
 _DIVERGED = 1e12
 
 
-@dataclass
+@dataclass(frozen=True)
 class Estimate:
-    """The parametric coordinates u, and each smoother's coefficients t and values B t."""
+    """The parametric coordinates u, and each smoother's coefficients t."""
 
     u: Floats
     coefficients: list[Floats]
-    curves: list[Floats | float]
 
     def towards(self, other: "Estimate", share: float) -> "Estimate":
         """Return the point that lies a ``share`` of the way to ``other``."""
+        pairs = zip(self.coefficients, other.coefficients, strict=True)
         return Estimate(
-            self.u + share * (other.u - self.u),
-            [
-                a + share * (b - a)
-                for a, b in zip(self.coefficients, other.coefficients, strict=True)
-            ],
-            [a + share * (b - a) for a, b in zip(self.curves, other.curves, strict=True)],
+            self.u + share * (other.u - self.u), [a + share * (b - a) for a, b in pairs]
         )
+
+    def curves(self, bases: Sequence[Basis]) -> list[Floats | float]:
+        """Return each smoother's values B t."""
+        return [basis.dot(t) for basis, t in zip(bases, self.coefficients, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -113,15 +112,17 @@ def backfit(
     smoothers: Sequence[Weighted],
     weights: Floats,
     start: Estimate,
+    curves: list[Floats | float],
     residuals: Floats,
     precision: Precision,
 ) -> Backfit:
-    """Solve the backfitting equations, from ``start`` and its ``residuals``.
+    """Solve the backfitting equations, from ``start`` with its ``curves`` and ``residuals``.
 
     Each sweep smooths every term's partial residuals in turn and then refits the parametric block.
+    The list of curves is kept up to date in place, so that the old ones take no memory.
     """
     factor = parametric.factor(weights)
-    u, coefficients, curves = start.u.copy(), list(start.coefficients), list(start.curves)
+    u, coefficients = start.u.copy(), list(start.coefficients)
     initial_residuals, residuals = residuals, residuals.copy()
     weighted = np.empty_like(residuals)
 
@@ -146,10 +147,10 @@ def backfit(
     moved = refit_parametric()
     if not smoothers:
         refit_parametric()  # one step of refinement recovers what rounding lost
-        return Backfit(Estimate(u, [], []), residuals, 0, True)
+        return Backfit(Estimate(u, []), residuals, 0, True)
 
     norms = np.concatenate([smoother.norms for smoother in smoothers])
-    ends = np.cumsum([len(smoother.norms) for smoother in smoothers])[:-1]
+    spans = consecutive([len(smoother.norms) for smoother in smoothers])
     total = sum_of_squares()
     mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
     converged = accelerate = False
@@ -165,6 +166,7 @@ def backfit(
         if sweeps == 1:
             moved, first_size = moved + size, size
         if not size <= _DIVERGED * max(first_size, total):
+            curves[:] = start.curves(bases)
             return Backfit(start, initial_residuals, sweeps, False)
         mixer.record(result, change)
         if sweeps > 1:
@@ -183,7 +185,7 @@ def backfit(
         state, last_size = result, size
         if accelerate:
             state = result + correction
-            for term, new in enumerate(np.split(state, ends)):
-                replace(term, new)
+            for term, span in enumerate(spans):
+                replace(term, state[span])
             refit_parametric()
-    return Backfit(Estimate(u, coefficients, curves), residuals, sweeps, converged, contraction)
+    return Backfit(Estimate(u, coefficients), residuals, sweeps, converged, contraction)

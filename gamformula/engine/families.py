@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.engine.links import Link, get_link
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, in_blocks
 
 _TINY = 1e-300
 _CERTAIN = 3e-16
@@ -73,7 +73,7 @@ class Family:
 
     def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
         """Return the total deviance."""
-        return max(float(weights @ self.unit_deviance(y, mu)), 0.0)
+        return max(float(weights @ in_blocks(self.unit_deviance, y, mu)), 0.0)
 
     def information_criterion(self, llf: float, df: float, per_parameter: float) -> float:
         """Return AIC or BIC, counting the model's effective ``df`` and an estimated scale."""
@@ -81,12 +81,15 @@ class Family:
 
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the working residuals and working weights of Fisher scoring."""
-        slope = self.link.slope(eta, mu)
-        weights = weights * slope * (slope / self.variance(mu))
+        slope = in_blocks(self.link.slope, eta, mu)
+        weights = in_blocks(self._working_weights, weights, slope, mu)
         if self.limits[1] == 1 and (mu.min() < _CERTAIN or mu.max() > 1 - _CERTAIN):
             # The mean is clipped there, and the weight that it leaves would let a far x dominate.
             weights[np.abs(y - mu) < _CERTAIN] *= 1e-30
         return (y - mu) / slope, weights
+
+    def _working_weights(self, weights: Floats, slope: Floats, mu: Floats) -> Floats:
+        return weights * slope * (slope / self.variance(mu))
 
     def mean_limits(self, eta: Floats, half_width: Floats) -> tuple[Floats, Floats]:
         """Map the interval eta +- half_width to the mean, stopping at the edge of the link."""
@@ -102,6 +105,13 @@ def _y_log_ratio(y: Floats, mu: Floats) -> Floats:
     ratio = y / mu
     np.log(np.maximum(ratio, _TINY, out=ratio), out=ratio)
     return np.multiply(y, ratio, out=ratio)
+
+
+def _binomial_deviance(y: Floats, mu: Floats) -> Floats:
+    failures = 1 - y
+    if (y * failures).any():
+        return 2 * (_y_log_ratio(y, mu) + _y_log_ratio(failures, 1 - mu))
+    return -2 * np.log(np.maximum(np.abs(failures - mu), _TINY))
 
 
 def _gaussian_llf(y: Floats, mu: Floats, weights: Floats, trials: Floats, deviance: float) -> float:
@@ -158,7 +168,7 @@ _BINOMIAL = Family(
     support="between 0 and 1",
     known_scale=True,
     variance=lambda mu: mu * (1 - mu),
-    unit_deviance=lambda y, mu: 2 * (_y_log_ratio(y, mu) + _y_log_ratio(1 - y, 1 - mu)),
+    unit_deviance=_binomial_deviance,
     # R lets the weights pull the start towards y, which diverges with large survey weights.
     start=lambda y, weights: (y + 0.5) / 2,
     log_likelihood=_binomial_llf,

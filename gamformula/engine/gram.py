@@ -1,6 +1,5 @@
 """Weighted cross-products of blocks of columns: the one dense pass over the rows."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.arrays import Floats, consecutive, row_blocks
 from gamformula.numerics.banded import MANY_ROWS, Banded, BandedBasis
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.smoother import Weighted
@@ -125,7 +124,7 @@ def _reduce(block: Directed | sparse.csr_array, product: Floats) -> Floats:
 def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None = None) -> Gram:
     """Return the weighted cross-products of ``blocks``, keeping block ``apart`` apart."""
     widths = [0 if position == apart else width(block) for position, block in enumerate(blocks)]
-    slices = _consecutive(widths)
+    slices = consecutive(widths)
     wide = {
         at: each for at, each in enumerate(blocks) if isinstance(each, Directed | sparse.csr_array)
     }
@@ -156,11 +155,6 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None
     return Gram(matrix, slices, strips[apart], weights @ _sparse_rows(wide[apart]))
 
 
-def _consecutive(widths: list[int]) -> tuple[slice, ...]:
-    ends = itertools.accumulate(widths)
-    return tuple(slice(end - size, end) for end, size in zip(ends, widths, strict=True))
-
-
 def _sparse_rows(block: Directed | sparse.csr_array) -> sparse.csr_array:
     return block.basis.rows if isinstance(block, Directed) else block
 
@@ -169,7 +163,7 @@ def _dense_products(
     lazy: list[Lazy], wide: dict[int, Directed | sparse.csr_array], weights: Floats
 ) -> tuple[Floats, dict[int, Floats]]:
     """Return the products of the dense columns with themselves, and with each block's rows."""
-    slices, count = _consecutive([block.width for block in lazy]), sum(map(width, lazy))
+    slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
     products = np.zeros((count, count))
     mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
     for rows in row_blocks(len(weights), min(count, 100), 60_000) if lazy else ():

@@ -133,7 +133,8 @@ class Parametric:
 
 def _side_by_side(blocks: list[Floats], rows: slice) -> Floats:
     """Return a slice of rows of all the blocks, stored by column."""
-    return np.concatenate([block[rows].T for block in blocks]).T
+    columns = np.empty((sum(block.shape[1] for block in blocks), rows.stop - rows.start))
+    return np.concatenate([block[rows].T for block in blocks], out=columns).T
 
 
 def _triangle(blocks: list[Floats], weights: Floats) -> Floats:
@@ -141,7 +142,8 @@ def _triangle(blocks: list[Floats], weights: Floats) -> Floats:
     count = sum(block.shape[1] for block in blocks)
     triangle = np.zeros((count, count), order="F")
     for rows in row_blocks(len(weights), min(count, 50), 30_000) if count else ():
-        weighted = np.asfortranarray(_side_by_side(blocks, rows) * np.sqrt(weights[rows])[:, None])
+        weighted = _side_by_side(blocks, rows)
+        weighted *= np.sqrt(weights[rows])[:, None]
         triangle = lapack.dtpqrt(0, min(count, 16), triangle, weighted, True, True)[0]
     return triangle
 
@@ -168,5 +170,5 @@ def _orthonormalise(triangle: Floats, candidates: Bools) -> tuple[Bools, Floats]
 def _transformed(blocks: list[Floats], transform: Floats, count: int) -> Floats:
     dense = np.empty((count, transform.shape[1]), order="F")
     for rows in row_blocks(count, min(len(transform), 50), 60_000) if transform.size else ():
-        dense[rows] = (transform.T @ _side_by_side(blocks, rows).T).T
+        np.matmul(transform.T, _side_by_side(blocks, rows).T, out=dense[rows].T)
     return dense

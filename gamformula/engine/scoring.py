@@ -1,7 +1,9 @@
 """Local scoring: backfitting inside iteratively reweighted least squares."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from gamformula.engine.families import Family
 from gamformula.engine.parametric import Parametric
 from gamformula.engine.smoothness import Chooser
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, in_blocks
 from gamformula.numerics.smoother import Smoother, Weighted
 
 _HALVINGS = 30
@@ -71,18 +73,21 @@ class Solution:
 class _Point:
     """A linear predictor, with its mean and its deviance, which is inf if it is not valid."""
 
+    problem: Problem
     eta: Floats
-    mu: Floats
-    deviance: float
 
-    @classmethod
-    def at(cls, problem: Problem, eta: Floats) -> "_Point":
-        mu = problem.family.mean(eta)
-        if not (problem.family.is_valid(mu) and eta.min() > problem.family.link.lowest):
-            return cls(eta, mu, np.inf)
+    @cached_property
+    def mu(self) -> Floats:
+        return in_blocks(self.problem.family.mean, self.eta)
+
+    @cached_property
+    def deviance(self) -> float:
+        family, problem = self.problem.family, self.problem
+        if not (family.is_valid(self.mu) and self.eta.min() > family.link.lowest):
+            return np.inf
         with np.errstate(over="ignore", invalid="ignore"):
-            deviance = problem.family.deviance(problem.y, mu, problem.weights)
-        return cls(eta, mu, deviance if np.isfinite(deviance) else np.inf)
+            deviance = family.deviance(problem.y, self.mu, problem.weights)
+        return deviance if math.isfinite(deviance) else np.inf
 
 
 def local_scoring(problem: Problem, control: Control) -> Solution:
@@ -94,6 +99,7 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
     guide = point if family.is_least_squares else _first_guess(problem)
     stepper = _Stepper(problem, control, point, guide)
     smoothers: list[Weighted] = []
+    curves: list[Floats | float] = [0.0] * len(bases)
     sweeps, contraction, settled = 0, 1.0, False
     for iteration in range(1, control.max_iterations + 1):
         residuals, weights = family.working(problem.y, guide.eta, guide.mu, problem.weights)
@@ -107,13 +113,17 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
             response = residuals + point.eta - problem.offset
             smoothers, settled = chooser.choose(smoothers, weights, response)
         precision = stepper.precision(point, contraction)
-        fit = backfit(parametric, bases, smoothers, weights, estimate, residuals, precision)
+        fit = backfit(parametric, bases, smoothers, weights, estimate, curves, residuals, precision)
         sweeps, contraction = sweeps + fit.sweeps, fit.contraction
 
-        move = sum(fit.estimate.curves, parametric.dot(fit.estimate.u) + problem.offset) - point.eta
+        move = parametric.dot(fit.estimate.u)
+        for addition in (problem.offset, *curves):
+            move += addition
+        move -= point.eta
         share, point, is_small = stepper.step(point, move, weights, residuals, guide is point)
         last_u, guide = estimate.u, point
         estimate = fit.estimate if share == 1 else estimate.towards(fit.estimate, share)
+        curves = curves if share == 1 else estimate.curves(bases)
         converged = fit.converged and (family.is_least_squares or (is_small and settled))
         if converged or share == 0 or family.is_least_squares:
             break
@@ -167,18 +177,18 @@ class _Stepper:
         ``point`` (not ``local``) only has to be valid and not far worse.
         """
         if self.problem.family.is_least_squares:
-            return 1.0, _Point.at(self.problem, point.eta + move), True
+            return 1.0, _Point(self.problem, point.eta + move), True
         weighted = weights * move
         size, gain = float(weighted @ move), float(weighted @ residuals)
         # A step holds the error of two backfits, and the rounding in eta and in a long sum.
         tolerance = self.control.tolerance * (10 if self.problem.smoothers else 1)
         small = self._scale(point) * max(tolerance**2, 1e-4 * tolerance**2 * len(move))
-        small += 1e-26 * float((weights * point.eta) @ point.eta)
+        small += 1e-26 * float(np.multiply(weights, point.eta, out=weighted) @ point.eta)
         slop = 1e-10 * point.deviance + 1e-15 * self.start + small
         self.is_slow = self.last is not None and size > 0.25 * self.last[1]
         share = self._damping(move, weights, size)
         for _ in range(_HALVINGS):
-            trial = _Point.at(self.problem, point.eta + share * move)
+            trial = _Point(self.problem, point.eta + (move if share == 1 else share * move))
             allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
             if trial.deviance < np.inf and trial.deviance <= point.deviance + allowed + slop:
                 self.last = (move, size, share) if local else None
@@ -207,7 +217,7 @@ def _first_guess(problem: Problem) -> _Point:
         raise _no_valid_fit(family)
     if not usable.all():
         eta = np.where(usable, eta, np.median(eta[usable]))
-    return _Point.at(problem, eta)
+    return _Point(problem, eta)
 
 
 def _constant_fit(problem: Problem) -> tuple[Estimate, _Point]:
@@ -222,9 +232,8 @@ def _constant_fit(problem: Problem) -> tuple[Estimate, _Point]:
             level = np.nan_to_num(family.link.forward(mean), posinf=0.0, neginf=0.0)
         u = parametric.fit(weights, level - problem.offset)
         eta = eta + parametric.dot(u)
-    sizes = [smoother.basis.size for smoother in problem.smoothers]
-    estimate = Estimate(u, [np.zeros(size) for size in sizes], [0.0] * len(sizes))
-    return estimate, _Point.at(problem, eta)
+    estimate = Estimate(u, [np.zeros(smoother.basis.size) for smoother in problem.smoothers])
+    return estimate, _Point(problem, eta)
 
 
 def _no_valid_fit(family: Family) -> DataError:

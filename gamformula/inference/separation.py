@@ -44,4 +44,8 @@ def _orders_the_classes(problem: Problem, solution: Solution) -> bool:
     y, eta = problem.y, solution.linear_predictor
     if problem.family.limits[1] != 1 or y[eta.argmin()] != 0 or y[eta.argmax()] != 1:
         return False
-    return bool(eta.max(where=y < 1, initial=-np.inf) < eta.min(where=y > 0, initial=np.inf))
+    return all(
+        eta[rows].max(where=y[rows] < 1, initial=-np.inf)
+        < eta[rows].min(where=y[rows] > 0, initial=np.inf)
+        for rows in (slice(1000), slice(None))  # the first rows nearly always settle it
+    )

@@ -1,6 +1,7 @@
 """Array types, and the split of many rows into blocks of bounded memory."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+_CACHED_ROWS = 16_000
 
 # Until it has freed one large block, glibc hands each mid-sized temporary back to the kernel, and
 # then pays a page fault for every 4 kB of the next. Freeing one here, untouched, ends that.
@@ -24,3 +27,19 @@ def row_blocks(rows: int, width: int, entries: int = 200_000) -> Iterator[slice]
     """Split ``rows`` into slices such that a block ``width`` wide has about ``entries`` entries."""
     step = max(1, entries // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:
+    """Apply a function of each row to blocks of rows, so that its temporaries stay in the cache."""
+    if len(columns[0]) <= _CACHED_ROWS:
+        return function(*columns)
+    result = np.empty(columns[0].shape)
+    for block in row_blocks(len(result), 1, _CACHED_ROWS):
+        result[block] = function(*(column[block] for column in columns))
+    return result
+
+
+def consecutive(widths: Sequence[int]) -> tuple[slice, ...]:
+    """Return slices of these widths, one after another."""
+    ends = itertools.accumulate(widths)
+    return tuple(slice(end - width, end) for end, width in zip(ends, widths, strict=True))

@@ -72,11 +72,12 @@ class Powers(SplineRows):
 
     def __init__(self, space: SplineSpace, x: Floats) -> None:
         self.space, self.basis = space, FactoredSplines(space.powers(x), space.mapping)
+        self._cubes = self.basis.rows.data[3::4].copy()
 
     def system(self, weights: Floats) -> SplineSystem:
         """Form G from each cell's sums of w u^0 to w u^6, in two passes over the rows."""
         low = self.basis.sums(weights).reshape(-1, 4)
-        high = self.basis.sums(weights * self.basis.rows.data[3::4]).reshape(-1, 4)
+        high = self.basis.sums(weights * self._cubes).reshape(-1, 4)
         moments = np.concatenate((low, high[:, 1:]), axis=1)
         pieces = self.space.pieces
         blocks = pieces.transpose(0, 2, 1) @ moments[:, _POWER_OF_PRODUCT] @ pieces
