@@ -6,52 +6,53 @@ arrays of shape (dimensions, rows).
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 
-# By degree, the shares of the nearest nodes as polynomials in the position t within a cell.
-_SHARES = {
-    1: np.array([[1.0, -1.0], [0.0, 1.0]]),
-    3: np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6,
-}
-_BLOCK_WIDTH = 20  # keeps the arrays of a block in the processor's cache
+_BLOCK_WIDTH = 10  # keeps the arrays of a block in the processor's cache
 _RUN = 32
 
 
-@dataclass(frozen=True, eq=False)
+def _spline_pieces(degree: int) -> Floats:
+    """Return the shares of the nearest nodes (rows) in powers of the position t within a cell."""
+    pieces = np.ones((1, 1))
+    for order in range(1, degree + 1):
+        # Cox and de Boor: order B[j] = (t + order - j) B'[j - 1] + (j + 1 - t) B'[j].
+        lower, nodes = pieces / order, np.arange(order)[:, None]
+        pieces = np.zeros((order + 1, order + 1))
+        pieces[1:, :-1] += (order - 1 - nodes) * lower
+        pieces[1:, 1:] += lower
+        pieces[:-1, :-1] += (nodes + 1) * lower
+        pieces[:-1, 1:] -= lower
+    return pieces
+
+
+_SHARES = {degree: _spline_pieces(degree) for degree in (1, 3, 5)}
+
+
 class Grid:
     """Even nodes over the box from ``low`` to ``high``, with one spacing or one for each axis.
 
-    A point is shared among its nearest nodes by a B-spline of the given degree. Degree 1 is linear
-    binning and linear interpolation, each with an error up to spacing^2 |K''| / 8. Degree 3 blurs
-    every point alike, by a variance of spacing^2 / 3, in ``bin`` and again in ``read``; a kernel
-    that is narrowed to allow for that has an error of order spacing^4.
+    A point is shared among its nearest nodes by a B-spline of the given degree, 1, 3 or 5. Degree
+    1 is linear binning and linear interpolation, each with an error up to spacing^2 |K''| / 8. A
+    higher degree blurs every point alike, in ``bin`` and again in ``read``; a kernel that is
+    narrowed to allow for that has an error of order spacing^(degree + 1).
+
+    Attributes
+    ----------
+    shape, size
+        The number of nodes along each axis, and in all. Check it: skewed data can ask for too many.
     """
 
-    low: Floats
-    high: Floats
-    spacing: float | Floats
-    degree: Literal[1, 3] = 1
-
-    @cached_property
-    def _steps(self) -> Floats:
-        return np.ones(len(self.low)) * self.spacing
-
-    @property
-    def size(self) -> float:
-        """About the number of nodes. Check it first: skewed data can ask for too many."""
-        return float(math.prod(((self.high - self.low) / self._steps + 4).tolist()))
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        """The number of nodes along each axis."""
-        return tuple(int(cells) + self.degree + 2 for cells in (self.high - self.low) / self._steps)
+    def __init__(self, low: Floats, high: Floats, spacing: float | Floats, degree: int = 1) -> None:
+        self.low, self.degree = low, degree
+        self._steps = spacing if isinstance(spacing, np.ndarray) else np.full(len(low), spacing)
+        spans = zip(low.tolist(), high.tolist(), self._steps.tolist(), strict=True)
+        cells = [min((stop - start) / step, 1e18) for start, stop, step in spans]
+        self.shape = tuple(int(count) + degree + 2 for count in cells)
+        self.size = math.prod(self.shape)
 
     def nodes(self, axis: int = 0) -> Floats:
         """Return the positions of the nodes along one axis."""
@@ -62,7 +63,7 @@ class Grid:
         """Return the weight at each node. The points must lie in the box."""
         if len(points) == 1:
             return self._bin_line(points[0], weights)
-        totals = np.zeros(math.prod(self.shape))
+        totals = np.zeros(self.size)
         for rows in row_blocks(points.shape[1], _BLOCK_WIDTH):
             corner, shares = self._locate(points[:, rows])
             for offset, share in self._spread(shares, weights[rows]):
@@ -83,10 +84,11 @@ class Grid:
         moments = np.zeros((self.degree + 1, self.shape[0] - self.degree))
         for rows in row_blocks(len(x), _BLOCK_WIDTH):
             cell, t = self._cells(x[rows], 0)
-            term = weights[rows]
+            term, starts = weights[rows], _run_starts(cell)
+            cell = cell if starts is None else cell.take(starts)
             for power, sums in enumerate(moments):
                 term = term * t if power else term
-                np.add.at(sums, cell, term)
+                np.add.at(sums, cell, term if starts is None else np.add.reduceat(term, starts))
         totals = np.zeros(self.shape)
         for step, shares in enumerate(_SHARES[self.degree] @ moments):
             totals[step : step + len(shares)] += shares
@@ -152,25 +154,35 @@ class Grid:
         np.einsum("sn,sn->n", first, found, out=out)
 
 
-def convolve(values: Floats, taps: Floats, axis: int = -1) -> Floats:
-    """Return sum_j taps[half + j] values[i + j] along one axis, taking zeros beyond its ends.
+def _run_starts(cell: Ints) -> Ints | None:
+    """Return where each run of one cell starts, if the runs are long, as they are for sorted rows.
+
+    Adding to one cell many times over is slow, since each addition waits for the last.
+    """
+    if len(cell) < 2000 or np.count_nonzero(cell[:-1:50] != cell[1::50]) > len(cell) / 500:
+        return None
+    return np.concatenate(([0], np.flatnonzero(cell[1:] != cell[:-1]) + 1))
+
+
+def convolve(values: Floats, taps: Floats) -> Floats:
+    """Return sum_j taps[half + j] values[i + j] along each axis, taking zeros beyond its ends.
 
     ``taps`` has odd length 2 half + 1. The sums are products with a banded matrix and not Fourier
     transforms, so that a sum over empty nodes is exactly zero and a small one keeps its digits.
     """
-    values = values.swapaxes(axis, -1)
-    length, half = values.shape[-1], len(taps) // 2
-    # The lines lie end to end in runs, and each run of sums draws on the next few runs of values.
-    spanned = 1 - (-2 * half // _RUN)
-    band = np.zeros((spanned + 1) * _RUN - 1)
-    band[_RUN - 1 : _RUN + 2 * half] = taps
-    squares = sliding_window_view(band, _RUN)[:, ::-1].copy().reshape(spanned, _RUN, _RUN)
-    padded = np.zeros((*values.shape[:-1], (spanned - 1 - (-length // _RUN)) * _RUN))
-    padded[..., half : half + length] = values
-    runs = padded.reshape(-1, _RUN)
-    for block in row_blocks(len(runs) - spanned + 1, _RUN, 8_000):
-        sums = runs[block] @ squares[0]
-        for step in range(1, spanned):
-            sums += runs[step:][block] @ squares[step]
-        runs[block] = sums  # no later block reads these
-    return padded[..., :length].swapaxes(axis, -1)
+    half = len(taps) // 2
+    if values.ndim == 1:
+        return np.convolve(values, taps[::-1])[half : half + len(values)]
+    # Each row of the band is one entry longer here than below, which shifts the taps along.
+    band = np.zeros((_RUN, _RUN + 2 * half + 1))
+    band[:, : len(taps)] = taps
+    band = band.ravel()[:-_RUN].reshape(_RUN, -1)
+    shape = values.shape
+    for length in shape:
+        lines = values.reshape(length, -1).T
+        values = np.empty(lines.shape)  # the axis just done goes last
+        for start in range(0, length, _RUN):
+            low, high = max(start - half, 0), min(start + _RUN + half, length)
+            part = band[: length - start, low - start + half : high - start + half]
+            np.matmul(lines[:, low:high], part.T, out=values[:, start : start + _RUN])
+    return values.reshape(shape)

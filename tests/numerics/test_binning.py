@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from gamformula.numerics.binning import Grid, convolve
 
 
-@pytest.mark.parametrize("degree", [1, 3])
+@pytest.mark.parametrize("degree", [1, 3, 5])
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
 def test_binning_keeps_the_mass_and_the_mean_and_reading_is_its_transpose(degree, dimensions):
     rng = np.random.default_rng(0)
@@ -26,11 +26,20 @@ def test_linear_reading_is_linear_interpolation():
     np.testing.assert_allclose(grid.read(values, x[None]), np.interp(x, grid.nodes(), values))
 
 
-@given(st.integers(1, 200), st.integers(0, 150), st.sampled_from([0, 1]))
-def test_convolution_equals_the_dense_sum(length, half, axis):
+def test_sorted_rows_give_the_same_bins():
     rng = np.random.default_rng(0)
-    values, taps = rng.random((length, 100)), rng.random(2 * half + 1)
-    lag = np.arange(length) - np.arange(length)[:, None]
-    dense = np.where(abs(lag) <= half, taps[np.clip(half + lag, 0, 2 * half)], 0) @ values
-    found = convolve(values.T, taps).T if axis else convolve(values, taps, axis=0)
-    np.testing.assert_allclose(found, dense)
+    x, weights = np.sort(rng.normal(size=(1, 50_000))), rng.random(50_000)
+    grid, mixed = Grid(x[:, 0], x[:, -1], 0.05, 3), rng.permutation(50_000)
+    np.testing.assert_allclose(grid.bin(x, weights), grid.bin(x[:, mixed], weights[mixed]))
+
+
+@given(st.lists(st.integers(1, 80), min_size=1, max_size=3), st.integers(0, 60))
+def test_convolution_equals_the_dense_sum(shape, half):
+    rng = np.random.default_rng(0)
+    values, taps = rng.random(shape), rng.random(2 * half + 1)
+    dense = values
+    for length in shape:
+        lag = np.arange(length)[:, None] - np.arange(length)
+        matrix = np.where(abs(lag) <= half, taps[np.clip(half + lag, 0, 2 * half)], 0)
+        dense = np.tensordot(dense, matrix, (0, 0))
+    np.testing.assert_allclose(convolve(values, taps), dense)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from gamformula.formula.variable import Variable
 from gamformula.models.densities.fit import DensitySummary, FromDensities, points_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.estimates import Density, heights
+from gamformula.numerics.density.pairs import standardised
 from gamformula.report.panels import Levels, Panel
 from gamformula.report.plots import Where, draw
 
@@ -34,6 +36,36 @@ class Densities:
         points = points_of(frame, self.variables)
         return np.array([density.log_density(points) for density in self.by_class])
 
+    def margins(self, axis: int, x: Floats) -> Floats:
+        return np.array([heights(density.margin(axis), x[None]) for density in self.by_class])
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """The Gaussian density of one numeric predictor in each class."""
+
+    variables: tuple[Variable]
+    means: Floats
+    deviations: Floats
+
+    @property
+    def details(self) -> dict[str, Sequence[Any]]:
+        label, show = self.variables[0].label, self.variables[0].unit.show
+        return {f"{label}: mean": show(self.means), f"{label}: sd": self.deviations.tolist()}
+
+    def logs(self, frame: Frame) -> Floats:
+        return self._logs(frame.numbers(self.variables[0].label))
+
+    def margins(self, axis: int, x: Floats) -> Floats:
+        return np.exp(self._logs(x))
+
+    def _logs(self, x: Floats) -> Floats:
+        logs = standardised(x[None], self.means, self.deviations)
+        logs *= logs
+        logs *= -0.5
+        logs -= np.log(self.deviations * math.sqrt(2 * math.pi))[:, None]
+        return logs
+
 
 @dataclass(frozen=True, eq=False)
 class Frequencies:
@@ -52,6 +84,9 @@ class Frequencies:
             return np.asarray(np.log(self.shares).take(frame.codes(self.variable.label), axis=1))
 
 
+Part: TypeAlias = Densities | Normals | Frequencies
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(FromDensities):
     """What ``kde_classifier``, ``naive_bayes`` and ``mixture_classifier`` return."""
@@ -59,7 +94,7 @@ class Classifier(FromDensities):
     _title: str
     _settings: str
     _priors: Floats
-    _parts: tuple[Densities | Frequencies, ...]
+    _parts: tuple[Part, ...]
 
     @property
     def _response(self) -> Variable:
@@ -86,10 +121,11 @@ class Classifier(FromDensities):
         zeros = np.where(allowed, 0, len(self._parts) + 1)
         for part in self._parts:
             logs = part.logs(frame)
-            if logs.min(initial=0) == -np.inf:
+            least = logs.min(initial=0)
+            if least == -np.inf:
                 zeros = zeros + np.isinf(logs)
                 logs[np.isinf(logs)] = 0.0
-            elif logs.min(initial=0) < -1e6:
+            elif least < -1e6:
                 logs -= logs.max(axis=0)  # or one far predictor would drown the others in rounding
             scores += logs
         if zeros.any():
@@ -202,7 +238,7 @@ class Classifier(FromDensities):
     def _names(self) -> tuple[str, ...]:
         return tuple(map(level_name, self._response.levels))
 
-    def _margins(self, part: Densities | Frequencies) -> list[Panel]:
+    def _margins(self, part: Part) -> list[Panel]:
         key, names = self._response.label, self._names
         if isinstance(part, Frequencies):
             label, levels = part.variable.label, tuple(map(level_name, part.variable.levels))
@@ -210,8 +246,7 @@ class Classifier(FromDensities):
         panels: list[Panel] = []
         for axis, variable in enumerate(part.variables):
             x = self._line(variable)
-            margins = [heights(each.margin(axis), x[None]) for each in part.by_class]
-            curves = dict(zip(names, margins, strict=True))
+            curves = dict(zip(names, part.margins(axis, x), strict=True))
             panels.append(self._curves(variable, "density", x, curves, key))
         return panels
 

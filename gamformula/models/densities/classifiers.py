@@ -15,7 +15,13 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.text import MAX_NUMBER_LIKE_LEVELS
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Role, Variable
-from gamformula.models.densities.classifier_fit import Classifier, Densities, Frequencies
+from gamformula.models.densities.classifier_fit import (
+    Classifier,
+    Densities,
+    Frequencies,
+    Normals,
+    Part,
+)
 from gamformula.models.densities.fit import check_spread, points_of
 from gamformula.models.densities.kde import (
     describe_bandwidth,
@@ -28,7 +34,6 @@ from gamformula.models.options import by_label, check_choice
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.density.bandwidth import standard_deviations
-from gamformula.numerics.density.estimates import Normal
 from gamformula.numerics.kernels import Kernel, find_kernel
 
 MOST_CLASSES = 1000
@@ -138,16 +143,16 @@ def naive_bayes(
     classes = _read_classes(formula, data, "either", weights, subset, missing, functions, variables)
     shares, predictors = classes.priors(priors), classes.reader.predictors
     numeric = [variable for variable in predictors if not variable.is_factor]
-    parts: dict[Variable, Densities | Frequencies] = {
+    parts: dict[Variable, Part] = {
         variable: classes.frequencies(variable, laplace)
         for variable in predictors
         if variable.is_factor
     }
     settings = "Margins: Gaussian" if numeric else "Margins: categorical"
-    if density == "gaussian":
-        parts |= {variable: classes.normals(variable) for variable in numeric}
+    points = np.array([classes.frame.numbers(variable.label) for variable in numeric])
+    if numeric and density == "gaussian":
+        parts |= classes.normals(points, numeric)
     elif numeric:
-        points = np.array([classes.frame.numbers(variable.label) for variable in numeric])
         width = read_bandwidth(bandwidth, numeric, points, classes.frame.weights, normalize)
         limits = read_bounds(bounds, numeric)
         for axis, variable in enumerate(numeric):
@@ -210,8 +215,8 @@ def mixture_classifier(
         sizes = [read_sizes(each) for each in classes.in_order("components", components)]
     else:
         sizes = [read_sizes(components)] * len(shares)
-    fits = []
-    for own, (points, counts, place) in zip(sizes, classes.split(predictors), strict=True):
+    fits, groups = [], classes.split(points_of(classes.frame, predictors))
+    for own, (points, counts, place) in zip(sizes, groups, strict=True):
         options = MixtureOptions(
             own, covariance, restarts, seed, normalize, tolerance, max_iterations
         )
@@ -264,9 +269,8 @@ class _Classes(NamedTuple):
             )
         return shares
 
-    def split(self, variables: Sequence[Variable]) -> Iterator[tuple[Floats, Floats, str]]:
+    def split(self, points: Floats) -> Iterator[tuple[Floats, Floats, str]]:
         """Yield each class's points and weights, and words that name it in a message."""
-        points = points_of(self.frame, variables)
         for name, rows in zip(self.names, self.rows, strict=True):
             yield points.take(rows, axis=1), self.frame.weights[rows], f" in class {name!r}"
 
@@ -279,7 +283,7 @@ class _Classes(NamedTuple):
     ) -> Densities:
         densities = tuple(
             fit_parzen(points, weights, variables, bandwidth, kernel, bounds, place)
-            for points, weights, place in self.split(variables)
+            for points, weights, place in self.split(points_of(self.frame, variables))
         )
         details: dict[str, Sequence[float]] = {
             f"{variable.label}: bandwidth": [density.bandwidths[axis] for density in densities]
@@ -287,17 +291,14 @@ class _Classes(NamedTuple):
         }
         return Densities(tuple(variables), densities, details)
 
-    def normals(self, variable: Variable) -> Densities:
-        normals = []
-        for points, weights, place in self.split([variable]):
-            check_spread(points, [variable], place, "Leave it out, or make it a factor().")
+    def normals(self, points: Floats, variables: Sequence[Variable]) -> dict[Variable, Normals]:
+        means, deviations = np.empty((2, len(variables), len(self.rows)))
+        for code, (own, weights, place) in enumerate(self.split(points)):
+            check_spread(own, variables, place, "Leave it out, or make it a factor().")
             shares = weights / weights.sum()
-            normals.append(Normal(points @ shares, standard_deviations(points, shares)))
-        details: dict[str, Sequence[Any]] = {
-            f"{variable.label}: mean": variable.unit.show(np.array([n.mean[0] for n in normals])),
-            f"{variable.label}: sd": [normal.deviation[0] for normal in normals],
-        }
-        return Densities((variable,), tuple(normals), details)
+            means[:, code], deviations[:, code] = own @ shares, standard_deviations(own, shares)
+        margins = zip(variables, means, deviations, strict=True)
+        return {variable: Normals((variable,), mean, sd) for variable, mean, sd in margins}
 
     def frequencies(self, variable: Variable, laplace: float) -> Frequencies:
         codes, weights = self.frame.codes(variable.label), self.frame.weights

@@ -238,6 +238,8 @@ def _resolves_ties(x: Floats, shares: Floats, deviation: float) -> bool:
         return False
     ordered = np.sort(x)
     starts = np.flatnonzero(starts_group(ordered))
+    if len(starts) > 0.8 * len(x) + 1:
+        return False
     if 1 < len(starts) <= len(x) / 2 and deviation < np.median(np.diff(ordered[starts])) / 3:
         return True
     has_atom = np.diff(starts, append=len(x)).max() >= max(len(x) / 5, 10)

@@ -5,12 +5,14 @@ Weights are relative and sum to one. With them, n is the effective size 1 / sum 
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.binning import Grid
-from gamformula.numerics.density.sums import kernel_sums, middle_row, standardised
+from gamformula.numerics.density.pairs import middle_row, standardised
+from gamformula.numerics.density.sums import kernel_sums
 from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.ties import TIE_SHARE
 
@@ -28,11 +30,27 @@ def standard_deviations(points: Floats, weights: Floats) -> Floats:
     return np.asarray(np.sqrt(variance / max(1 - float(weights @ weights), TIE_SHARE)))
 
 
+def row_order(*keys: Floats) -> Ints:
+    """Return the order by the first key, and within its ties by the next; faster than lexsort."""
+    combined: Floats | Ints = keys[0]
+    order = combined.argsort()
+    for key in keys[1:]:
+        ordered = combined.take(order)
+        rises = ordered[1:] != ordered[:-1]
+        if rises.all():
+            break
+        if key.min() < key.max():
+            combined = np.unique(key, return_inverse=True)[1]
+            combined[order[1:]] += len(key) * rises.cumsum()
+            order = combined.argsort()
+    return order
+
+
 def sort_rows(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return a copy of x in order, with its weights."""
     if weights.min() == weights.max():
         return np.sort(x), weights
-    order = np.lexsort((weights, x))
+    order = row_order(x, weights)
     return x[order], weights[order]
 
 
@@ -84,9 +102,8 @@ class _PairSums:
         if not self.narrowest <= h <= self.widest:
             self._transform(h)
         count = int(10 / (h * self.step))
-        squares = self.squares[:count]
-        terms = np.exp(squares * (-h * h / 2)) * squares ** (derivative // 2)
-        return float(terms @ self.power[:count])
+        terms = np.exp(self.squares[:count] * (-h * h / 2))
+        return float(terms.dot(self.moments[derivative][:count]))
 
     def _transform(self, h: float) -> None:
         from scipy import fft
@@ -95,18 +112,23 @@ class _PairSums:
         reach = 9 * self.widest
         x = self.x
         if x[-1] - x[0] > 200 * h:
-            x = np.append(0.0, np.cumsum(np.minimum(np.diff(x), reach)))
-        spacing = min(h / 16, (x[-1] - x[0] + reach) / max(2000, len(x) / 100))
+            x = np.concatenate(([0.0], (x[1:] - x[:-1]).clip(0.0, reach).cumsum()))
+        spacing = min(h / 16, (x[-1] - x[0] + reach) / max(1000, len(x) / 25))
         self.narrowest = 10 * spacing
         grid = Grid(x[:1], x[-1:], spacing, degree=3)
         size = fft.next_fast_len(int(grid.size + reach / spacing), real=True)
-        transform = fft.rfft(grid.bin(x[None], self.weights), size)
-        cycles = np.arange(len(transform)) / size
+        # The narrowest kernel has no part in the higher frequencies.
+        transform = fft.rfft(grid.bin(x[None], self.weights), size)[: size // 6]
         self.step = 2 * math.pi / (size * spacing)
-        self.squares = (cycles * (2 * math.pi / spacing)) ** 2
-        # Cubic binning multiplies the transform by sinc^4.
-        self.power = np.abs(transform) ** 2 / np.sinc(cycles) ** 8 * (self.step / math.pi)
-        self.power[0] /= 2
+        frequencies = self.step * np.arange(len(transform))
+        self.squares = frequencies * frequencies
+        # Cubic binning multiplies the transform by (sin(a) / a)^4, where a = f spacing / 2.
+        angles = frequencies[1:] * (spacing / 2)
+        power = np.abs(transform) ** 2 * (self.step / math.pi)
+        power[1:] *= (angles / np.sin(angles)) ** 8
+        power[0] /= 2
+        fourth = power * self.squares**2
+        self.moments = {0: power, 4: fourth, 6: fourth * self.squares}
 
 
 def sheather_jones(points: Floats, weights: Floats) -> Floats:
@@ -148,13 +170,17 @@ def cross_validated(points: Floats, weights: Floats) -> Floats:
     reference, own = normal_reference(points, weights), 1 / effective_size(weights)
     overlap = _overlap(standardised(points, middle_row(points), reference), weights)
 
+    def score(h: Any, at_h: Any, at_wider: Any) -> Any:
+        """Return the criterion from the overlaps at h and at sqrt(2) h."""
+        return at_wider - 2 * (at_h - own / (h * math.sqrt(2 * math.pi)) ** len(points)) / (1 - own)
+
     def criterion(log_h: float) -> float:
         h = math.exp(log_h)
-        others = overlap(h) - own / (h * math.sqrt(2 * math.pi)) ** len(points)
-        return overlap(h * math.sqrt(2)) - 2 * others / (1 - own)
+        return float(score(h, overlap(h), overlap(h * math.sqrt(2))))
 
-    logs = math.log(2) * np.arange(2, -7.5 if len(points) == 1 else -4.5, -0.25)
-    scores = np.array([criterion(log_h) for log_h in logs])
+    logs = math.log(2) * np.arange(2.5, -7.5 if len(points) == 1 else -4.5, -0.25)
+    overlaps, logs = np.array([overlap(h) for h in np.exp(logs)]), logs[2:]
+    scores = score(np.exp(logs), overlaps[2:], overlaps[:-2])
     dips = 1 + np.flatnonzero((scores[1:-1] <= scores[:-2]) & (scores[1:-1] <= scores[2:]))
     if len(dips) == 0:
         return reference * math.exp(logs[scores.argmin()])

@@ -9,13 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density.sums import (
-    EXACT_PAIRS,
-    GAUSSIAN_REACH,
-    kernel_sums,
-    log_kernel_sums,
-    standardised,
-)
+from gamformula.numerics.density.bandwidth import row_order
+from gamformula.numerics.density.grids import GAUSSIAN_REACH
+from gamformula.numerics.density.sums import EXACT_PAIRS, kernel_sums, log_kernel_sums
 from gamformula.numerics.kernels import KERNELS, Kernel
 
 
@@ -40,31 +36,11 @@ def heights(density: Density, points: Floats) -> Floats:
         return np.exp(logs)
 
 
-@dataclass(frozen=True, eq=False)
-class Normal:
-    """The Gaussian density on the line. Its two parameters are arrays of length one."""
-
-    mean: Floats
-    deviation: Floats
-
-    def log_density(self, points: Floats) -> Floats:
-        logs = standardised(points, self.mean, self.deviation)[0]
-        logs *= logs
-        logs *= -0.5
-        logs -= math.log(self.deviation[0] * math.sqrt(2 * math.pi))
-        return np.asarray(logs)
-
-    def margin(self, axis: int) -> "Normal":
-        return self
-
-
 def _radial_moment(kernel: Kernel, power: int) -> float:
     """Return the integral of r^power D(r) / D(0) over r > 0."""
     if math.isinf(kernel.support):
         return math.pow(2, (power - 1) / 2) * math.gamma((power + 1) / 2)
-    nodes, weights = np.polynomial.legendre.leggauss(6 + power // 2)
-    r = (nodes + 1) / 2
-    return float(weights @ (r**power * kernel.profile(r)) / 2 / kernel.profile(np.zeros(1))[0])
+    return sum(term / (power + k + 1) for k, term in enumerate(kernel.polynomial))
 
 
 def kernel_deviation(kernel: Kernel, dimensions: int) -> float:
@@ -115,9 +91,12 @@ class Parzen:
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """Draw rows by weight, move each by a draw from the kernel, and fold it into the bounds."""
-        order = np.lexsort((self.weights, *self.points))
-        rows = rng.choice(order, size, p=self.weights[order] / self.weights.sum())
-        draws = self.points[:, rows] + self.bandwidths[:, None] * self._noise(size, rng)
+        order, weights = row_order(*self.points[::-1], self.weights), self.weights
+        if weights.min() == weights.max():
+            rows = order.take((rng.random(size) * len(order)).astype(np.intp))
+        else:
+            rows = rng.choice(order, size, p=weights[order] / weights.sum())
+        draws = self.points.take(rows, axis=1) + self.bandwidths[:, None] * self._noise(size, rng)
         for values, low, high in zip(draws, self.lower, self.upper, strict=True):
             while ((values < low) | (values > high)).any():
                 values[:] = 2 * np.clip(values, low, high) - values
@@ -144,15 +123,17 @@ class Parzen:
         dimensions = len(self.points)
         log_sphere = math.log(2) + dimensions / 2 * math.log(math.pi) - math.lgamma(dimensions / 2)
         radial = _radial_moment(KERNELS[self.kernel], dimensions - 1)
-        return log_sphere + float(np.log([radial, self.weights.sum(), *self.bandwidths]).sum())
+        return log_sphere + sum(map(math.log, (radial, self.weights.sum(), *self.bandwidths)))
 
-    @property
+    @cached_property
     def _reflections(self) -> list[tuple[int, int]]:
         """For each axis, the number of images beyond its lower and its upper bound."""
-        reach = min(KERNELS[self.kernel].support, GAUSSIAN_REACH) * self.bandwidths
-        turns = np.clip(np.ceil(reach / (self.upper - self.lower)), 1, 1e9).astype(int)
-        below, above = turns * np.isfinite(self.lower), turns * np.isfinite(self.upper)
-        return list(zip(below.tolist(), above.tolist(), strict=True))
+        reach, counts = min(KERNELS[self.kernel].support, GAUSSIAN_REACH), []
+        axes = self.bandwidths.tolist(), self.lower.tolist(), self.upper.tolist()
+        for width, low, high in zip(*axes, strict=True):
+            turns = max(math.ceil(min(reach * width / (high - low), 1e9)), 1)
+            counts.append((turns * math.isfinite(low), turns * math.isfinite(high)))
+        return counts
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats]:

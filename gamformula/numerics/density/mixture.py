@@ -9,7 +9,7 @@ import numpy as np
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.bandwidth import robust_spread, sort_rows, standard_deviations
 from gamformula.numerics.density.em import Components, Solution, converge, trial_runs, trial_sample
-from gamformula.numerics.density.sums import middle_row, standardised
+from gamformula.numerics.density.pairs import middle_row, standardised
 
 
 @dataclass(frozen=True, eq=False)
