@@ -9,7 +9,7 @@ from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.smoother import Penalised, Reduced, Remainder, rougher_dfs
+from gamformula.numerics.smoother import Penalised, Reduced, Remainder, df_for_errors, rougher_dfs
 
 _JITTER = 1e-12
 _CLEAR_SIGNAL = 10
@@ -125,6 +125,11 @@ class WeightedRidge(Penalised):
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedRidge(self.problem, lam)
+
+    def for_errors(self) -> Penalised:
+        if (df := df_for_errors(self)) is None:
+            return self
+        return WeightedRidge(self.problem, self.problem.balanced).with_df(df)
 
     def subspace(self, size: int) -> tuple[Floats, Floats]:
         penalties = self.problem.penalties

@@ -126,6 +126,10 @@ class Penalised(Weighted):
         """Return the smoother once it can ask its df beside the other terms, as few do."""
         return self
 
+    def for_errors(self) -> "Penalised":
+        """Return the version whose covariance to report: see ``df_for_errors``."""
+        return self
+
     def for_tests(self) -> "Penalised":
         """Return a version whose leading directions owe nothing to the noise in the response."""
         return self
@@ -150,3 +154,13 @@ def rougher_dfs(smoother: Penalised) -> list[float]:
     """Return the df at which to look for pattern that a smoother misses."""
     ladder = (min(df, 0.6 * smoother.largest_df) for df in (12, 36, 108))
     return sorted({df for df in ladder if df > 1.5 * smoother.df + 1})
+
+
+def df_for_errors(smoother: Penalised) -> float | None:
+    """Return the df at which to work out standard errors, if it is not the smoother's own.
+
+    A criterion often takes a weak curve for none at all, and errors that took its word would leave
+    no room for the curve.
+    """
+    least = min(1.5, 0.75 * smoother.largest_df)
+    return least if smoother.automatic and smoother.df < least else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.smoother import Penalised, Reduced, rougher_dfs
+from gamformula.numerics.smoother import Penalised, Reduced, df_for_errors, rougher_dfs
 from gamformula.numerics.spline_factors import Factored
 from gamformula.numerics.spline_rows import SplineRows, spline_rows
 from gamformula.numerics.spline_space import SplineSpace
@@ -82,6 +82,12 @@ class WeightedSpline(Penalised):
 
     def at(self, lam: Floats) -> Penalised:
         return WeightedSpline(self.smoother, self.system, self.system.factor(float(lam[0])))
+
+    def for_errors(self) -> Penalised:
+        if (df := df_for_errors(self)) is None:
+            return self
+        factored = self.system.with_df(df, self.largest_df, self.system.guess(df))
+        return WeightedSpline(self.smoother, self.system, factored)
 
     def subspace(self, size: int) -> tuple[Floats, Floats]:
         size = min(size, self.largest_df)

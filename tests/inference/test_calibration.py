@@ -53,3 +53,15 @@ def test_intervals_cover_the_truth():
     assert 0.93 < np.mean(pointwise) < 0.98
     assert np.mean(whole) > 0.9
     assert 0.94 < np.mean(new) < 0.96
+
+
+@pytest.mark.parametrize("term", ['s(x, df="auto")', 's(x, df="auto", period=9)', "te(x, z)"])
+def test_a_term_chosen_to_be_flat_keeps_room_for_a_curve(term):
+    x, z = np.linspace(0, 9, 200, endpoint=False).repeat(2), np.arange(200.0).repeat(2) % 7
+    data = {"x": x, "z": z, "y": np.tile([-1.0, 1.0], 200)}
+    fit = gf.gam(f"y ~ {term}", data)
+    size = fit.nobs - fit.df_resid
+    assert fit.summary().nonparametric["Npar Df"].iloc[0] < 0.01
+    assert fit.hatvalues.sum() == pytest.approx(size, abs=0.01)
+    variances = fit.predict(se_fit=True)["se"] ** 2 / fit.scale
+    assert variances.sum() == pytest.approx(size + 1.5, abs=0.01)

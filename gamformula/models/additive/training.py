@@ -59,9 +59,17 @@ class Training:
         return solution.linear_predictor - self.problem.offset + solution.working_residuals
 
     @cached_property
+    def _for_errors(self) -> list[Weighted]:
+        fitted = self.solution.smoothers
+        return [each.for_errors() if isinstance(each, Penalised) else each for each in fitted]
+
+    @cached_property
     def system(self) -> System:
-        """The backfitting equations at the final weights."""
-        return self._system(self.solution.smoothers)
+        """The backfitting equations at the final weights, from which standard errors come."""
+        return self._system(self._for_errors)
+
+    def _system_of(self, smoothers: list[Weighted]) -> System:
+        return self.system if smoothers == self._for_errors else self._system(smoothers)
 
     def _system(self, smoothers: list[Weighted]) -> System:
         problem, solution = self.problem, self.solution
@@ -81,7 +89,7 @@ class Training:
     @cached_property
     def hat_values(self) -> Floats:
         """The diagonal of the map from the working response to the linear predictor."""
-        return self.system.hat_values()
+        return self._system_of(self.solution.smoothers).hat_values()
 
     @cached_property
     def tests(self) -> TermTests:
@@ -89,10 +97,10 @@ class Training:
         # A scale that is known, or NaN for an exact fit, is not estimated anew.
         estimated = not self.model.family.known_scale and self.model.scale
         scale = None if estimated else self.model.test_scale
-        fitted = self.solution.smoothers
-        fair = [each.for_tests() if isinstance(each, Penalised) else each for each in fitted]
-        system = self.system if fair == fitted else self._system(fair)
-        return TermTests(system, fitted, self.solution.u, scale)
+        fair = [
+            each.for_tests() if isinstance(each, Penalised) else each for each in self._for_errors
+        ]
+        return TermTests(self._system_of(fair), self.solution.smoothers, self.solution.u, scale)
 
     @cached_property
     def centres(self) -> Centres:
