@@ -40,7 +40,9 @@ class Job:
 
 
 def ours(call, answer="out", setup=""):
-    return Side("gamformula", "python", f"import gamformula as gf\n{setup}", call, answer)
+    """Describe our side. The star loads every model beforehand, as the peers' setups do."""
+    setup = f"import gamformula as gf; from gamformula import *\n{setup}"
+    return Side("gamformula", "python", setup, call, answer)
 
 
 def python(name, setup, call, answer="out", tolerance=1e-3):
