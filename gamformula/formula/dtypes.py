@@ -127,4 +127,4 @@ def _objects(series: AnySeries, name: str) -> Column:
                 f"Column {name!r} holds values of type {each.__name__}. "
                 "A column must hold real numbers, dates, text or categories, one to a row."
             )
-    return _text(series.map(lambda value: level_name(_level(value)), na_action="ignore").array)
+    return _text(series.map(lambda value: level_name(_level(value)), na_action="ignore"))
