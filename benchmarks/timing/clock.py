@@ -45,9 +45,11 @@ def environment(one_thread=True):
 class Worker(subprocess.Popen):
     """A Python or R process that runs the code it is sent."""
 
-    def __init__(self, language, one_thread):
+    def __init__(self, language, one_thread, folder):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        super().__init__(COMMANDS[language], env=environment(one_thread), text=True, **pipes)
+        # A worker is killed, so it cannot remove its own temporary files.
+        env = environment(one_thread) | {"TMPDIR": str(folder)}
+        super().__init__(COMMANDS[language], env=env, text=True, **pipes)
 
     def ask(self, *request, limit=math.inf):
         """Return the reply, or None if it takes more than ``limit`` CPU seconds."""
@@ -78,7 +80,7 @@ class Worker(subprocess.Popen):
 def measure(side, folder, limit=math.inf, one_thread=True):
     """Load the table in ``folder``, warm up with one call, and keep the best of several batches."""
     call = f"out = {side.call}"
-    with Worker(side.language, one_thread) as worker:
+    with Worker(side.language, one_thread, folder) as worker:
         worker.ask("load", str(folder))
         worker.ask("run", side.setup, 1)
         worker.forget_peak()
