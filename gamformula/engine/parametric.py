@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from gamformula.engine.gram import Columns, Lazy, cross_products
 from gamformula.numerics import cholesky
-from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
+from gamformula.numerics.arrays import Bools, Floats, Ints, consecutive, row_blocks
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Part
 
@@ -18,6 +18,7 @@ from gamformula.numerics.quadratic import Part
 _ALIASED = 1e-12
 # Sparse columns are judged on cross-products, which hold half the digits.
 _ALIASED_SPARSE = 1e-11
+_ONE_BLOCK = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,35 +47,29 @@ class Parametric:
     @classmethod
     def of(cls, blocks: Sequence[Floats | sparse.csr_array], weights: Floats) -> "Parametric":
         """Assemble blocks of columns; of columns that depend on each other, the later go."""
-        widths = [block.shape[1] for block in blocks]
-        owners = np.repeat(np.arange(len(blocks)), widths)
-        is_dense = np.array([isinstance(block, np.ndarray) for block in blocks], bool)[owners]
-        narrow = [block for block in blocks if isinstance(block, np.ndarray)]
-        kept = np.ones(len(owners), dtype=bool)
-        triangle = _triangle(narrow, weights)
-        kept[is_dense], transform = _orthonormalise(triangle, kept[is_dense])
-        dense, wide = _transformed(narrow, transform, len(weights)), None
-        if not is_dense.all():
+        narrow = {at: block for at, block in enumerate(blocks) if isinstance(block, np.ndarray)}
+        columns, widths = list(narrow.values()), [block.shape[1] for block in narrow.values()]
+        owners = np.repeat(np.array(list(narrow), int), widths)
+        triangle = _triangle(columns, weights)
+        kept, transform = _orthonormalise(triangle, np.ones(len(owners), dtype=bool))
+        dense = _transformed(columns, transform, len(weights))
+        wide, parts, all_kept, wide_owners = None, {}, kept, owners[:0]
+        if len(narrow) < len(blocks):
+            all_owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+            is_dense = np.isin(all_owners, owners)
             wide = sparse.hstack([block for block in blocks if sparse.issparse(block)], "csr")
-            origin = np.concatenate((np.flatnonzero(kept & is_dense), np.flatnonzero(~is_dense)))
-            order = np.argsort(origin)
-            gram = cross_products([Lazy.of(dense), wide], weights).matrix[np.ix_(order, order)]
-            kept[origin[order]], _ = cholesky.sequential_cholesky(
-                gram, _ALIASED_SPARSE * np.diag(gram)
-            )
-            if np.count_nonzero(kept[is_dense]) < dense.shape[1]:
-                _, transform = _orthonormalise(triangle, kept[is_dense])
-                dense = _transformed(narrow, transform, len(weights))
-            wide = wide[:, kept[~is_dense]]
-        where = np.where(kept, dense.shape[1] + np.cumsum(kept & ~is_dense) - 1, -1)
-        parts = tuple(
-            Part(np.arange(dense.shape[1]), transform[owners[is_dense] == position])
-            if isinstance(block, np.ndarray)
-            else Part(where[owners == position])
-            for position, block in enumerate(blocks)
-        )
-        owners = np.concatenate((owners[kept & is_dense], owners[kept & ~is_dense]))
-        return cls(dense, wide, parts, kept, owners)
+            all_kept = _independent(dense, wide, kept, is_dense, weights)
+            if np.count_nonzero(all_kept[is_dense]) < dense.shape[1]:
+                kept, transform = _orthonormalise(triangle, all_kept[is_dense])
+                dense = _transformed(columns, transform, len(weights))
+            wide, wide_owners = wide[:, all_kept[~is_dense]], all_owners[all_kept & ~is_dense]
+            where = np.where(all_kept, dense.shape[1] + np.cumsum(all_kept & ~is_dense) - 1, -1)
+            parts = {at: Part(where[all_owners == at]) for at in range(len(blocks))}
+        shared = np.arange(dense.shape[1])
+        for at, span in zip(narrow, consecutive(widths), strict=True):
+            parts[at] = Part(shared, transform[span])
+        owners = np.concatenate((owners[kept], wide_owners))
+        return cls(dense, wide, tuple(parts.values()), all_kept, owners)
 
     @property
     def rank(self) -> int:
@@ -99,16 +94,18 @@ class Parametric:
     def dot(self, u: Floats) -> Floats:
         """Return X u."""
         count = self.dense.shape[1]
-        product = self.dense @ u[:count]
+        product = self.dense.dot(u[:count])
         return product if self.wide is None else product + self.wide @ u[count:]
 
     def transpose_dot(self, values: Floats) -> Floats:
         """Return X' v."""
-        sums = values @ self.dense
+        sums = values.dot(self.dense)
         return sums if self.wide is None else np.concatenate((sums, values @ self.wide))
 
     def factor(self, weights: Floats) -> Floats:
         """Return the Cholesky factor of X'WX."""
+        if self.wide is None and self.dense.size <= _ONE_BLOCK:
+            return cholesky.cholesky((self.dense.T * weights).dot(self.dense))
         return cholesky.cholesky(cross_products(self.blocks, weights).matrix)
 
     def loses_digits(self, weights: Floats) -> bool:
@@ -124,11 +121,21 @@ class Parametric:
 
     def coefficients(self, u: Floats) -> list[Floats]:
         """Return each block's own coefficients, with zero for those that are aliased."""
-        padded = np.append(u, 0.0)
+        padded = np.concatenate((u, [0.0]))
         return [
             padded[part.where] if part.directions is None else part.directions @ u[part.where]
             for part in self.parts
         ]
+
+
+def _independent(dense: Floats, wide: Any, kept: Bools, is_dense: Bools, weights: Floats) -> Bools:
+    """Mark the original columns that no earlier ones explain, given the ``kept`` dense ones."""
+    origin = np.concatenate((np.flatnonzero(is_dense)[kept], np.flatnonzero(~is_dense)))
+    order, independent = np.argsort(origin), np.zeros(len(is_dense), dtype=bool)
+    gram = cross_products([Lazy.of(dense), wide], weights).matrix[np.ix_(order, order)]
+    floors = _ALIASED_SPARSE * np.diag(gram)
+    independent[origin[order]] = cholesky.sequential_cholesky(gram, floors)[0]
+    return independent
 
 
 def _side_by_side(blocks: list[Floats], rows: slice) -> Floats:
@@ -152,19 +159,19 @@ def _orthonormalise(triangle: Floats, candidates: Bools) -> tuple[Bools, Floats]
     """Return which candidate columns are independent, and T such that X T is orthonormal."""
     lengths = np.sqrt(np.einsum("ij,ij->j", triangle, triangle))
     kept = candidates & (lengths > 0)
-    transform = np.zeros((len(kept), len(kept)))
-    while kept.any():
-        scaled = triangle[:, kept] / lengths[kept]
-        upper = scaled if kept.all() else np.linalg.qr(scaled, mode="r")
-        dependent = np.abs(np.diag(upper)) < _ALIASED
+    while len(columns := np.flatnonzero(kept)):
+        scaled = triangle[:, columns] / lengths[columns]
+        upper = scaled if len(columns) == len(kept) else np.linalg.qr(scaled, mode="r")
+        dependent = np.abs(upper.diagonal()) < _ALIASED
         if not dependent.any():
             inverse = lapack.dtrtri(upper)[0]
             dependent = ~(np.abs(inverse).sum(axis=0) < 1 / _ALIASED)
         if not dependent.any():
-            transform[np.ix_(kept, kept)] = inverse / lengths[kept][:, None]
-            break
-        kept[np.flatnonzero(kept)[dependent.argmax()]] = False
-    return kept, transform[:, kept]
+            transform = np.zeros((len(kept), len(columns)))
+            transform[columns] = inverse / lengths[columns, None]
+            return kept, transform
+        kept[columns[dependent.argmax()]] = False
+    return kept, np.zeros((len(kept), 0))
 
 
 def _transformed(blocks: list[Floats], transform: Floats, count: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.banded import BandedBasis, FactoredSplines
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 from gamformula.numerics.spline_space import SplineSpace
@@ -18,7 +18,9 @@ _FEW_ROWS = 6_000
 # Ties are pooled if they leave at most this share of the rows, and few enough to hash quickly.
 _POOLED_SHARE, _MOST_POOLED = 0.1, 30_000
 _FIRST, _SECOND = np.triu_indices(4)
-_DISTANCE = (_SECOND - _FIRST).astype(np.int32)
+_PICK_FIRST, _PICK_SECOND = np.eye(4)[:, _FIRST], np.eye(4)[:, _SECOND]
+# Where each product goes in the band of G, from the column of the first B-spline.
+_ENTRIES = (4 * _FIRST + _SECOND - _FIRST).astype(np.int32)
 _POWER_OF_PRODUCT = np.add.outer(np.arange(4), np.arange(4))
 
 
@@ -46,8 +48,10 @@ class Direct(SplineRows):
     def __init__(self, space: SplineSpace, x: Floats) -> None:
         columns, values = space.values(x)
         self.space, self.basis = space, BandedBasis(sparse_rows(columns, values, space.size))
-        entries: Ints = 4 * columns[:, :1] + (4 * _FIRST.astype(np.int32) + _DISTANCE)
-        products = values.take(_FIRST, axis=1) * values.take(_SECOND, axis=1)
+        entries = (4 * np.arange(space.size, dtype=np.int32)[:, None] + _ENTRIES).take(
+            columns[:, 0], 0
+        )
+        products = values.dot(_PICK_FIRST) * values.dot(_PICK_SECOND)
         self._to_band = sparse_columns(entries, products, 4 * space.size)
 
     def system(self, weights: Floats) -> SplineSystem:

@@ -56,16 +56,26 @@ class SplineSmoother:
         if self.df is None or self.largest_df == 0:
             lam = system.guess(_START_DF) if previous is None else previous.factored.lam
             return WeightedSpline(self, system, system.factor(lam))
-        start = system.guess(self.df)
-        if previous is not None:
-            start *= previous.factored.lam / previous.system.guess(self.df)
-        return WeightedSpline(self, system, system.with_df(self.df, self.largest_df, start))
+        guess = system.guess(self.df)
+        start = guess if previous is None else guess * previous.correction
+        factored = system.with_df(self.df, self.largest_df, start)
+        return WeightedSpline(self, system, factored, factored.lam / guess)
 
 
 class WeightedSpline(Penalised):
-    """A smoothing spline at one set of weights and one smoothing parameter."""
+    """A smoothing spline at one set of weights and one smoothing parameter.
 
-    def __init__(self, smoother: SplineSmoother, system: SplineSystem, factored: Factored) -> None:
+    ``correction`` is the factor by which the guess at that parameter was off.
+    """
+
+    def __init__(
+        self,
+        smoother: SplineSmoother,
+        system: SplineSystem,
+        factored: Factored,
+        correction: float = 1.0,
+    ) -> None:
+        self.correction = correction
         self.smoother, self.system, self.factored = smoother, system, factored
         self.basis, self.df, self.lam = smoother.basis, factored.df, np.array([factored.lam])
         self.automatic, self.largest_df = (

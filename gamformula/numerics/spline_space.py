@@ -14,8 +14,10 @@ from gamformula.numerics.basis import Basis, sparse_rows
 
 # A fit whose df is more than this share of its knots needs more knots.
 CROWDED = 0.8
+_DISTINCT, _LOG_KNOTS = np.array([50.0, 200, 800, 3200]), np.log2([50, 100, 140, 200])
 _BEZIER_TO_POWERS = np.array([[1.0, 0, 0, 0], [-3, 3, 0, 0], [3, -6, 3, 0], [-1, 3, -3, 1]])
 _LINE_BEYOND = np.array([[[0.0, 0, 0, 1], [0, 0, -3, 3], [0, 0, 0, 0], [0, 0, 0, 0]]])
+_NO_WIDTH = np.zeros(2)
 _FOUR = np.arange(4, dtype=np.int32)
 
 
@@ -25,8 +27,7 @@ def knot_count(distinct: int) -> int:
         return distinct
     if distinct >= 3200:
         return int(200 + (distinct - 3200) ** 0.2)
-    log_count = np.interp(distinct, (50, 200, 800, 3200), np.log2((50, 100, 140, 200)))
-    return int(2**log_count + 1e-9)
+    return int(2 ** np.interp(distinct, _DISTINCT, _LOG_KNOTS) + 1e-9)
 
 
 def spread_knots(distinct: Floats, count: int) -> Floats:
@@ -55,6 +56,12 @@ class SplineSpace:
         return self.knots[1:] - self.knots[:-1]
 
     @cached_property
+    def _padded(self) -> Floats:
+        """The widths, with two more at each end."""
+        h = self.widths
+        return np.concatenate((h[-2:], h, h[:2]) if self.cyclic else (_NO_WIDTH, h, _NO_WIDTH))
+
+    @cached_property
     def pieces(self) -> Floats:
         """The four B-splines of each cell as polynomials: cell x power x spline.
 
@@ -62,8 +69,7 @@ class SplineSpace:
         knots until its Bezier points appear. A last cell starts at the last knot and holds the
         line beyond it. A far outlier thus has u = 0, and its basis has no rounding error.
         """
-        h = self.widths
-        padded = np.concatenate((h[-2:], h, h[:2]) if self.cyclic else ((0, 0), h, (0, 0)))
+        h, padded = self.widths, self._padded
         before, after = padded[1:-3] / h, padded[3:-1] / h
         left, right, span = 1 + before, 1 + after, 1 + before + after
         far_before, far_after = before + padded[:-4] / h, after + padded[4:] / h
@@ -84,13 +90,13 @@ class SplineSpace:
     def linear(self) -> Floats:
         """The coefficients of x - knots[0]."""
         shifted = self.knots - self.knots[0]
-        padded = np.concatenate(((0, 0), shifted, shifted[[-1, -1]]))
+        padded = np.concatenate((_NO_WIDTH, shifted, shifted[-1:], shifted[-1:]))
         return np.asarray((padded[:-2] + padded[1:-1] + padded[2:]) / 3)
 
     @cached_property
     def curvatures(self) -> Floats:
         """g'' at the knots: entry [a, j] is the weight of coefficient j + a at knot j."""
-        h = np.concatenate(((0, 0), self.widths, (0, 0)))
+        h = self._padded
         pairs = h[1:-2] + h[2:-1]
         slopes = 3 / (h[:-2] + h[1:-1] + h[2:])
         left, right = 2 * slopes[:-1] / pairs, 2 * slopes[1:] / pairs
@@ -104,9 +110,7 @@ class SplineSpace:
         the integral is a tridiagonal form in them.
         """
         differences = self.curvatures
-        pairs = np.concatenate(
-            (self.widths[:1], self.widths[1:] + self.widths[:-1], self.widths[-1:])
-        )
+        pairs = self._padded[1:-2] + self._padded[2:-1]
         diagonal, upper, _ = lapack.dpttrf(pairs / 3, self.widths / 6)
         root = np.zeros((4, len(pairs)))
         root[:3] = differences
@@ -147,7 +151,7 @@ class SplineSpace:
     def _places(self, x: Floats) -> Iterator[tuple[slice, Ints, Floats]]:
         """Yield blocks of rows, with the cell of each and its place u in the cell."""
         widths = np.concatenate((self.widths, self.widths[:1] if self.cyclic else self.widths[-1:]))
-        for block in row_blocks(len(x), 40):
+        for block in row_blocks(len(x), 25):
             at = x[block]
             if self.cyclic:
                 at = self.knots[0] + (at - self.knots[0]) % (self.knots[-1] - self.knots[0])
@@ -183,13 +187,14 @@ class SplineSpace:
         values, splines = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
         for block, cells, u in self._places(x):
             self._splines.take(cells, axis=0, out=splines[block], mode="clip")
-            constant, linear, square, total = self.pieces.transpose(1, 2, 0).take(cells, axis=2)
+            constant, linear, square, total = self.pieces.transpose(1, 0, 2).take(cells, axis=1)
+            u = u.repeat(4).reshape(-1, 4)
             total *= u
             total += square
             total *= np.maximum(u, 0)
             total += linear
             total *= u
-            np.add(total, constant, out=values[block].T)
+            np.add(total, constant, out=values[block])
         return splines, values
 
     def basis(self, x: Floats) -> Basis:

@@ -91,8 +91,9 @@ class SplineSystem(SplineEquations[Factored]):
         return cls(space, gram)
 
     @cached_property
-    def _unit(self) -> float:
-        return float(self.gram[0].sum()) / self.space.size
+    def _total(self) -> float:
+        """The total weight, which is the sum of all of G."""
+        return float(2 * self.gram.sum() - self.gram[0].sum())
 
     def factor(self, lam: float) -> Factored:
         return factorise(self.gram, self.space.penalty, self.space.penalty_root, lam)
@@ -100,13 +101,13 @@ class SplineSystem(SplineEquations[Factored]):
     @cached_property
     def line(self) -> tuple[Floats, Floats]:
         """N and G N, where N (2 x k) spans the straight lines and N G N' = I."""
-        constant, slope = np.ones(self.space.size), self.space.linear
-        constant_sums = blas.dsbmv(3, 1.0, self.gram, constant, lower=1)
-        total = constant_sums.sum()
-        slope = slope - slope @ constant_sums / total
+        line, sums = np.empty((2, 2, self.space.size))
+        line[0] = 1 / math.sqrt(self._total)
+        sums[0] = blas.dsbmv(3, 1.0, self.gram, line[0], lower=1)
+        slope = self.space.linear - self.space.linear.dot(sums[0]) * line[0, 0]
         slope_sums = blas.dsbmv(3, 1.0, self.gram, slope, lower=1)
-        lengths = np.sqrt([[total], [slope @ slope_sums]])
-        line, sums = np.array([[constant, slope], [constant_sums, slope_sums]]) / lengths
+        length = np.sqrt(slope.dot(slope_sums))
+        line[1], sums[1] = slope / length, slope_sums / length
         return line, sums
 
     def solve(self, factored: Factored, sums: Floats) -> Floats:
@@ -132,8 +133,9 @@ class SplineSystem(SplineEquations[Factored]):
         The share is (weight * width^3 / lam)^(1/4) / sqrt(8), and the weight in a cell is about
         twice the diagonal of G.
         """
-        weight = np.abs(self.gram[0, 1:-2] + self.gram[0, 2:-1]) + 1e-9 * self._unit
-        return np.asarray(weight**0.25 * self.space.widths**0.75 / np.sqrt(8))
+        diagonal, widths = self.gram[0], self.space.widths
+        weight = np.abs(diagonal[1:-2] + diagonal[2:-1]) + 1e-9 * self._total / len(diagonal)
+        return np.asarray(widths * np.sqrt(np.sqrt(weight / widths) / 8))
 
     def modes(self, lam: float, count: int) -> tuple[Floats, Floats]:
         """Return the ``count`` leading eigenvectors U of the non-linear part, and its eigenvalues.

@@ -20,7 +20,7 @@ from gamformula.models.additive.separation import find_separation
 from gamformula.models.additive.training import Training
 from gamformula.models.options import check_choice
 from gamformula.models.response import Response, read_response
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.terms.design import INTERCEPT, Design, learn_design
 
 _READING = ("weights", "subset", "missing", "functions", "variables")
@@ -125,7 +125,7 @@ def _model(
         pearson *= pearson > 1e-26 * float(precision @ problem.y**2)
         scale = pearson / df_resid if df_resid > 1e-3 else np.nan
     coefficients = parametric.coefficients(solution.u)
-    kept = np.split(parametric.kept, np.cumsum([len(each) for each in coefficients]))
+    kept = [parametric.kept[span] for span in consecutive([len(each) for each in coefficients])]
     labels = [INTERCEPT] * design.intercept + list(design.terms)
     return Model(
         design=design,
