@@ -75,7 +75,7 @@ def _wrap(text: str, limit: int) -> str:
 
 
 def _text_table(columns: Sequence[Cells]) -> str:
-    """Pad the cells by hand, since tabulate takes ten times as long as the numbers did."""
+    """Line the cells up, over several lines if they are wrapped. tabulate is far slower."""
     cells = [column.texts for column in columns]
     if any("\n" in "".join(texts) for texts in cells):
         rows = (

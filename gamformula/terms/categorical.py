@@ -103,11 +103,11 @@ class Categorical(Term):
         return self._coding_matrix.T.take(self.codes(frame), axis=1).T
 
     @cached_property
-    def _marked(self) -> list[int]:
+    def _marked(self) -> Ints:
         """The level that each indicator marks."""
-        codes = list(range(len(self.levels)))
+        codes = np.arange(self.width)
         if self.contrasts == "treatment":
-            del codes[level_position(self.levels, self.reference)]
+            codes[level_position(self.levels, self.reference) :] += 1
         return codes
 
     @cached_property
