@@ -4,6 +4,7 @@ One filter runs from the left and one from the right. Together they predict each
 others, which gives the residuals and 1 - leverage without subtracting from 1.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +12,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.spline_factors import AtLam
 from gamformula.numerics.spline_filter import Belief, predict_covariances, predict_means
 from gamformula.numerics.spline_pool import Pool, Scores
-from gamformula.numerics.spline_search import NEARLY, PooledSpline, power_derivatives
+from gamformula.numerics.spline_search import NEARLY, Errors, PooledSpline, power_derivatives
 from gamformula.numerics.spline_space import SplineSpace
-from gamformula.numerics.spline_system import AtLam, SplineEquations
+from gamformula.numerics.spline_system import SplineEquations
 
 # As shares of the least weight * gap^3: the lam that interpolates to rounding error, and the one
 # below which variances no longer change but would lose their digits.
@@ -66,7 +68,7 @@ class AllKnots(PooledSpline[Filtered], SplineEquations[Filtered]):
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self.pool, np.arange(len(self.knots)), len(self.knots))
+        return Scores(self.pool, self.pool.weights)
 
     @cached_property
     def least_lam(self) -> float:
@@ -86,12 +88,12 @@ class AllKnots(PooledSpline[Filtered], SplineEquations[Filtered]):
         df = float(_leverages(belief, precisions).sum()) - 2
         return Filtered(lam, df, precisions, belief)
 
-    def errors(self, lams: Floats) -> tuple[Floats, Floats]:
+    def errors(self, lams: Floats) -> Iterator[Errors]:
         precisions = self._weights / np.maximum(lams, _INTERPOLATING * self._finest)[:, None, None]
         belief = predict_covariances(self._gaps, precisions)
         means = predict_means(self._gaps, precisions, belief, self._y)
         slack = 1 / (1 + _odds(belief, precisions))
-        return self._surprises(belief, means) * slack, slack
+        yield 0, self._surprises(belief, means) * slack, slack
 
     def _surprises(self, belief: Belief, means: Floats) -> Floats:
         """Return each y less its prediction from all other x."""

@@ -1,23 +1,25 @@
 """A stand-alone smoothing spline on a few hundred knots at most, at many ``lam`` at once."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
-from gamformula.numerics.arrays import Bools, Floats, row_blocks
+from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.basis import sparse_rows
+from gamformula.numerics.spline_batch import solve_many
+from gamformula.numerics.spline_factors import Factored
 from gamformula.numerics.spline_pool import Pool, Scores
-from gamformula.numerics.spline_search import PooledSpline, power_derivatives
+from gamformula.numerics.spline_search import Errors, PooledSpline, power_derivatives
 from gamformula.numerics.spline_space import SplineSpace, spread_knots
-from gamformula.numerics.spline_system import Factored, SplineSystem
+from gamformula.numerics.spline_system import SplineSystem
 
 _FOUR = np.arange(4)
 _FIRST, _SECOND = np.triu_indices(4)
-# Z[i, i + d] depends on Z[i + k, i + d], for k = 1, 2, 3: this many unknowns further on.
-_REACH = ((1, 2, 3), (3, 4, 5), (3, 6, 7), (3, 6, 9))
-# Cholesky factors are trusted while the sum of A[i, i] Z[i, i], for Z = A^-1, is below this.
-_TRUSTED = 1e12
+_ENTRIES = 4 * _FIRST + _SECOND - _FIRST  # where a cell's products lie in a flattened band
+_COUNTED = np.where(_FIRST == _SECOND, 1.0, 2.0)
 _LEAST_SLACK = 1e-12
+_CACHED = 70_000  # entries in a block
 
 
 class FewKnots(PooledSpline[Factored]):
@@ -32,21 +34,27 @@ class FewKnots(PooledSpline[Factored]):
         firsts = pool.x.searchsorted(spread_knots(pool.x, count))
         self.pool, self.knots, self.enough_df = pool, pool.x[firsts], 0.9 * count
         self._space = space = SplineSpace(self.knots)
-        sizes = np.concatenate((firsts[1:], [distinct])) - firsts
-        self._used = np.arange(sizes.max()) < sizes[:, None]
-        ranks = np.minimum(firsts[:, None] + np.arange(sizes.max()), (firsts + sizes - 1)[:, None])
-        self._weights, self._y = pool.weights.take(ranks) * self._used, pool.y.take(ranks)
+        lasts = np.concatenate((firsts[1:], [distinct])) - 1
+        places = np.arange((lasts - firsts).max() + 1)
+        self._used = places <= (lasts - firsts)[:, None]
         self._widths = np.concatenate((space.widths, space.widths[-1:]))
         self._splines = np.minimum(np.arange(count), count - 2)[:, None] + _FOUR
 
-        u = (pool.x.take(ranks) - self.knots[:, None]) / self._widths[:, None]
-        square = u * u
-        powers = np.stack((np.ones_like(u), u, square, square * u), axis=1)
-        self._basis = space.pieces.transpose(0, 2, 1) @ powers
-        weighted = self._basis * self._weights[:, None]
-        self._system = SplineSystem.of(space, weighted @ self._basis.transpose(0, 2, 1))
-        sums = weighted @ self._y[..., None]
-        self._sums = np.bincount(self._splines.ravel(), sums.ravel()).astype(float)
+        # Each cell's four B-splines, and then y; and the weighted cross-products of the five.
+        self._columns, self._weights = np.empty((count, 5, len(places))), np.empty(self._used.shape)
+        products = np.empty((count, 4, 5))
+        for cells in row_blocks(count, 4 * len(places), _CACHED):
+            ranks = np.minimum(firsts[cells, None] + places, lasts[cells, None])
+            powers, columns = np.ones((4, *ranks.shape)), self._columns[cells]
+            powers[1] = (pool.x.take(ranks) - self.knots[cells, None]) / self._widths[cells, None]
+            powers[2] = powers[1] * powers[1]
+            powers[3] = powers[2] * powers[1]
+            np.matmul(space.pieces[cells].mT, powers.swapaxes(0, 1), out=columns[:, :4])
+            columns[:, 4] = pool.y.take(ranks)
+            self._weights[cells] = pool.weights.take(ranks) * self._used[cells]
+            products[cells] = (columns[:, :4] * self._weights[cells, None]) @ columns.mT
+        self._sums = np.asarray(np.bincount(self._splines.ravel(), products[..., 4].ravel()), float)
+        self._system = SplineSystem.of(space, products[..., :4])
 
     @property
     def equations(self) -> SplineSystem:
@@ -54,87 +62,30 @@ class FewKnots(PooledSpline[Factored]):
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self.pool, np.flatnonzero(self._used), self._used.size)
+        return Scores(self.pool, self._weights.ravel())
 
     @property
     def least_lam(self) -> float:
         return self.equations.guess(len(self.knots)) / 30
 
-    @cached_property
-    def _products(self) -> Floats:
-        """What multiplies each of a cell's ten entries of Z in the leverages."""
-        products = np.empty((len(self.knots), len(_FIRST), self._used.shape[1]))
-        for pair, (first, second) in enumerate(zip(_FIRST, _SECOND, strict=True)):
-            if first == second:
-                weighted = self._basis[:, first] * self._weights
-            elif second == first + 1:
-                weighted *= 2
-            np.multiply(weighted, self._basis[:, second], out=products[:, pair])
-        return products
-
-    @cached_property
-    def _penalty(self) -> Floats:
-        """P = E'E, laid out as G is."""
-        root, count = self._space.penalty_root, len(self.knots)
-        penalty = np.zeros((4, count + 3))
-        for first in range(4):
-            penalty[: 4 - first, first : first + count] += root[first] * root[first:]
-        return penalty[:, :-1]
-
-    def errors(self, lams: Floats) -> tuple[Floats, Floats]:
-        coefficients, bands, trusted = self.solve_quickly(lams)
-        for fit in np.flatnonzero(~trusted):
-            coefficients[fit], bands[fit] = self.solve_stably(float(lams[fit]))
-        entries = 4 * self._splines[:, _FIRST] + _SECOND - _FIRST
-        errors, slack = np.empty((2, len(lams), *self._used.shape))
-        for values, columns, rows, out in (
-            (coefficients, self._splines, self._basis, errors),
-            (bands.reshape(len(lams), -1), entries, self._products, slack),
-        ):
-            np.matmul(values.take(columns, 1).swapaxes(0, 1), rows, out=out.swapaxes(0, 1))
-        np.subtract(self._y, errors, out=errors)
-        np.maximum(np.subtract(1, slack, out=slack), _LEAST_SLACK, out=slack)
-        return errors.reshape(len(lams), -1), slack.reshape(len(lams), -1)
-
-    def solve_quickly(self, lams: Floats) -> tuple[Floats, Floats, Bools]:
-        """Return, for each ``lam``, the coefficients, Z[i, i + d] and whether to trust them.
-
-        With A = G + lam P = L D L' and Z = A^-1, the band of Z follows from L'Z = D^-1 L^-1
-        (Takahashi's equations), which is itself one banded triangular system. This is many
-        times as fast as ``solve_stably``, but loses its digits if the knots are very uneven.
-        """
-        size = self._space.size
-        factors = np.empty((len(lams), size, 4))
-        factors[:] = self.equations.gram.T + lams[:, None, None] * self._penalty.T
-        diagonals = factors[..., 0].copy()
-        trusted = np.ones(len(lams), dtype=bool)
-        for fit, matrix in enumerate(factors):
-            if lapack.dpbtrf(matrix.T, lower=1, overwrite_ab=True)[1]:
-                matrix[:], trusted[fit] = (1, 0, 0, 0), False
-        stacked = factors.reshape(-1, 4)
-        coefficients, _ = lapack.dpbtrs(stacked.T, np.tile(self._sums, len(lams)), lower=1)
-        system, right = np.zeros((len(stacked), 4, 10)), np.zeros((len(stacked), 4))
-        multipliers = stacked[:, 1:] / stacked[:, :1]
-        for distance, reach in enumerate(_REACH):
-            system[:, distance, reach] = multipliers
-        right[:, 0] = 1 / stacked[:, 0] ** 2
-        bands, _ = lapack.dtbtrs(
-            system.reshape(-1, 10).T, right.reshape(-1, 1), uplo="L", trans="T", diag="U"
-        )
-        bands = bands.reshape(len(lams), size, 4)
-        trusted &= np.abs(diagonals * bands[..., 0]).sum(axis=1) < _TRUSTED
-        return coefficients.reshape(len(lams), size), bands, trusted
-
-    def solve_stably(self, lam: float) -> tuple[Floats, Floats]:
-        """Return the coefficients and Z[i, i + d], on any knots."""
-        factored = self.equations.factor(lam)
-        inverse = np.pad(self._inverse(factored), ((0, 0), (0, 3)))
-        rows = np.arange(len(inverse))[:, None]
-        return self.equations.solve(factored, self._sums), inverse[rows, rows + _FOUR]
-
-    def _inverse(self, factored: Factored) -> Floats:
-        line = self.equations.line[0]
-        return self.equations.solve(factored, np.eye(self._space.size)) + line.T @ line
+    def errors(self, lams: Floats) -> Iterator[Errors]:
+        coefficients, bands = solve_many(self._system, self._sums, lams)
+        count, width = self._used.shape
+        of_columns = np.ones((count, len(lams), 5))
+        of_columns[..., :4] = -coefficients.take(self._splines, axis=1).swapaxes(0, 1)
+        inverse = bands.reshape(len(lams), -1).take(4 * self._splines[:, :1] + _ENTRIES, axis=1)
+        for cells in row_blocks(count, len(lams) * width, _CACHED):
+            for part in row_blocks(width, len(lams), _CACHED):  # more than one only for one cell
+                columns, weights = self._columns[cells, :, part], self._weights[cells, None, part]
+                products = columns.take(_FIRST, axis=1)
+                products *= (columns * weights).take(_SECOND, axis=1)
+                errors, slack = np.empty((2, len(lams), len(columns), columns.shape[2]))
+                np.matmul(of_columns[cells], columns, out=errors.swapaxes(0, 1))
+                of_products = (inverse[:, cells] * _COUNTED).swapaxes(0, 1)
+                np.matmul(of_products, products, out=slack.swapaxes(0, 1))
+                np.subtract(1, slack, out=slack).clip(_LEAST_SLACK, np.inf, out=slack)
+                first = cells.start * width + part.start
+                yield first, errors.reshape(len(lams), -1), slack.reshape(len(lams), -1)
 
     @cached_property
     def _taylor(self) -> Floats:
@@ -149,16 +100,26 @@ class FewKnots(PooledSpline[Factored]):
         return taylor
 
     def polynomials(self, state: Factored) -> Floats:
-        coefficients = self.equations.solve(state, self._sums)[self._splines]
+        coefficients = state.solve(self._sums).take(self._splines)
         return np.asarray(np.einsum("kps,ks->pk", self._taylor, coefficients))
 
+    def _covariances(self, state: Factored, order: int) -> Floats:
+        """Return the 4 x 4 block of Z for each cell."""
+        rows, columns = self._splines[:, :, None], self._splines[:, None]
+        if order == 0:
+            return state.band()[np.abs(rows - columns), np.minimum(rows, columns)]
+        # A derivative is a difference, in which the rounding errors of a whole column cancel.
+        line, identity = self._system.line[0], np.eye(self._space.size)
+        return np.asarray((self._system.solve(state, identity) + line.T @ line)[rows, columns])
+
     def variance(self, state: Factored, x: Floats, order: int) -> Floats:
-        blocks = self._inverse(state)[self._splines[:, :, None], self._splines[:, None]]
-        variance = np.empty(len(x))
+        blocks = self._covariances(state, order).reshape(-1, 4)
+        places, variance = np.arange(len(blocks)).reshape(-1, 4), np.empty(len(x))
         for block in row_blocks(len(x), 16):
             cells = self._space.cells(x[block])
-            powers = power_derivatives(x[block] - self.knots[cells], order)
+            powers = power_derivatives(x[block] - self.knots.take(cells), order)
             powers[x[block] < self.knots[0], 2:] = 0
-            basis = np.einsum("np,nps->ns", powers, self._taylor[cells])
-            variance[block] = (np.einsum("ns,nst->nt", basis, blocks[cells]) * basis).sum(axis=1)
+            own = places.take(cells, axis=0)
+            basis = sparse_rows(own, powers, len(blocks)) @ self._taylor.reshape(-1, 4)
+            variance[block] = (basis * (sparse_rows(own, basis, len(blocks)) @ blocks)) @ np.ones(4)
         return variance

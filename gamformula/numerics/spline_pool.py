@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.ties import starts_group
 
 # A row is isolated if its nearest neighbour is this many interquartile ranges away.
 ISOLATION = 5.0
 _ROUNDING = 1e-14
+CRITERIA = ("loocv", "gcv")
 
 
 def quartile_range(ordered: Floats) -> float:
@@ -46,10 +47,14 @@ class Ties:
             return ordered
         return np.add.reduceat(ordered, self.starts)
 
+    def repeat(self, values: Floats) -> Floats:
+        """Give each sorted row the value of its distinct x."""
+        return values if len(values) == len(self.order) else values.repeat(self.counts)
+
     def spread(self, values: Floats) -> Floats:
         """Give each row, in its original place, the value of its distinct x."""
         spread = np.empty(len(self.order))
-        spread[self.order] = values.repeat(self.counts)
+        spread[self.order] = self.repeat(values)
         return spread
 
 
@@ -91,17 +96,20 @@ class Pool:
         x_unit = float(2.0 ** np.frexp(quartile_range(ties.x))[1])
         y_unit, weight_unit = float(np.abs(y).max()) or 1.0, float(weights.max())
         x, row_y = ties.x / x_unit, y.take(ties.order) / y_unit
-        row_weights = weights.take(ties.order) / weight_unit
-        pooled = ties.sums(row_weights)
+        equal = weights.min() == weight_unit
+        row_weights = np.ones(len(y)) if equal else weights.take(ties.order) / weight_unit
+        pooled = ties.counts.astype(float) if equal else ties.sums(row_weights)
         total = pooled.sum()
         center, level = float(pooled @ x / total), float(row_weights @ row_y / total)
         row_y -= level
         centered = x - center
-        slope = float(centered @ ties.sums(row_weights * row_y) / (pooled @ centered**2))
-        row_y -= slope * centered.repeat(ties.counts)
-        if np.abs(row_y).max() < _ROUNDING:
-            row_y[:] = 0
-        means = ties.sums(row_weights * row_y) / pooled
+        sums = ties.sums(row_weights * row_y)
+        slope = float(centered @ sums / (pooled @ centered**2))
+        centered *= slope
+        row_y -= ties.repeat(centered)
+        means = sums / pooled - centered
+        if max(row_y.max(), -row_y.min()) < _ROUNDING:
+            row_y[:] = means[:] = 0
         units, line = (x_unit, y_unit, weight_unit), (center, level * y_unit, slope * y_unit)
         return cls(ties, x, pooled, means, row_weights, row_y, *units, *line)
 
@@ -124,53 +132,78 @@ class Scores:
     """The criteria of a pool's rows, from two arrays with a row for each fit and a column per slot.
 
     Each distinct x has a slot, in which ``errors`` is its mean response less the fit, and ``slack``
-    is 1 less its leverage. Other slots are padding. A row with the share p of the weight at its x
-    has 1 - h = (1 - p) + p slack.
+    is 1 less its leverage. Other slots are padding, and have no weight.
     """
 
-    def __init__(self, pool: Pool, slots: Ints, size: int) -> None:
-        self.pool, counts = pool, pool.ties.counts
-        self._used, self._weights, self._single_weights = np.zeros((3, size))
-        self._used[slots], self._weights[slots] = 1, pool.weights
-        self._single_weights[slots] = pool.weights * ((counts == 1) & ~pool.isolated)
-        self._scored_weight = pool.weights @ ~pool.isolated
+    def __init__(self, pool: Pool, weights: Floats) -> None:
+        self.pool, self._weights, self._used = pool, weights, weights > 0
+        self._single_weights, self._scored_weight = weights, pool.weights @ ~pool.isolated
+        self._runs = None
+        if len(pool.x) < len(pool.row_y) or pool.isolated.any():
+            slots = self._used.nonzero()[0]
+            self._single_weights = weights.copy()
+            self._single_weights[slots[pool.isolated | (pool.ties.counts > 1)]] = 0
+            self._runs = _Runs(pool, slots)
 
-        tied = np.flatnonzero(counts > 1)
-        groups, rows = tied.repeat(counts[tied]), (counts > 1).repeat(counts)
-        weights, offsets = pool.row_weights[rows], pool.row_y[rows] - pool.y[groups]
-        self._within = weights @ offsets**2
-        shares = weights / pool.weights[groups]
-        # Rows of one x and one weight have the same leverage, so each run of them is scored once.
-        first = np.ones(len(groups), dtype=bool)
-        first[1:] = (groups[1:] != groups[:-1]) | (weights[1:] != weights[:-1])
-        runs = first.cumsum() - 1
-        self._run_slots, self._run_shares = slots[groups[first]], shares[first]
-        self._run_weights = np.bincount(runs, weights)
-        self._run_offsets = np.bincount(runs, weights * offsets) / self._run_weights
-        spreads = np.bincount(runs, weights * (offsets - self._run_offsets[runs]) ** 2)
-        self._run_spreads = spreads / self._run_weights
+    def sums(self, first: int, errors: Floats, slack: Floats) -> Floats:
+        """Add up the slack, the squared errors and the squared errors of leaving rows out.
 
-    def rss(self, errors: Floats) -> Floats:
-        """Return the weighted residual sum of squares."""
-        return np.asarray(self._within + errors**2 @ self._weights)
+        The arrays hold the slots from ``first`` on.
+        """
+        slots = slice(first, first + errors.shape[1])
+        squares = errors / slack
+        squares *= squares
+        left_out = squares @ self._single_weights[slots]
+        if self._runs:
+            left_out += self._runs.left_out(first, errors, slack)
+        rss = np.square(errors, out=squares) @ self._weights[slots]
+        return np.array((slack @ self._used[slots], rss, left_out))
 
-    def room(self, slack: Floats) -> Floats:
-        """Return the number of distinct x less the trace."""
-        return slack @ self._used
+    def criteria(self, sums: Floats) -> Floats:
+        """Return the trace and ``CRITERIA`` from the sums over all slots.
 
-    def gcv(self, errors: Floats, slack: Floats) -> Floats:
-        """Return the weighted mean of (residual / (1 - trace / n))^2."""
-        rows = len(self.pool.row_y)
-        left = (rows - len(self.pool.x) + self.room(slack)) / rows
-        return np.asarray(self.rss(errors) / self.pool.weights.sum() / left**2)
+        These are the weighted means of (residual / (1 - h))^2, without the isolated rows, and of
+        (residual / (1 - trace / n))^2.
+        """
+        room, rss, left_out = sums
+        rows, distinct = len(self.pool.row_y), len(self.pool.x)
+        rss = rss + self._runs.within if self._runs else rss
+        gcv = rss / self.pool.weights.sum() / ((rows - distinct + room) / rows) ** 2
+        return np.array((distinct - room, left_out / self._scored_weight, gcv))
 
-    def loocv(self, errors: Floats, slack: Floats) -> Floats:
-        """Return the weighted mean of (residual / (1 - h))^2, without the isolated rows."""
-        ratios = errors / slack
-        ratios *= ratios
-        total = ratios @ self._single_weights
-        if len(self._run_slots):
-            squares = (errors.take(self._run_slots, 1) + self._run_offsets) ** 2 + self._run_spreads
-            left = 1 - self._run_shares + self._run_shares * slack.take(self._run_slots, 1)
-            total += squares / left**2 @ self._run_weights
-        return np.asarray(total / self._scored_weight)
+
+class _Runs:
+    """The tied rows. Those of one x and one weight have the same leverage, and are scored at once.
+
+    A row with the share p of the weight at its x has 1 - h = (1 - p) + p slack.
+    """
+
+    def __init__(self, pool: Pool, slots: Ints) -> None:
+        tied = np.flatnonzero(pool.ties.counts > 1)
+        counts = pool.ties.counts[tied]
+        groups = tied.repeat(counts)
+        skipped = pool.ties.starts[tied] - (counts.cumsum() - counts)
+        rows = np.arange(len(groups)) + skipped.repeat(counts)
+        weights, offsets = pool.row_weights.take(rows), pool.row_y.take(rows) - pool.y.take(groups)
+        self.within = weights @ offsets**2
+        first = np.ones(len(groups) + 1, dtype=bool)
+        first[1:-1] = (groups[1:] != groups[:-1]) | (weights[1:] != weights[:-1])
+        edges = first.nonzero()[0]
+        starts, sizes = edges[:-1], edges[1:] - edges[:-1]
+        groups, weights = groups.take(starts), weights.take(starts)
+        self._slots, self._shares = slots.take(groups), weights / pool.weights.take(groups)
+        self._weights, self._offsets = weights * sizes, np.add.reduceat(offsets, starts) / sizes
+        offsets -= self._offsets.repeat(sizes)
+        self._spreads = np.add.reduceat(offsets * offsets, starts) / sizes
+
+    def left_out(self, first: int, errors: Floats, slack: Floats) -> Floats:
+        """Return the weighted sum of (residual / (1 - h))^2 over the runs in some slots."""
+        start, stop = self._slots.searchsorted((first, first + errors.shape[1]))
+        total = np.zeros(len(errors))
+        for block in row_blocks(stop - start, len(errors), 40_000):
+            runs = slice(start + block.start, start + block.stop)
+            slots, shares = self._slots[runs] - first, self._shares[runs]
+            squares = (errors.take(slots, axis=1) + self._offsets[runs]) ** 2 + self._spreads[runs]
+            squares /= (1 - shares + shares * slack.take(slots, axis=1)) ** 2
+            total += squares @ self._weights[runs]
+        return total

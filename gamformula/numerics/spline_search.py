@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Generic
+from collections.abc import Iterator
+from typing import Generic, TypeAlias
 
 import numpy as np
 
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.spline_pool import Pool, Scores
+from gamformula.numerics.spline_pool import CRITERIA, Pool, Scores
 from gamformula.numerics.spline_system import SplineEquations, State
 
 # Steps in log lam. Each eigenvalue of the smoother is a logistic function of log lam, which takes
@@ -17,14 +18,20 @@ _STEP, _WIDE_STEP, _FINE_STEP = 1.5, 3.0, 0.2
 _MANY_DF = 30
 # The scan ends within this many df of the straight line; the limit is this much further in log lam.
 NEARLY, _LIMIT = 0.02, 16.0
-_MOST_ROUNDS, _BISECTIONS = 50, 24
+_MOST_ROUNDS = 50
 _ORDERS = np.arange(4)
-_FALLING = np.array([[math.perm(power, order) for power in range(4)] for order in range(4)])
+
+# A first slot, and from there on the residuals and 1 - leverage, with a row for each lam.
+Errors: TypeAlias = tuple[int, Floats, Floats]
 
 
 def power_derivatives(t: Floats, order: int) -> Floats:
     """Return a derivative of 1, t, t^2, t^3 for each t."""
-    return np.asarray(_FALLING[order] * t[:, None] ** np.maximum(_ORDERS - order, 0))
+    derivatives = np.zeros((len(t), 4))
+    derivatives[:, order] = math.factorial(order)
+    for power in range(order + 1, 4):
+        derivatives[:, power] = derivatives[:, power - 1] * (power / (power - order) * t)
+    return derivatives
 
 
 class PooledSpline(ABC, Generic[State]):
@@ -56,8 +63,8 @@ class PooledSpline(ABC, Generic[State]):
         """About the ``lam`` at which a scan stops."""
 
     @abstractmethod
-    def errors(self, lams: Floats) -> tuple[Floats, Floats]:
-        """Return the residual and 1 - leverage, for each ``lam`` in each slot."""
+    def errors(self, lams: Floats) -> Iterator[Errors]:
+        """Yield the residual and 1 - leverage, for each ``lam``, in blocks of slots."""
 
     @abstractmethod
     def polynomials(self, state: State) -> Floats:
@@ -71,18 +78,19 @@ class PooledSpline(ABC, Generic[State]):
         """Return the variance of the fit at each distinct x: its leverage over its weight."""
         return self.variance(state, self.pool.x, 0)
 
-    def measure(self, log_lams: Floats, *methods: str) -> Floats:
-        """Return a row of ``log_lams``, one of traces, and one for each criterion."""
-        table = np.empty((2 + len(methods), len(log_lams)))
-        table[0] = log_lams
-        for block in row_blocks(len(log_lams), len(self.pool.x), 400_000):
-            errors, slack = self.errors(np.exp(log_lams[block]))
-            table[1, block] = len(self.pool.x) - self.scores.room(slack)
-            for row, method in enumerate(methods, 2):
-                table[row, block] = getattr(self.scores, method)(errors, slack)
-        return table
+    def criteria(self, lams: Floats) -> Floats:
+        """Return a row of traces, and one for each of ``CRITERIA``."""
+        sums = np.zeros((3, len(lams)))
+        for fits in row_blocks(len(lams), len(self.knots), 20_000):
+            for block in self.errors(lams[fits]):
+                sums[:, fits] += self.scores.sums(*block)
+        return self.scores.criteria(sums)
 
-    def scan(self, *methods: str) -> Floats:
+    def measure(self, log_lams: Floats) -> Floats:
+        """Return a row of ``log_lams`` above their ``criteria``."""
+        return np.concatenate((log_lams[None], self.criteria(np.exp(log_lams))))
+
+    def scan(self) -> Floats:
         """Measure a grid of ``lam`` that covers every df, from the roughest fit to the line."""
         top = math.log(self.equations.guess(1)) + 5.5
         bottom = math.log(self.least_lam)
@@ -90,7 +98,7 @@ class PooledSpline(ABC, Generic[State]):
         step, wide = (_STEP, _WIDE_STEP) if len(self.pool.x) > _MANY_DF else (_STEP / 3, _STEP / 2)
         smooth = np.arange(top, middle - step, -step)
         rough = np.arange(smooth[-1] - wide, bottom - wide, -wide)
-        table = self.measure(np.concatenate((smooth, rough))[::-1], *methods)
+        table = self.measure(np.concatenate((smooth, rough))[::-1])
         for _ in range(_MOST_ROUNDS):
             if table[1, -1] > 2 + NEARLY:
                 more = table[0, -1] + _STEP * _ORDERS[1:]
@@ -98,26 +106,24 @@ class PooledSpline(ABC, Generic[State]):
                 more = table[0, 0] - _WIDE_STEP * _ORDERS[1:3]
             else:
                 break
-            table = _merge(table, self.measure(more, *methods))
+            table = _merge(table, self.measure(more))
         return table
 
-    def curve(self, lam: float, *methods: str) -> Floats:
+    def curve(self, lam: float) -> Floats:
         """Return the scan, with enough more points to draw it, and with ``lam`` unless it is 0."""
-        table = self.scan(*methods)
+        table = self.scan()
         at = table[0]
         more = (at[:-1, None] + np.outer(at[1:] - at[:-1], (1 / 3, 2 / 3))).ravel()
-        return _merge(
-            table, self.measure(np.append(more, [math.log(lam)] if lam else []), *methods)
-        )
+        return _merge(table, self.measure(np.append(more, [math.log(lam)] if lam else [])))
 
     def best_lam(self, method: str) -> float:
         """Return the ``lam`` with the least criterion of all.
 
         Each dip of the scan is examined more closely for as long as it could be the deepest.
         """
-        table = self.scan(method)
+        table, row = self.scan(), 2 + CRITERIA.index(method)
         for _ in range(_MOST_ROUNDS):
-            at, _, score = table
+            at, score = table[0], table[row]
             centers = [
                 _vertex(at, score, dip)
                 for dip in _promising_dips(score)
@@ -129,8 +135,8 @@ class PooledSpline(ABC, Generic[State]):
             more = more[np.abs(more[:, None] - at).min(axis=1) > _FINE_STEP / 3]
             if not len(more):
                 break
-            table = _merge(table, self.measure(more, method))
-        at, _, score = table
+            table = _merge(table, self.measure(more))
+        at, score = table[0], table[row]
         best = int(score.argmin())
         if score[-1] <= score[best]:
             return math.exp(at[-1] + _LIMIT)
@@ -139,7 +145,7 @@ class PooledSpline(ABC, Generic[State]):
 
 def _merge(table: Floats, more: Floats) -> Floats:
     both = np.concatenate((table, more), axis=1)
-    return both[:, np.unique(both[0], return_index=True)[1]]
+    return both.take(np.unique(both[0], return_index=True)[1], axis=1)
 
 
 def _promising_dips(score: Floats) -> list[int]:
@@ -158,11 +164,15 @@ def _vertex(at: Floats, score: Floats, dip: int) -> float:
             differences[last] -= differences[last - 1]
             differences[last] /= nodes[last] - nodes[last - order]
     low, position, high = at[dip - 1 : dip + 2].tolist()
-    for _ in range(_BISECTIONS):
-        value = slope = 0.0
+    for _ in range(_MOST_ROUNDS):
+        value = slope = curvature = 0.0
         for node, difference in zip(reversed(nodes), reversed(differences), strict=True):
+            curvature = curvature * (position - node) + 2 * slope
             slope = slope * (position - node) + value
             value = value * (position - node) + difference
         low, high = (low, position) if slope > 0 else (position, high)
-        position = (low + high) / 2
+        step = -slope / curvature if curvature > 0 else math.inf
+        if abs(step) < 1e-7:
+            break
+        position = position + step if low < position + step < high else (low + high) / 2
     return float(position)

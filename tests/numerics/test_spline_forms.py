@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from gamformula.numerics.spline_all_knots import AllKnots
+from gamformula.numerics.spline_batch import solve_many
+from gamformula.numerics.spline_factors import SaddlePoint
 from gamformula.numerics.spline_few_knots import FewKnots
-from gamformula.numerics.spline_pool import Pool, Ties
+from gamformula.numerics.spline_pool import CRITERIA, Pool, Ties
 from tests.naive_spline import precise_fit
 
 
@@ -16,7 +18,7 @@ def untied_pool(x, y, weights):
 
 
 def assert_precise(pool, lams):
-    errors, slack = AllKnots(pool).errors(np.array(lams))
+    [(_, errors, slack)] = AllKnots(pool).errors(np.array(lams))
     for lam, own_errors, own_slack in zip(lams, errors, slack, strict=True):
         fit, expected_slack = precise_fit(pool.x, pool.y, pool.weights, lam)
         np.testing.assert_allclose(pool.y - own_errors, fit, rtol=0, atol=1e-9)
@@ -46,27 +48,34 @@ def test_all_knots_keeps_its_digits_from_a_line_to_interpolation(shape):
     assert_precise(pool, 10.0 ** np.arange(-25, 16, 10))
 
 
-def test_the_quick_solve_equals_the_stable_one_wherever_it_is_trusted():
+@pytest.mark.parametrize(("rows", "knots"), [(1000, 140), (1000, 142), (51, 50)])
+@pytest.mark.parametrize("shape", ["lognormal", "outlier", "near ties"])
+def test_many_lam_at_once_equal_the_stable_solution(shape, rows, knots):
     rng = np.random.default_rng(2)
-    x = np.sort(rng.lognormal(0, 3, 1000))
-    spline = FewKnots(untied_pool(x, np.sin(np.log(x)), np.ones(1000)), 140)
-    lams = 10.0 ** np.arange(-10, 12)
-    coefficients, bands, trusted = spline.solve_quickly(lams)
-    assert 3 < trusted.sum() < len(lams) - 3
-    for fit in np.flatnonzero(trusted):
-        expected, band = spline.solve_stably(lams[fit])
-        np.testing.assert_allclose(coefficients[fit], expected, atol=1e-4 * np.abs(expected).max())
-        np.testing.assert_allclose(bands[fit, :, 0], band[:, 0], rtol=1e-4)
+    z = rng.normal(size=rows)
+    x = {
+        "lognormal": np.exp(3 * z),
+        "outlier": np.append(z[1:], 1e7),
+        "near ties": z.round(1) + 1e-6 * rng.random(rows),
+    }[shape]
+    spline = FewKnots(untied_pool(np.sort(x), z, np.ones(rows)), knots)
+    system, lams = spline.equations, np.geomspace(spline.least_lam, 1e16, 25)
+    sums = system.space.basis(spline.pool.x).rows.T @ spline.pool.y
+    for lam, coefficients, band in zip(lams, *solve_many(system, sums, lams), strict=True):
+        stable = SaddlePoint.of(system.gram, system.space.penalty_root, lam)
+        expected = stable.solve(sums)
+        np.testing.assert_allclose(coefficients, expected, atol=1e-4 * np.abs(expected).max())
+        np.testing.assert_allclose(band[:, 0], stable.band()[0], rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["loocv", "gcv"])
 @pytest.mark.parametrize("rows", [5, 8, 25, 150])
 def test_no_lam_on_a_fine_grid_beats_the_search(method, rows):
-    rng = np.random.default_rng(rows)
+    rng, row = np.random.default_rng(rows), 2 + CRITERIA.index(method)
     for _ in range(10):
         x = np.sort(rng.lognormal(0, rng.uniform(0.1, 2), rows))
         waves = np.sin(np.outer(np.linspace(0, 1, rows), [5, rng.uniform(10, 150)]))
         y = waves @ rng.uniform(0, [1, 0.5]) + rng.normal(0, 0.3, rows)
         spline = AllKnots(untied_pool(x, y, np.ones(rows)))
-        found = spline.measure(np.log([spline.best_lam(method)]), method)[2, 0]
-        assert found <= spline.measure(np.arange(-40, 20, 0.2), method)[2].min() * (1 + 1e-6)
+        found = spline.measure(np.log([spline.best_lam(method)]))[row, 0]
+        assert found <= spline.measure(np.arange(-40, 20, 0.2))[row].min() * (1 + 1e-6)

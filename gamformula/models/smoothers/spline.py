@@ -15,11 +15,11 @@ from gamformula.models.smoothers.spline_fit import METHODS, SmoothSpline, rescal
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.spline_all_knots import AllKnots
+from gamformula.numerics.spline_factors import AtLam
 from gamformula.numerics.spline_few_knots import FewKnots
 from gamformula.numerics.spline_pool import Pool, Ties, quartile_range
 from gamformula.numerics.spline_search import PooledSpline
 from gamformula.numerics.spline_space import CROWDED, knot_count
-from gamformula.numerics.spline_system import AtLam
 
 LEAST_DISTINCT = 4
 # The most that the range of x may be of its interquartile range, and one weight of another.

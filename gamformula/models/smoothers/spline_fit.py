@@ -15,10 +15,10 @@ from gamformula.models.options import check_choice
 from gamformula.models.prediction import Prediction
 from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.spline_pool import Pool
+from gamformula.numerics.spline_factors import AtLam
+from gamformula.numerics.spline_pool import CRITERIA, Pool
 from gamformula.numerics.spline_search import PooledSpline
 from gamformula.numerics.spline_space import SplineSpace
-from gamformula.numerics.spline_system import AtLam
 from gamformula.report.panels import Curves, Line
 from gamformula.report.plots import Where, draw
 
@@ -72,8 +72,9 @@ class SmoothSpline(SmootherFit):
         return self._reader.predictors[0].unit.show(self._spline.knots * self._pool.x_unit)
 
     @cached_property
-    def _errors(self) -> tuple[Floats, Floats]:
-        return self._spline.errors(np.array([self._state.lam]))
+    def _criteria(self) -> dict[str, float]:
+        scores = self._spline.criteria(np.array([self._state.lam]))[1:, 0].tolist()
+        return dict(zip(CRITERIA, map(self._in_units, scores), strict=True))
 
     def _in_units(self, squares: Any) -> Any:
         return squares * self._pool.y_unit * self._pool.y_unit
@@ -81,12 +82,12 @@ class SmoothSpline(SmootherFit):
     @property
     def loocv(self) -> float:
         """The weighted mean squared error of predicting each row from all the others."""
-        return float(self._in_units(float(self._spline.scores.loocv(*self._errors)[0])))
+        return self._criteria["loocv"]
 
     @property
     def gcv(self) -> float:
         """The weighted mean squared residual, over (1 - df / n)^2."""
-        return float(self._in_units(float(self._spline.scores.gcv(*self._errors)[0])))
+        return self._criteria["gcv"]
 
     @cached_property
     def rss(self) -> float:
@@ -104,10 +105,14 @@ class SmoothSpline(SmootherFit):
         return self.rss / self.df_resid if self.df_resid else math.nan
 
     def _positions(self, frame: Frame) -> Floats:
-        """Return x in the pool's units. Training rows that tie get the same x."""
+        """Return x in the pool's units; for the training rows, each distinct x."""
         if frame is self._frame:
-            return self._pool.ties.spread(self._pool.x)
+            return self._pool.x
         return frame.numbers(self._reader.predictors[0].label) / self._pool.x_unit
+
+    def _by_row(self, frame: Frame, values: Floats) -> Floats:
+        """Give each row its value, from those at ``_positions``."""
+        return self._pool.ties.spread(values) if frame is self._frame else values
 
     @cached_property
     def _space(self) -> SplineSpace:
@@ -130,13 +135,14 @@ class SmoothSpline(SmootherFit):
                     value *= t
                     value += polynomials[power - 1].take(cells)
             values[block] = value
-        return values
+        return self._by_row(frame, values)
 
     def _variance(self, frame: Frame, order: int = 0) -> Floats:
         if frame is self._frame and not order:
-            return self._pool.ties.spread(self._pooled_variance) / self._pool.weight_unit
-        variance = self._spline.variance(self._state, self._positions(frame), order)
-        return variance / self._pool.weight_unit
+            variance = self._pooled_variance
+        else:
+            variance = self._spline.variance(self._state, self._positions(frame), order)
+        return self._by_row(frame, variance / self._pool.weight_unit)
 
     @cached_property
     def _pooled_variance(self) -> Floats:
@@ -208,9 +214,9 @@ class SmoothSpline(SmootherFit):
         >>> bool(np.isclose(curve["df"][curve["loocv"].idxmin()], fit.df))
         True
         """
-        log_lams, df, *scores = self._spline.curve(self._state.lam, *METHODS)[:, ::-1]
+        log_lams, df, *scores = self._spline.curve(self._state.lam)[:, ::-1]
         lams = [rescale_lam(self._pool, math.exp(log_lam), 1) for log_lam in log_lams]
-        criteria = dict(zip(METHODS, map(self._in_units, scores), strict=True))
+        criteria = dict(zip(CRITERIA, map(self._in_units, scores), strict=True))
         return pd.DataFrame({"df": df, "lam": lams, **criteria})
 
     def plot_criterion(self, *, ax: Where = None) -> Figure:
