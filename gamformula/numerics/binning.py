@@ -83,7 +83,8 @@ class Grid:
         """Sum the powers of t in each cell, and share those. On a line this takes half the time."""
         moments = np.zeros((self.degree + 1, self.shape[0] - self.degree))
         for rows in row_blocks(len(x), _BLOCK_WIDTH):
-            cell, t = self._cells(x[rows], 0)
+            floors, t = self._cells(x[rows], 0)
+            cell = floors.astype(np.intp)
             term, starts = weights[rows], _run_starts(cell)
             cell = cell if starts is None else cell.take(starts)
             for power, sums in enumerate(moments):
@@ -101,41 +102,44 @@ class Grid:
         *lower, highest = _SHARES[self.degree].T @ nearest
         found = np.empty(len(x))
         for rows in row_blocks(len(x), _BLOCK_WIDTH):
-            cell, t = self._cells(x[rows], 0)
+            floors, t = self._cells(x[rows], 0)
+            cell = floors.astype(np.intp)
             value = highest.take(cell, out=found[rows], mode="clip")
             for coefficients in reversed(lower):
                 value *= t
                 value += coefficients.take(cell, mode="clip")
         return found
 
-    def _cells(self, x: Floats, axis: int) -> tuple[Ints, Floats]:
+    def _cells(self, x: Floats, axis: int, out: Floats | None = None) -> tuple[Floats, Floats]:
         """Return the cell of each value along an axis, and its position t from 0 to 1 there."""
-        t = x - self.low[axis]
+        t = np.subtract(x, self.low[axis], out=out)
         t *= 1 / self._steps[axis]
         cell = np.floor(t)
         t -= cell
-        return cell.astype(np.intp), t
+        return cell, t
 
     def _locate(self, points: Floats) -> tuple[Ints, list[tuple[int, Floats]]]:
         """Return each point's first node, and for each axis its stride and the nodes' shares."""
-        corner, shares = np.zeros(points.shape[1], dtype=np.intp), []
+        corner, shares = np.zeros(points.shape[1]), []
         powers = np.empty((self.degree + 1, points.shape[1]))
         powers[0] = 1.0
         for axis, x in enumerate(points):
-            stride = math.prod(self.shape[axis + 1 :])
-            cell, t = self._cells(x, axis)
-            corner += cell * stride
-            powers[1] = t
+            cell, t = self._cells(x, axis, out=powers[1])
+            corner *= self.shape[axis]
+            corner += cell
             for power in range(1, self.degree):
                 np.multiply(powers[power], t, out=powers[power + 1])
-            shares.append((stride, _SHARES[self.degree] @ powers))
-        return corner, shares
+            shares.append((math.prod(self.shape[axis + 1 :]), _SHARES[self.degree] @ powers))
+        return corner.astype(np.intp), shares
 
     def _spread(
         self, shares: list[tuple[int, Floats]], weights: Floats, offset: int = 0
     ) -> Iterator[tuple[int, Floats]]:
+        """Yield each node's offset and its share of the weights, which the next one overwrites."""
         (stride, first), *rest = shares
-        for step, share in enumerate(first * weights):
+        share = np.empty(len(weights))
+        for step, own in enumerate(first):
+            np.multiply(own, weights, out=share)
             if rest:
                 yield from self._spread(rest, share, offset + step * stride)
             else:
@@ -150,7 +154,7 @@ class Grid:
             if rest:
                 self._gather(flat[step * stride :], corner, rest, row)
             else:
-                flat[step * stride :].take(corner, out=row, mode="clip")
+                flat[step * stride :].take(corner, out=row, mode="wrap")
         np.einsum("sn,sn->n", first, found, out=out)
 
 

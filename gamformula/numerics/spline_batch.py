@@ -69,7 +69,7 @@ def _reflect(gram_root: Floats, penalty_root: Floats, lams: Floats) -> Floats:
     factors, scales = np.empty((len(lams), chunks, _CHUNK, 4)), np.sqrt(lams)[:, None, None]
     for chunk in range(chunks):
         rows[:, 3::2], rows[:, 4::2] = dense[0, chunk], scales * dense[1, chunk]
-        triangles = np.linalg.qr(rows, mode="r")
+        triangles = np.asarray(np.linalg.qr(rows, mode="r"))
         factors[:, chunk] = triangles[:, _ROWS, _COLUMNS]
         rows[:, :3, :3] = triangles[:, _CHUNK:, _CHUNK:]
     return factors.reshape(len(lams), -1, 4)[:, :size]

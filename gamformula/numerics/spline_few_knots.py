@@ -107,7 +107,7 @@ class FewKnots(PooledSpline[Factored]):
         """Return the 4 x 4 block of Z for each cell."""
         rows, columns = self._splines[:, :, None], self._splines[:, None]
         if order == 0:
-            return state.band()[np.abs(rows - columns), np.minimum(rows, columns)]
+            return np.asarray(state.band()[np.abs(rows - columns), np.minimum(rows, columns)])
         # A derivative is a difference, in which the rounding errors of a whole column cancel.
         line, identity = self._system.line[0], np.eye(self._space.size)
         return np.asarray((self._system.solve(state, identity) + line.T @ line)[rows, columns])

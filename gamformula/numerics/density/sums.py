@@ -73,15 +73,17 @@ def _within(points: Floats, low: Floats, high: Floats) -> Ints:
     return np.flatnonzero(((points >= low[:, None]) & (points <= high[:, None])).all(axis=0))
 
 
-def _sides(along: Floats, low: float, high: float) -> tuple[Ints, Ints]:
-    """Find the values on each side of the cut that makes their mean extent least.
+def _sides(points: Floats, axis: int, low: float, high: float) -> tuple[Ints, Ints]:
+    """Find the points on each side of the cut that makes their mean extent on an axis least.
 
     That is the median of even values, the gap between two clusters, or the start of a long tail.
     """
+    along = points[axis]
     sample = np.sort(along[:: 1 + len(along) // 500])
     below = np.arange(1, len(sample))
     extents = below * (sample[:-1] - low) + below[::-1] * (high - sample[1:])
-    margin = len(sample) // 32  # which bounds the depth of the cuts
+    # A margin bounds the depth of the cuts. Many axes have too many tails to cut them off in turn.
+    margin = (len(sample) - 2) // (32 if len(points) <= 3 else 2)
     cut = sample[margin + extents[margin : len(extents) - margin].argmin()]
     lower = along <= cut if cut < high else along < high
     return lower.nonzero()[0], (~lower).nonzero()[0]
@@ -123,7 +125,7 @@ class _Boxes(NamedTuple):
         if count <= 16 or extents[axis] <= 1 / 4:
             return self._directly(rows, weights, targets)
         sums = np.empty(count)
-        for side in _sides(targets[axis], low[axis], high[axis]):
+        for side in _sides(targets, axis, low[axis], high[axis]):
             sums[side] = self.sums(rows, weights, targets.take(side, axis=1))
         return sums
 
@@ -153,7 +155,7 @@ def _log_tails(rows: Floats, weights: Floats, targets: Floats) -> Floats:
             rows, weights = _merged(rows, weights, 0.03 / (farthest + radius))
         if radius > 0 and targets.shape[1] > 4 and len(weights) * targets.shape[1] > _SMALL_TAILS:
             axis = int((high - low).argmax())
-            for side in _sides(targets[axis], low[axis], high[axis]):
+            for side in _sides(targets, axis, low[axis], high[axis]):
                 logs[side] = _log_tails(rows, weights, targets.take(side, axis=1))
             return logs
     for block in row_blocks(len(logs), len(weights), BLOCK_PAIRS):
