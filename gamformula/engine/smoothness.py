@@ -136,7 +136,7 @@ def _subspace(smoother: Weighted, size: int) -> _Subspace:
         directions, penalties = smoother.subspace(size)
         return _Subspace(directions, penalties, penalties.shape[1] != size)
     reduced = smoother.reduced()
-    shrinkage = np.clip(reduced.shrinkage[: int(2 * smoother.df) + 4], 1e-12, 1 - 1e-12)
+    shrinkage = np.clip(reduced.shrinkage[: int(2 * smoother.rounded_df) + 4], 1e-12, 1 - 1e-12)
     return _Subspace(reduced.directions[:, : len(shrinkage)], 1 / shrinkage[None] - 1)
 
 

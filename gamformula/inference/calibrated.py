@@ -43,7 +43,7 @@ def tested_count(smoother: Weighted) -> int:
     """Return how many directions stand for a smoother when it is tested."""
     if isinstance(smoother, Penalised) and smoother.automatic:
         return max(_LEAST_AUTOMATIC, round(smoother.df))
-    return max(round(smoother.df), int(smoother.df > 1e-4))
+    return max(round(smoother.rounded_df), int(smoother.df > 1e-4))
 
 
 def _generous_counts(tested: Sequence[int], available: Sequence[int], room: int) -> list[int]:

@@ -73,6 +73,11 @@ class Weighted(ABC):
     df: float
     norms: Floats
 
+    @property
+    def rounded_df(self) -> float:
+        """``df`` without the error of its search, which must not tip a count that rests on it."""
+        return round(self.df, 4)
+
     @abstractmethod
     def coefficients(self, weighted_residuals: Floats) -> Floats:
         """Return t for the partial residuals r, given as w * r."""

@@ -48,9 +48,8 @@ class Direct(SplineRows):
     def __init__(self, space: SplineSpace, x: Floats) -> None:
         columns, values = space.values(x)
         self.space, self.basis = space, BandedBasis(sparse_rows(columns, values, space.size))
-        entries = (4 * np.arange(space.size, dtype=np.int32)[:, None] + _ENTRIES).take(
-            columns[:, 0], 0
-        )
+        starts = np.arange(0, 4 * space.size, 4, dtype=np.int32)
+        entries = np.add.outer(starts, _ENTRIES).take(columns[:, 0], axis=0)
         products = values.dot(_PICK_FIRST) * values.dot(_PICK_SECOND)
         self._to_band = sparse_columns(entries, products, 4 * space.size)
 

@@ -14,7 +14,7 @@ from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.smoother import Remainder
-from gamformula.numerics.spline_factors import AtLam, Factored, factorise
+from gamformula.numerics.spline_factors import AtLam, Factored, SaddlePoint, factorise
 from gamformula.numerics.spline_space import SplineSpace
 
 _AROUND = np.arange(-3, 4)
@@ -154,6 +154,7 @@ class SplineSystem(SplineEquations[Factored]):
             directions = np.cos(phases, dtype=np.float32).astype(float)  # they are only a start
         sums = self.times_gram(directions)
         smoothed = self.solve(self.factor(lam), sums)
+        smoothed -= self.line[0].T @ (self.line[1] @ smoothed)  # what rounding left of the lines
         # With Y = A^-1 G V, Y'AY is Y'GV: the penalty itself is never needed.
         energy = smoothed.T @ sums
         order, factor = cholesky.pivoted_cholesky(energy, 1e-12 * energy.max())
@@ -186,6 +187,8 @@ class SplineRemainder(Remainder):
 
     @cached_property
     def within_rows(self) -> Floats:
+        if isinstance(self._factored, SaddlePoint):
+            return self.covariance  # the lines may swamp the rest, and must never enter
         # Rounding in A falls mostly on the lines, so they are taken out as the factor sees them.
         size, line_sums = self.system.space.size, self.system.line[1]
         lines = self._factored.solve(line_sums.T)
