@@ -94,12 +94,12 @@ class Parametric:
     def dot(self, u: Floats) -> Floats:
         """Return X u."""
         count = self.dense.shape[1]
-        product = self.dense.dot(u[:count])
+        product: Floats = self.dense.dot(u[:count])
         return product if self.wide is None else product + self.wide @ u[count:]
 
     def transpose_dot(self, values: Floats) -> Floats:
         """Return X' v."""
-        sums = values.dot(self.dense)
+        sums: Floats = values.dot(self.dense)
         return sums if self.wide is None else np.concatenate((sums, values @ self.wide))
 
     def factor(self, weights: Floats) -> Floats:
@@ -162,7 +162,7 @@ def _orthonormalise(triangle: Floats, candidates: Bools) -> tuple[Bools, Floats]
     while len(columns := np.flatnonzero(kept)):
         scaled = triangle[:, columns] / lengths[columns]
         upper = scaled if len(columns) == len(kept) else np.linalg.qr(scaled, mode="r")
-        dependent = np.abs(upper.diagonal()) < _ALIASED
+        dependent = np.abs(np.diag(upper)) < _ALIASED
         if not dependent.any():
             inverse = lapack.dtrtri(upper)[0]
             dependent = ~(np.abs(inverse).sum(axis=0) < 1 / _ALIASED)

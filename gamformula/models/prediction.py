@@ -1,5 +1,6 @@
 """The one form in which every model returns predictions."""
 
+import functools
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ from gamformula.formula.frame import Frame
 from gamformula.numerics.arrays import Floats
 
 Prediction: TypeAlias = "pd.Series[float] | pd.DataFrame"
+_COLUMNS = ("fit", "se", "lower", "upper")
 
 
 def prediction_frame(
@@ -27,7 +29,7 @@ def prediction_frame(
     values = np.column_stack((fit, se, *(limits or ()))) if se is not None else fit.copy()
     if se is None:
         return pd.Series(*_placed(frame, values, training), name="fit", copy=False)
-    return row_table(frame, values, _COLUMNS[values.shape[1]].view(), training)
+    return row_table(frame, values, headings(*_COLUMNS[: values.shape[1]]), training)
 
 
 def row_table(frame: Frame, values: Floats, columns: pd.Index, training: bool) -> pd.DataFrame:
@@ -39,4 +41,11 @@ def _placed(frame: Frame, values: Floats, training: bool) -> tuple[Floats, pd.In
     return (values, frame.index) if training else (frame.spread(values), frame.full_index)
 
 
-_COLUMNS = {size: pd.Index(["fit", "se", "lower", "upper"][:size]) for size in (2, 4)}
+def headings(*names: str) -> "pd.Index[str]":
+    """Return an index of fixed column names, which pandas is slow to make from text."""
+    return _headings(names).view()
+
+
+@functools.cache
+def _headings(names: tuple[str, ...]) -> "pd.Index[str]":
+    return pd.Index(names)

@@ -58,7 +58,7 @@ def read(path: str | os.PathLike[str], root: type[Root]) -> Root:
             )
         if _digest(_compact(document["content"])) != document["sha256"]:
             raise ValueError("its checksum does not match")
-        value = _decode(document["content"], classes(root))
+        value = _decode(document["content"], classes(typing.cast(type, root)))
         if not isinstance(value, root):
             raise TypeError("it holds no model")
     except DataError:

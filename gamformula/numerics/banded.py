@@ -15,6 +15,10 @@ from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 
 # Each product costs a pass over a table of all pairs of cells, which this many rows repay.
 MANY_ROWS = 1_500
+# The ten products of four B-splines: their factors, and their place and number of times in a band.
+_FIRST, _SECOND = np.triu_indices(4)
+_PICK_FIRST, _PICK_SECOND = np.eye(4)[:, _FIRST], np.eye(4)[:, _SECOND]
+_ENTRIES, _TIMES = (4 * _FIRST + _SECOND - _FIRST).astype(np.int32), 1.0 + (_FIRST < _SECOND)
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,16 @@ class BandedBasis(Basis):
         return self.local(coefficients)
 
     def quadratic(self, matrix: Floats) -> Floats:
-        if self.mapping is None and self.rows.shape[0] < MANY_ROWS:
-            return super().quadratic(matrix)
         banded, total = self.banded(), np.zeros(self.rows.shape[0])
         banded.add_bilinear(self.to_banded(self.to_banded(matrix).T), banded, total)
+        return total
+
+    def band_quadratic(self, band: Floats) -> Floats:
+        """Return ``quadratic`` for cubic B-splines, from the matrix's entries [i + d, i]."""
+        banded, total = self.banded(), np.zeros(self.rows.shape[0])
+        entries, products = banded.products()
+        own = np.multiply(products, band.T.take(entries), out=products).dot(_TIMES)
+        total[slice(None) if banded.used is None else banded.used] = own
         return total
 
     def _filled_rows(self) -> tuple[sparse.csr_array, Bools | None]:
@@ -70,7 +80,7 @@ class Banded:
 
     def __init__(self, rows: sparse.csr_array, used: Bools | None = None) -> None:
         self.rows, self.used = rows, used
-        count = rows.indptr[1] if rows.nnz else 1
+        count = rows.indptr[1] if rows.nnz else 4
         self.values, self.columns = rows.data.reshape(-1, count), rows.indices.reshape(-1, count)
         self.offsets = rows.indices[:count] - rows.indices[:1]
 
@@ -98,6 +108,12 @@ class Banded:
         indices += other._firsts if len(self.offsets) == 4 else other._firsts.repeat(4)
         return indices.reshape(self.columns.shape)
 
+    def products(self) -> tuple[Ints, Floats]:
+        """For cubic B-splines, return where each row's products fall in a flat band, and them."""
+        starts = np.arange(0, 4 * self.rows.shape[1], 4, dtype=np.int32)
+        entries = np.add.outer(starts, _ENTRIES).take(self.columns[:, 0], axis=0)
+        return entries, self.values.dot(_PICK_FIRST) * self.values.dot(_PICK_SECOND)
+
     def cross(self, other: "Banded", weights: Floats) -> Floats:
         """Return A'WB."""
         shared, shape = self._shared(other), (self.rows.shape[1], other.rows.shape[1])
@@ -105,9 +121,10 @@ class Banded:
         if shared is None or shared.any():
             left, right = self.on(shared), other.on(shared)
             weights = weights if shared is None else weights[shared]
-            paired = sparse_columns(left._pairs(right), left.values, len(product))
+            width = len(product) - right.offsets[-1]
+            paired = sparse_columns(left._pairs(right), left.values, width)
             for column, shift in zip(right.values.T, right.offsets, strict=True):
-                product[shift:] += (paired @ (column * weights))[: len(product) - shift]
+                product[shift : shift + width] += paired @ (column * weights)
         return product.reshape(shape)
 
     def gram(self, weights: Floats) -> Floats:
@@ -130,9 +147,9 @@ class Banded:
         if not len(self.values) or not (shared is None or shared.any()):
             return
         left, right = self.on(shared), other.on(shared)
-        padded = np.append(matrix, np.zeros(right.offsets[-1]))
-        paired = sparse_rows(left._pairs(right), left.values, matrix.size)
+        flat, width = matrix.ravel(), matrix.size - right.offsets[-1]
+        paired = sparse_rows(left._pairs(right), left.values, width)
         total[slice(None) if shared is None else shared] += sum(
-            column * (paired @ padded[shift : shift + matrix.size])
+            column * (paired @ flat[shift : shift + width])
             for column, shift in zip(right.values.T, right.offsets, strict=True)
         )

@@ -77,7 +77,8 @@ class Basis:
 
     def take(self, block: slice) -> Self:
         """Return the basis at a block of its rows."""
-        return replace(self, rows=take_rows(self.rows, block))
+        rows = take_rows(self.rows, block)
+        return self if rows is self.rows else replace(self, rows=rows)
 
     def tocsr(self) -> sparse.csr_array:
         """Multiply B out."""

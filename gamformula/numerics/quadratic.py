@@ -57,6 +57,10 @@ class QuadraticForm:
         if wide is not None:
             cross, pull = self._padded[:, projection.used], self._padded @ shift
             result += Basis(wide).quadratic(self._padded) - 2 * (wide @ pull) + shift @ pull
+        directions = {
+            position: basis.to_banded(np.asarray(self.parts[position].directions))
+            for position, basis in splines.items()
+        }
         pulls = {
             position: basis.local(self._spread(position, 2 * self.core[:, projection.used]))
             for position, basis in splines.items()
@@ -69,15 +73,12 @@ class QuadraticForm:
             for position, pull in pulls.items():
                 product += take_rows(splines[position].rows, block) @ pull
             result[block] += np.einsum("ij,ij->i", product, dense)
-        halves = {position: self._spread(position, self.core).T for position in splines}
         for first, second in itertools.combinations_with_replacement(splines, 2):
-            pair = self._spread(first, halves[second])
-            remainder = self.parts[first].remainder
-            if first != second:
-                pair *= 2
-            elif remainder is not None:
-                pair += remainder.within_rows
-            pair = splines[first].to_banded(splines[second].to_banded(pair.T).T)
+            part, other = self.parts[first], self.parts[second]
+            core = self.core[np.ix_(part.where, other.where)] * (1 + (first != second))
+            pair = directions[first] @ core @ directions[second].T
+            if first == second and part.remainder is not None:
+                _add_remainder(pair, part.remainder, splines[first])
             banded[first].add_bilinear(pair, banded[second], result)
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
@@ -188,14 +189,27 @@ class _Projection:
         return dense
 
 
+def _add_remainder(matrix: Floats, remainder: Remainder, basis: BandedBasis) -> None:
+    """Add the remainder to the matrix of a quadratic form in the rows of the banded basis."""
+    if remainder.band is None:
+        matrix += basis.to_banded(basis.to_banded(remainder.covariance).T)
+        return
+    for distance, entries in enumerate(remainder.band):
+        diagonal = np.einsum("ii->i", matrix[distance:, : len(matrix) - distance])
+        diagonal += entries[: len(diagonal)] * (1 + (distance > 0))
+
+
 def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> Floats | float:
     if part.remainder is None and part.variances is None:
         return 0.0
     basis = _as_basis(matrix)
     if part.remainder is None:
         return np.asarray(basis.tocsr().power(2) @ np.asarray(part.variances))
-    remainder, is_banded = part.remainder, isinstance(basis, BandedBasis)
-    variance = basis.quadratic(remainder.within_rows if is_banded else remainder.covariance)
+    remainder = part.remainder
+    if isinstance(basis, BandedBasis) and remainder.band is not None:
+        variance = basis.band_quadratic(remainder.band)
+    else:
+        variance = basis.quadratic(remainder.covariance)
     if centre is not None:
         pull = remainder.times(centre)
         variance += centre @ pull - 2 * basis.dot(pull)

@@ -26,9 +26,9 @@ class Remainder(ABC):
     def _covariance(self) -> Floats: ...
 
     @property
-    def within_rows(self) -> Floats:
-        """A matrix that equals ``covariance`` among the columns of any one row of B-splines."""
-        return self.covariance
+    def band(self) -> Floats | None:
+        """The four diagonals that a row of cubic B-splines meets, if they are quick to find."""
+        return None
 
     def times(self, vector: Floats) -> Floats:
         """Return ``covariance`` @ ``vector``."""

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from gamformula.numerics.arrays import Bools, Floats
-from gamformula.numerics.banded import BandedBasis, FactoredSplines
+from gamformula.numerics.banded import Banded, BandedBasis, FactoredSplines
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 from gamformula.numerics.spline_space import SplineSpace
 from gamformula.numerics.spline_system import SplineSystem
@@ -17,10 +17,6 @@ from gamformula.numerics.spline_system import SplineSystem
 _FEW_ROWS = 6_000
 # Ties are pooled if they leave at most this share of the rows, and few enough to hash quickly.
 _POOLED_SHARE, _MOST_POOLED = 0.1, 30_000
-_FIRST, _SECOND = np.triu_indices(4)
-_PICK_FIRST, _PICK_SECOND = np.eye(4)[:, _FIRST], np.eye(4)[:, _SECOND]
-# Where each product goes in the band of G, from the column of the first B-spline.
-_ENTRIES = (4 * _FIRST + _SECOND - _FIRST).astype(np.int32)
 _POWER_OF_PRODUCT = np.add.outer(np.arange(4), np.arange(4))
 
 
@@ -46,12 +42,9 @@ class Direct(SplineRows):
     """The values of the B-splines at each row."""
 
     def __init__(self, space: SplineSpace, x: Floats) -> None:
-        columns, values = space.values(x)
-        self.space, self.basis = space, BandedBasis(sparse_rows(columns, values, space.size))
-        starts = np.arange(0, 4 * space.size, 4, dtype=np.int32)
-        entries = np.add.outer(starts, _ENTRIES).take(columns[:, 0], axis=0)
-        products = values.dot(_PICK_FIRST) * values.dot(_PICK_SECOND)
-        self._to_band = sparse_columns(entries, products, 4 * space.size)
+        rows = sparse_rows(*space.values(x), space.size)
+        self.space, self.basis = space, BandedBasis(rows)
+        self._to_band = sparse_columns(*Banded(rows).products(), 4 * space.size)
 
     def system(self, weights: Floats) -> SplineSystem:
         return SplineSystem(self.space, (self._to_band @ weights).reshape(-1, 4).T)

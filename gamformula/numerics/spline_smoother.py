@@ -102,7 +102,7 @@ class WeightedSpline(Penalised):
     def subspace(self, size: int) -> tuple[Floats, Floats]:
         size = min(size, self.largest_df)
         lam = self.system.guess(size / 3)
-        directions, shrinkage = self.system.modes(lam, size)
+        directions, shrinkage = self.system.modes(self.system.factor(lam), size)
         return directions, np.maximum(1 / shrinkage - 1, 1e-13)[None] / lam
 
     def rougher(self) -> list[Penalised]:
@@ -113,7 +113,7 @@ class WeightedSpline(Penalised):
         if self.largest_df == 0:
             return Reduced(np.zeros((self.basis.size, 0)), np.zeros(0))
         count = min(int(4 * self.rounded_df) + 11, self.largest_df)
-        directions, shrinkage = self.system.modes(self.factored.lam, count)
+        directions, shrinkage = self.system.modes(self.factored, count)
         leading = directions * np.sqrt(shrinkage)
         remainder = SplineRemainder(self.system, self.factored.lam, leading)
         return Reduced(directions, shrinkage, remainder=remainder)

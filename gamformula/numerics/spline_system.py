@@ -137,7 +137,7 @@ class SplineSystem(SplineEquations[Factored]):
         weight = np.abs(diagonal[1:-2] + diagonal[2:-1]) + 1e-9 * self._total / len(diagonal)
         return np.asarray(widths * np.sqrt(np.sqrt(weight / widths) / 8))
 
-    def modes(self, lam: float, count: int) -> tuple[Floats, Floats]:
+    def modes(self, factored: Factored, count: int) -> tuple[Floats, Floats]:
         """Return the ``count`` leading eigenvectors U of the non-linear part, and its eigenvalues.
 
         U'GU = I. Cosines on the scale where the smoother's width is even are close to the
@@ -153,7 +153,7 @@ class SplineSystem(SplineEquations[Factored]):
             phases = np.outer(position / position[-1], np.pi * np.arange(1, count + 2))
             directions = np.cos(phases, dtype=np.float32).astype(float)  # they are only a start
         sums = self.times_gram(directions)
-        smoothed = self.solve(self.factor(lam), sums)
+        smoothed = self.solve(factored, sums)
         smoothed -= self.line[0].T @ (self.line[1] @ smoothed)  # what rounding left of the lines
         # With Y = A^-1 G V, Y'AY is Y'GV: the penalty itself is never needed.
         energy = smoothed.T @ sums
@@ -186,16 +186,16 @@ class SplineRemainder(Remainder):
         return self.system.solve(self._factored, vector) - self.leading @ (self.leading.T @ vector)
 
     @cached_property
-    def within_rows(self) -> Floats:
+    def band(self) -> Floats | None:
         if isinstance(self._factored, SaddlePoint):
-            return self.covariance  # the lines may swamp the rest, and must never enter
+            return None  # the lines may swamp the rest, and must never enter
         # Rounding in A falls mostly on the lines, so they are taken out as the factor sees them.
         size, line_sums = self.system.space.size, self.system.line[1]
         lines = self._factored.solve(line_sums.T)
         lines = cholesky.forward_solve(cholesky.cholesky(line_sums @ lines), lines.T)
-        known, matrix = np.vstack((lines, self.leading.T)), np.zeros(size * size)
-        for distance, entries in enumerate(self._factored.band()):
-            end = size - distance
-            rest = entries[:end] - np.einsum("ij,ij->j", known[:, :end], known[:, distance:])
-            matrix[distance : end * size : size + 1] = matrix[distance * size :: size + 1] = rest
-        return matrix.reshape(size, size)
+        known, band = np.concatenate((lines.T, self.leading), axis=1), self._factored.band().copy()
+        for distance in range(4):
+            band[distance, : size - distance] -= np.vecdot(
+                known[: size - distance], known[distance:]
+            )
+        return band

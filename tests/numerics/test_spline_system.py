@@ -63,8 +63,9 @@ def test_both_factorisations_agree_whatever_the_spacing(sigma, is_quick):
     curves = [spline.basis.dot(system.solve(each, sums)) for each in (chosen, stable)]
     assert_allclose(*curves, atol=1e-7)
     remainder = spline.reduced().remainder
-    matrices = remainder.within_rows, remainder.covariance
-    assert_allclose(*map(spline.basis.quadratic, matrices), atol=1e-8)
+    if remainder.band is not None:
+        whole = spline.basis.quadratic(remainder.covariance)
+        assert_allclose(spline.basis.band_quadratic(remainder.band), whole, atol=1e-8)
 
 
 @pytest.mark.parametrize("rows", [6, 30, 500])

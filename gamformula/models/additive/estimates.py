@@ -13,7 +13,9 @@ from gamformula.formula.frame import Frame
 from gamformula.inference.bands import largest_errors
 from gamformula.inference.distributions import critical_value, ratio, upper_tail
 from gamformula.models.additive.model import Centres, Model
+from gamformula.models.prediction import headings
 from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm, Rows
 
 _BLOCK_ROWS = 100_000
@@ -35,6 +37,9 @@ class Evidence(Protocol):
     @property
     def centres(self) -> Centres:
         """The mean row of each part."""
+
+    def bases_at(self, frame: Frame) -> list[Basis]:
+        """Return the smoothers' bases if ``frame`` is the one that they were made for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +69,11 @@ class Estimates:
         """
         labels = None if label is None else [label]
         centre = None if labels is None else self.centre(labels)
+        bases = self.evidence.bases_at(frame)
         values, errors = np.empty(frame.size), np.full(frame.size, np.nan)
         for block in row_blocks(frame.size, 1, _BLOCK_ROWS):
-            rows = self.model.rows(
-                frame if frame.size <= _BLOCK_ROWS else frame.take(block), labels
-            )
+            part = frame if frame.size <= _BLOCK_ROWS else frame.take(block)
+            rows = self.model.rows(part, labels, [basis.take(block) for basis in bases])
             values[block] = self.model.evaluate(rows, centre)
             if with_errors:
                 errors[block] = self.errors(rows, centre)
@@ -130,4 +135,4 @@ class Estimates:
         letter = "z" if self.model.family.known_scale else "t"
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
         values = np.column_stack((self.params, errors, statistics, p_values))
-        return pd.DataFrame(values, self.names, columns)
+        return pd.DataFrame(values, self.names, headings(*columns))

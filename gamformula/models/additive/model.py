@@ -1,6 +1,6 @@
 """A fitted additive model as plain data, and the linear combinations of its coefficients."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -88,8 +88,13 @@ class Model:
             shown[self.design.slices[label]] |= not term.fills_gaps
         return shown
 
-    def rows(self, frame: Frame, labels: Iterable[str] | None = None) -> Rows:
-        """Return the rows that multiply the coefficients of some terms, or of the whole model."""
+    def rows(
+        self, frame: Frame, labels: Iterable[str] | None = None, bases: Sequence[Basis] = ()
+    ) -> Rows:
+        """Return the rows that multiply the coefficients of some terms, or of the whole model.
+
+        ``bases`` are those of all the smoothers at these rows, if they exist already.
+        """
         rows: dict[int, Floats | Basis] = {}
         for label in self.parts if labels is None else labels:
             first, *others = self.parts[label]
@@ -99,7 +104,8 @@ class Model:
             term = self.design.terms[label]
             columns = term.columns(frame)
             rows[first] = columns if isinstance(columns, np.ndarray) else Basis(columns)
-            rows.update(zip(others, term.bases(frame), strict=True))
+            own = [bases[at - len(self.parts)] for at in others] if bases else term.bases(frame)
+            rows.update(zip(others, own, strict=True))
         return rows
 
     def evaluate(self, rows: Rows, centre: Centres | None = None) -> Floats:

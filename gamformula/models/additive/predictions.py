@@ -136,7 +136,7 @@ class Predictions(Attributes):
     def _rows_of(self, newdata: Any, purpose: str) -> Frame:
         if newdata is None:
             return self._training(purpose).frame
-        return self._model.design.reader.read(newdata)
+        return self._model.design.reader.read(newdata, copy=False)
 
     def _predict_terms(
         self,

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from gamformula.formula.frame import Frame
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.summary import Summary
+from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
 
 
@@ -20,6 +22,10 @@ class Saved:
     def null_deviance(self) -> float:
         """The deviance without any term."""
         return self.summary.null_deviance
+
+    def bases_at(self, frame: Frame) -> list[Basis]:
+        """Return no bases, since no rows are kept."""
+        return []
 
     @property
     def llf(self) -> float:

@@ -14,6 +14,7 @@ from gamformula.models.additive.effects import Effect
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.summary import CALIBRATED, QUARTILES, Summary
 from gamformula.models.additive.training import Training
+from gamformula.models.prediction import headings
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Penalised
@@ -62,7 +63,8 @@ def quartiles(values: Floats) -> Floats:
 
 
 def _frame(columns: dict[str, Any], index: list[str]) -> pd.DataFrame:
-    return pd.DataFrame(np.array(list(columns.values()), dtype=float).T, index, list(columns))
+    values = np.array(list(columns.values()), dtype=float).T
+    return pd.DataFrame(values, index, headings(*columns), copy=False)
 
 
 def _parametric(training: Training, gram: Floats) -> pd.DataFrame:
@@ -137,9 +139,12 @@ def _smoothness(training: Training) -> pd.DataFrame:
             df = smoother.df + line if isinstance(term, Smooth) else model.edf[label]
             spread = np.sqrt(model.scale / smoother.lam[0]) if term.is_random else np.nan
             rows[name] = (df, training.control.method.upper(), spread)
-    table = pd.DataFrame(list(rows.values()), list(rows), ["df", "method", "Std. Dev."])
+    columns = headings("df", "method", "Std. Dev.")
+    if not rows:
+        return pd.DataFrame(np.empty((0, 3), object), columns[:0], columns)
+    table = pd.DataFrame(list(rows.values()), list(rows), columns)
     is_random = any(term.is_random for term in model.design.terms.values())
-    return table if is_random or not rows else table[["df", "method"]]
+    return table if is_random else table.iloc[:, :2]
 
 
 def _pointwise(training: Training, estimates: Estimates) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
 from gamformula.models.residuals import residuals_of
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
 from gamformula.numerics.smoother import Penalised, Weighted
 from gamformula.terms.design import INTERCEPT
@@ -44,6 +45,10 @@ class Training:
     def smoothers_of(self, label: str) -> list[int]:
         """Return the positions of a term's smoothers among those of the problem."""
         return [at - len(self.model.parts) for at in self.model.parts[label][1:]]
+
+    def bases_at(self, frame: Frame) -> list[Basis]:
+        """Return the smoothers' bases, if ``frame`` holds the training rows."""
+        return [each.basis for each in self.problem.smoothers] if frame is self.frame else []
 
     def curve(self, label: str) -> Floats:
         """Return a term's non-linear part on the training rows."""
@@ -75,7 +80,7 @@ class Training:
         problem, solution = self.problem, self.solution
         return System(
             problem.parametric,
-            [smoother.basis for smoother in problem.smoothers],
+            self.bases_at(self.frame),
             smoothers,
             solution.working_weights,
             self.working_response - problem.parametric.dot(solution.u),
