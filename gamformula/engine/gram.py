@@ -12,6 +12,8 @@ from gamformula.numerics.banded import MANY_ROWS, Banded, BandedBasis
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.smoother import Weighted
 
+_PAIRED_ROWS = 100_000
+
 
 @dataclass(frozen=True)
 class Lazy:
@@ -98,8 +100,8 @@ class Gram:
 class _Sparse:
     """Some rows of a block whose products are formed from sparse rows, and only then reduced."""
 
-    def __init__(self, block: Directed | sparse.csr_array, rows: slice) -> None:
-        self.block = block
+    def __init__(self, block: Directed | sparse.csr_array, rows: slice, weights: Floats) -> None:
+        self.block, self.weights = block, weights[rows]
         self.basis = (block.basis if isinstance(block, Directed) else Basis(block)).take(rows)
 
     @cached_property
@@ -107,11 +109,15 @@ class _Sparse:
         assert isinstance(self.basis, BandedBasis)
         return self.basis.banded()
 
-    def product(self, other: "_Sparse", weights: Floats) -> Floats:
+    @cached_property
+    def _weighted(self) -> Banded:
+        return self._banded.weighted(self.weights)
+
+    def product(self, other: "_Sparse") -> Floats:
         left, right, rows = self.block, other.block, self.basis.rows
         if isinstance(left, Directed) and isinstance(right, Directed):
-            return left.banded.T @ self._banded.cross(other._banded, weights) @ right.banded
-        data = rows.data * weights.repeat(np.diff(rows.indptr))
+            return left.banded.T @ self._banded.cross(other._weighted) @ right.banded
+        data = rows.data * self.weights.repeat(np.diff(rows.indptr))
         weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
         return _reduce(right, _reduce(left, (weighted @ other.basis.rows).toarray()).T).T
 
@@ -141,10 +147,10 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None
         if isinstance(block, Directed) and block.information is not None:
             strips[position][:, slices[position]] = block.information
             pairs.remove((position, position))
-    for rows in row_blocks(len(weights), 1):
-        pieces = {position: _Sparse(block, rows) for position, block in wide.items()}
+    for rows in row_blocks(len(weights), 1, _PAIRED_ROWS):
+        pieces = {position: _Sparse(block, rows, weights) for position, block in wide.items()}
         for a, b in pairs:
-            strips[a][:, slices[b]] += pieces[a].product(pieces[b], weights[rows])
+            strips[a][:, slices[b]] += pieces[a].product(pieces[b])
     matrix = np.zeros((len(is_dense), len(is_dense)))
     matrix[np.ix_(is_dense, is_dense)] = products
     for position, strip in strips.items():

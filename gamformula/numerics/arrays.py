@@ -15,7 +15,7 @@ _CACHED_ROWS = 16_000
 
 # Until it has freed one large block, glibc hands each mid-sized temporary back to the kernel, and
 # then pays a page fault for every 4 kB of the next. Freeing one here, untouched, ends that.
-np.empty(16 * 2**20, dtype=np.uint8)
+np.empty(30 * 2**20, dtype=np.uint8)
 
 
 def constant(value: float, size: int) -> Floats:

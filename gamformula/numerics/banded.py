@@ -4,11 +4,10 @@ Each row of a cubic B-spline basis is four adjacent values, so a row touches 16 
 of two bases. Indexing those directly beats reducing both to dense columns once there are many rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
@@ -21,115 +20,86 @@ _PICK_FIRST, _PICK_SECOND = np.eye(4)[:, _FIRST], np.eye(4)[:, _SECOND]
 _ENTRIES, _TIMES = (4 * _FIRST + _SECOND - _FIRST).astype(np.int32), 1.0 + (_FIRST < _SECOND)
 
 
-@dataclass(frozen=True)
-class BandedBasis(Basis):
-    """A basis whose ``rows`` are empty or one pattern, shifted: B-splines or their products."""
-
-    def banded(self) -> "Banded":
-        """Return the values of the B-splines."""
-        return Banded(*self._filled_rows())
-
-    def to_banded(self, coefficients: Floats) -> Floats:
-        """Translate coefficients of this basis into those of ``banded``."""
-        return self.local(coefficients)
-
-    def quadratic(self, matrix: Floats) -> Floats:
-        banded, total = self.banded(), np.zeros(self.rows.shape[0])
-        banded.add_bilinear(self.to_banded(self.to_banded(matrix).T), banded, total)
-        return total
-
-    def band_quadratic(self, band: Floats) -> Floats:
-        """Return ``quadratic`` for cubic B-splines, from the matrix's entries [i + d, i]."""
-        banded, total = self.banded(), np.zeros(self.rows.shape[0])
-        entries, products = banded.products()
-        own = np.multiply(products, band.T.take(entries), out=products).dot(_TIMES)
-        total[slice(None) if banded.used is None else banded.used] = own
-        return total
-
-    def _filled_rows(self) -> tuple[sparse.csr_array, Bools | None]:
-        """Return the rows that are not empty, and which they are unless that is all."""
-        rows = self.rows
-        used = rows.indptr[1:] > rows.indptr[:-1]
-        if used.all():
-            return rows, None
-        shape = (-1, rows.nnz // np.count_nonzero(used) if rows.nnz else 4)
-        columns, values = rows.indices.reshape(shape), rows.data.reshape(shape)
-        return sparse_rows(columns, values, rows.shape[1]), used
-
-
-@dataclass(frozen=True)
-class FactoredSplines(BandedBasis):
-    """Cubic B-splines, where each of the ``rows`` combines rows of ``mapping`` for one cell."""
-
-    def banded(self) -> "Banded":
-        rows, used = self._filled_rows()
-        firsts = rows.indices[:: rows.nnz // rows.shape[0] if rows.nnz else 1]
-        columns = self.mapping.indices.reshape(-1, 4).take(firsts, axis=0)
-        values = rows @ self.mapping.data.reshape(-1, 4)
-        return Banded(sparse_rows(columns, values, self.size), used)
-
-    def to_banded(self, coefficients: Floats) -> Floats:
-        return coefficients
-
-
+@dataclass(frozen=True, eq=False)
 class Banded:
-    """A matrix A whose entries lie at the same ``offsets`` from the first column of their row.
+    """A matrix A, ``width`` wide, whose rows have ``values`` in ``columns`` of one pattern.
 
-    If some of its rows are zero, ``rows`` has only those that are ``used``.
+    If some of its rows are zero, it holds only those that are ``used``.
     """
 
-    def __init__(self, rows: sparse.csr_array, used: Bools | None = None) -> None:
-        self.rows, self.used = rows, used
-        count = rows.indptr[1] if rows.nnz else 4
-        self.values, self.columns = rows.data.reshape(-1, count), rows.indices.reshape(-1, count)
-        self.offsets = rows.indices[:count] - rows.indices[:1]
+    columns: Ints
+    values: Floats
+    width: int
+    used: Bools | None = None
 
-    def on(self, used: Bools | None) -> "Banded":
-        """Return the matrix with no rows but these, all of which it must use."""
+    @cached_property
+    def offsets(self) -> Ints:
+        """The pattern: how far each entry of a row lies from the first."""
+        return np.ravel(self.columns[:1] - self.columns[:1, :1])
+
+    def spread(self, values: Floats) -> Floats:
+        """Put a value for each row that is held among zeros for the others."""
+        if self.used is None:
+            return values
+        spread = np.zeros(len(self.used))
+        spread[self.used] = values
+        return spread
+
+    def weighted(self, weights: Floats) -> "Banded":
+        """Return WA, stored by column as the right side of a product reads it."""
+        weights = weights if self.used is None else weights[self.used]
+        return replace(self, values=np.multiply(self.values.T, weights, order="C").T)
+
+    def _on(self, used: Bools | None) -> "Banded":
         if used is None or np.count_nonzero(used) == len(self.values):
             return self
         kept = np.flatnonzero(used if self.used is None else used[self.used])
-        columns, values = self.columns.take(kept, axis=0), self.values.take(kept, axis=0)
-        return Banded(sparse_rows(columns, values, self.rows.shape[1]), used)
+        return Banded(self.columns.take(kept, 0), self.values.take(kept, 0), self.width, used)
 
-    def _shared(self, other: "Banded") -> Bools | None:
-        if self.used is None or other.used is None:
-            return other.used if self.used is None else self.used
-        return self.used & other.used
+    def _on_shared_rows(self, other: "Banded") -> tuple["Banded", "Banded"]:
+        masks = [each.used for each in (self, other) if each.used is not None]
+        shared = masks[0] & masks[-1] if masks else None
+        return self._on(shared), other._on(shared)
 
     @cached_property
     def _firsts(self) -> Ints:
         """Each row's first column, four times: every row has a multiple of four entries."""
         return self.columns[:, 0].repeat(4)
 
-    def _pairs(self, other: "Banded") -> Ints:
-        """Return where, in a flat table, each entry's column meets the first of ``other``'s row."""
-        indices = self.rows.indices * other.rows.shape[1]
-        indices += other._firsts if len(self.offsets) == 4 else other._firsts.repeat(4)
-        return indices.reshape(self.columns.shape)
+    def _pairs(self, other: "Banded") -> tuple[Ints, Floats, int]:
+        """Return A with a column for each pair of its own and the first of a row of ``other``."""
+        pairs = self.columns.ravel() * other.width
+        pairs += other._firsts if len(self.offsets) == 4 else other._firsts.repeat(4)
+        width = self.width * other.width - int(other.offsets[-1])
+        return pairs.reshape(self.columns.shape), self.values, width
 
-    def products(self) -> tuple[Ints, Floats]:
-        """For cubic B-splines, return where each row's products fall in a flat band, and them."""
-        starts = np.arange(0, 4 * self.rows.shape[1], 4, dtype=np.int32)
-        entries = np.add.outer(starts, _ENTRIES).take(self.columns[:, 0], axis=0)
-        return entries, self.values.dot(_PICK_FIRST) * self.values.dot(_PICK_SECOND)
-
-    def cross(self, other: "Banded", weights: Floats) -> Floats:
-        """Return A'WB."""
-        shared, shape = self._shared(other), (self.rows.shape[1], other.rows.shape[1])
-        product = np.zeros(shape[0] * shape[1])
-        if shared is None or shared.any():
-            left, right = self.on(shared), other.on(shared)
-            weights = weights if shared is None else weights[shared]
-            width = len(product) - right.offsets[-1]
-            paired = sparse_columns(left._pairs(right), left.values, width)
+    def cross(self, other: "Banded") -> Floats:
+        """Return A'B."""
+        (left, right), product = self._on_shared_rows(other), np.zeros(self.width * other.width)
+        if len(left.values):
+            paired = sparse_columns(*left._pairs(right))
             for column, shift in zip(right.values.T, right.offsets, strict=True):
-                product[shift : shift + width] += paired @ (column * weights)
-        return product.reshape(shape)
+                product[shift : shift + paired.shape[0]] += paired @ column
+        return product.reshape(self.width, other.width)
+
+    def bilinear(self, matrix: Floats, other: "Banded") -> Floats:
+        """Return the diagonal of A ``matrix`` B'."""
+        left, right = self._on_shared_rows(other)
+        flat, total = matrix.ravel(), np.zeros(len(left.values))
+        if len(total):
+            paired = sparse_rows(*left._pairs(right))
+            for column, shift in zip(right._by_column, right.offsets, strict=True):
+                product = paired @ flat[shift : shift + paired.shape[1]]
+                total += np.multiply(product, column, out=product)
+        return left.spread(total)
+
+    @cached_property
+    def _by_column(self) -> Floats:
+        return np.ascontiguousarray(self.values.T)
 
     def gram(self, weights: Floats) -> Floats:
         """Return A'WA, as a sum of one dense product for the rows of each cell."""
-        size, weights = self.rows.shape[1], weights if self.used is None else weights[self.used]
+        size, weights = self.width, weights if self.used is None else weights[self.used]
         firsts = self.columns[:, 0].astype(np.uint16)  # which makes the sort a radix sort
         order, counts = firsts.argsort(kind="stable"), np.bincount(firsts)
         cells, ends = np.flatnonzero(counts), counts[counts > 0].cumsum()
@@ -141,15 +111,49 @@ class Banded:
         entries = np.add.outer(cells * (size + 1), np.add.outer(self.offsets * size, self.offsets))
         return np.bincount(entries.ravel(), blocks.ravel(), size**2).astype(float).reshape(size, -1)
 
-    def add_bilinear(self, matrix: Floats, other: "Banded", total: Floats) -> None:
-        """Add the diagonal of A ``matrix`` B' to ``total``."""
-        shared = self._shared(other)
-        if not len(self.values) or not (shared is None or shared.any()):
-            return
-        left, right = self.on(shared), other.on(shared)
-        flat, width = matrix.ravel(), matrix.size - right.offsets[-1]
-        paired = sparse_rows(left._pairs(right), left.values, width)
-        total[slice(None) if shared is None else shared] += sum(
-            column * (paired @ flat[shift : shift + width])
-            for column, shift in zip(right.values.T, right.offsets, strict=True)
-        )
+    def products(self) -> tuple[Ints, Floats]:
+        """For cubic B-splines, return where each row's products fall in a flat band, and them."""
+        starts = np.arange(0, 4 * self.width, 4, dtype=np.int32)
+        entries = np.add.outer(starts, _ENTRIES).take(self.columns[:, 0], axis=0)
+        return entries, self.values.dot(_PICK_FIRST) * self.values.dot(_PICK_SECOND)
+
+    def band_quadratic(self, band: Floats) -> Floats:
+        """For cubic B-splines, return the diagonal of A M A', given M[i + d, i] as band[d, i]."""
+        entries, products = self.products()
+        return self.spread(np.multiply(products, band.T.take(entries), out=products).dot(_TIMES))
+
+
+@dataclass(frozen=True)
+class BandedBasis(Basis):
+    """A basis whose ``rows`` are empty or one pattern, shifted: B-splines or their products."""
+
+    def banded(self) -> Banded:
+        """Return the values of the B-splines."""
+        rows = self.rows
+        used = rows.indptr[1:] > rows.indptr[:-1]
+        count = np.count_nonzero(used)
+        shape = count, rows.nnz // count if count else 4
+        columns, values = rows.indices.reshape(shape), rows.data.reshape(shape)
+        return Banded(columns, values, rows.shape[1], None if count == len(used) else used)
+
+    def to_banded(self, coefficients: Floats) -> Floats:
+        """Translate coefficients of this basis into those of ``banded``."""
+        return self.local(coefficients)
+
+    def quadratic(self, matrix: Floats) -> Floats:
+        banded = self.banded()
+        return banded.bilinear(self.to_banded(self.to_banded(matrix).T), banded)
+
+
+@dataclass(frozen=True)
+class FactoredSplines(BandedBasis):
+    """Cubic B-splines, where each of the ``rows`` combines rows of ``mapping`` for one cell."""
+
+    def banded(self) -> Banded:
+        own = super().banded()
+        rows = self.rows if own.used is None else sparse_rows(own.columns, own.values, own.width)
+        columns = self.mapping.indices.reshape(-1, 4).take(own.columns[:, 0], axis=0)
+        return Banded(columns, rows @ self.mapping.data.reshape(-1, 4), self.size, own.used)
+
+    def to_banded(self, coefficients: Floats) -> Floats:
+        return coefficients

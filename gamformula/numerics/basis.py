@@ -26,7 +26,7 @@ def _compressed(columns: Ints, values: Floats) -> tuple[Floats, Ints, Ints]:
 
 
 def take_rows(matrix: Any, block: slice) -> Any:
-    """Return a block of the rows of an array or a sparse matrix, without a copy if it is all."""
+    """Return a block of the rows of an array or a sparse matrix, without a copy."""
     if block.stop - block.start == matrix.shape[0]:
         return matrix
     if isinstance(matrix, np.ndarray):
@@ -34,8 +34,10 @@ def take_rows(matrix: Any, block: slice) -> Any:
     # Indexing would search the columns of every row.
     starts = matrix.indptr[block.start : block.stop + 1]
     entries = slice(starts[0], starts[-1])
-    parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
-    return sparse.csr_array(parts, shape=(len(starts) - 1, matrix.shape[1]))
+    # scipy would copy a slice that it can see to be a small part of a larger array.
+    data, indices = (np.asarray(each[entries].data) for each in (matrix.data, matrix.indices))
+    shape = len(starts) - 1, matrix.shape[1]
+    return sparse.csr_array((data, indices, starts - starts[0]), shape=shape)
 
 
 @dataclass(frozen=True)

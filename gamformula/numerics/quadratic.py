@@ -79,7 +79,7 @@ class QuadraticForm:
             pair = directions[first] @ core @ directions[second].T
             if first == second and part.remainder is not None:
                 _add_remainder(pair, part.remainder, splines[first])
-            banded[first].add_bilinear(pair, banded[second], result)
+            result += banded[first].bilinear(pair, banded[second])
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
@@ -207,7 +207,7 @@ def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> 
         return np.asarray(basis.tocsr().power(2) @ np.asarray(part.variances))
     remainder = part.remainder
     if isinstance(basis, BandedBasis) and remainder.band is not None:
-        variance = basis.band_quadratic(remainder.band)
+        variance = basis.banded().band_quadratic(remainder.band)
     else:
         variance = basis.quadratic(remainder.covariance)
     if centre is not None:

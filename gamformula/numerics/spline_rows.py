@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, row_blocks
 from gamformula.numerics.banded import Banded, BandedBasis, FactoredSplines
-from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
+from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows, take_rows
 from gamformula.numerics.spline_space import SplineSpace
 from gamformula.numerics.spline_system import SplineSystem
 
@@ -42,9 +44,9 @@ class Direct(SplineRows):
     """The values of the B-splines at each row."""
 
     def __init__(self, space: SplineSpace, x: Floats) -> None:
-        rows = sparse_rows(*space.values(x), space.size)
-        self.space, self.basis = space, BandedBasis(rows)
-        self._to_band = sparse_columns(*Banded(rows).products(), 4 * space.size)
+        entries = *space.values(x), space.size
+        self.space, self.basis = space, BandedBasis(sparse_rows(*entries))
+        self._to_band = sparse_columns(*Banded(*entries).products(), 4 * space.size)
 
     def system(self, weights: Floats) -> SplineSystem:
         return SplineSystem(self.space, (self._to_band @ weights).reshape(-1, 4).T)
@@ -68,13 +70,20 @@ class Powers(SplineRows):
 
     def __init__(self, space: SplineSpace, x: Floats) -> None:
         self.space, self.basis = space, FactoredSplines(space.powers(x), space.mapping)
-        self._cubes = self.basis.rows.data[3::4].copy()
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, Any]]:
+        """The transposed powers, in blocks that stay in the cache for a second pass."""
+        rows = self.basis.rows
+        return [(block, take_rows(rows, block).T) for block in row_blocks(rows.shape[0], 16)]
 
     def system(self, weights: Floats) -> SplineSystem:
-        """Form G from each cell's sums of w u^0 to w u^6, in two passes over the rows."""
-        low = self.basis.sums(weights).reshape(-1, 4)
-        high = self.basis.sums(weights * self._cubes).reshape(-1, 4)
-        moments = np.concatenate((low, high[:, 1:]), axis=1)
+        """Form G from each cell's sums of w u^0 to w u^6."""
+        low, high = np.zeros((2, self.basis.rows.shape[1]))
+        for block, powers in self._blocks:
+            low += powers @ weights[block]
+            high += powers @ (weights[block] * powers.data[3::4])
+        moments = np.concatenate((low.reshape(-1, 4), high.reshape(-1, 4)[:, 1:]), axis=1)
         pieces = self.space.pieces
         blocks = pieces.transpose(0, 2, 1) @ moments[:, _POWER_OF_PRODUCT] @ pieces
         return SplineSystem.of(self.space, blocks)

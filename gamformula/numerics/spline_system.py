@@ -195,7 +195,6 @@ class SplineRemainder(Remainder):
         lines = cholesky.forward_solve(cholesky.cholesky(line_sums @ lines), lines.T)
         known, band = np.concatenate((lines.T, self.leading), axis=1), self._factored.band().copy()
         for distance in range(4):
-            band[distance, : size - distance] -= np.vecdot(
-                known[: size - distance], known[distance:]
-            )
+            end = size - distance
+            band[distance, :end] -= np.vecdot(known[:end], known[distance:])
         return band

@@ -9,7 +9,7 @@ from gamformula.errors import DataError
 from gamformula.formula.columns import Factor
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import Variable
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, row_blocks
 from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.ridge import RidgeSmoother
@@ -23,6 +23,8 @@ from gamformula.terms.call import Call, Signature
 _MOST_KNOTS = 30
 # The knots are increased when the df is more than this share of the basis.
 _CROWDED = 0.45
+# These spread four values over the 16 products, which is quicker than broadcasting so few.
+_EACH, _IN_TURN = np.eye(4).repeat(4, axis=1), np.tile(np.eye(4), 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +149,12 @@ class Tensor(Term):
         )
         size = self.margins[1].space.size
         offsets = (size * np.arange(4)[:, None] + np.arange(4)).astype(np.int32).ravel()
-        columns = (left[:, :1] * size + right[:, :1]) + offsets
-        values = np.einsum("ia,ib->iab", left_values, right_values).reshape(-1, 16)
+        table = np.add.outer(np.arange(len(self._mapping), dtype=np.int32), offsets)
+        columns = table.take(left[:, 0] * size + right[:, 0], axis=0)
+        values = np.empty((frame.size, 16))
+        for block in row_blocks(frame.size, 100):
+            products = left_values[block].dot(_EACH), right_values[block].dot(_IN_TURN)
+            np.multiply(*products, out=values[block])
         return [BandedBasis(sparse_rows(columns, values, len(self._mapping)), self._mapping)]
 
     def smoothers(self, frame: Frame) -> list[Smoother]:

@@ -65,7 +65,7 @@ def test_both_factorisations_agree_whatever_the_spacing(sigma, is_quick):
     remainder = spline.reduced().remainder
     if remainder.band is not None:
         whole = spline.basis.quadratic(remainder.covariance)
-        assert_allclose(spline.basis.band_quadratic(remainder.band), whole, atol=1e-8)
+        assert_allclose(spline.basis.banded().band_quadratic(remainder.band), whole, atol=1e-8)
 
 
 @pytest.mark.parametrize("rows", [6, 30, 500])
