@@ -54,8 +54,14 @@ class FamilyLikelihood:
         return self.family.closed
 
     @property
-    def _is_canonical(self) -> bool:
+    def is_canonical(self) -> bool:
+        """Whether the response enters the score only as w y x."""
         return self.family.closed and self.family.link.name == self.family.links[0]
+
+    @property
+    def absorbs_offset(self) -> bool:
+        """Whether an offset can be moved into the rows' weights and totals."""
+        return self.is_least_squares or (self.is_canonical and self.family.link.name == "log")
 
     def start(self, means: Floats) -> tuple[Floats, Bools, Bools]:
         """From the windows' means, return eta, which of it is free, and which windows are pure.
@@ -72,7 +78,7 @@ class FamilyLikelihood:
 
     def mean(self, eta: Floats) -> Floats:
         """Return the inverse link, with NaN where that is not a possible mean."""
-        if self.is_least_squares or self._is_canonical:
+        if self.is_least_squares or self.is_canonical:
             return self.family.mean(eta)
         mu, (low, high) = self.family.mean(eta), self.family.limits
         return mu if not mu.size or self.family.is_valid(mu) else _between(mu, low, high)
@@ -83,7 +89,7 @@ class FamilyLikelihood:
             return totals - weights * eta, weights[None, None]
         mu = self.mean(eta)
         slope = self.family.link.slope(eta, mu)
-        if self._is_canonical:  # the slope is the variance
+        if self.is_canonical:  # the slope is the variance
             return totals - weights * mu, (weights * slope)[None]
         gain = slope / self.family.variance(mu)
         return (totals - weights * mu) * gain, (weights * slope * gain)[None]
@@ -108,6 +114,8 @@ class Multinomial:
     spread: float = 1.0
     is_least_squares: bool = False
     can_separate: bool = True
+    is_canonical: bool = True
+    absorbs_offset: bool = False
 
     def start(self, means: Floats) -> tuple[Floats, Bools, Bools]:
         """As ``FamilyLikelihood.start``."""

@@ -52,6 +52,11 @@ class LocalModel:
     covariates: int = 0
     has_offset: bool = False
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether the values of rows may be summed, so that rows can be merged or condensed."""
+        return not (self.covariates or self.has_offset)
+
 
 @dataclass(frozen=True)
 class _Rows:

@@ -1,30 +1,27 @@
 """Local fits to one data set, at any targets and width, by the quickest route that is accurate.
 
-Up to ``EXACT_ROWS`` rows, each window is fitted from its own rows. Beyond, many targets of one or
-two predictors are interpolated (``numerics.local_pieces``). With one predictor, long windows are
-also condensed (``numerics.local_tree``), and least squares at a fixed bandwidth is binned
-(``numerics.local_grid``).
+Up to ``EXACT_ROWS`` rows, nothing is approximated. Beyond, least squares at the rows and at a fixed
+bandwidth on a line is binned (``numerics.local_grid``). All else goes by ``local_routes``.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
-from gamformula.engine.local_scoring import PURE, STEEP, LocalModel, WindowFits, fit_windows
+from gamformula.engine.local_routes import LineRoutes, SpaceRoutes, interpolates
+from gamformula.engine.local_scoring import LocalModel, WindowFits
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.local_grid import BINS, binned_fit
-from gamformula.numerics.local_pieces import TOLERANCES, Accuracy, Estimates, interpolate
+from gamformula.numerics.local_pieces import Estimates
 from gamformula.numerics.local_space import Distance, ScatteredRows
 from gamformula.numerics.local_windows import SortedRows, Width
 
 EXACT_ROWS = 2_000
 # Where nothing can be interpolated, the windows of one call hold at most this many rows in all.
 MAX_PAIRS = 5 * 10**9
-# The widest condensed cell, in bandwidths. Wider ones blur the bulk as seen from a long tail.
-_CELL = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -63,36 +60,31 @@ class LocalSmoother:
         """The number of rows."""
         return len(self.weights)
 
-    @property
-    def _additive(self) -> bool:
-        return not (self.model.covariates or self.model.has_offset)
+    @cached_property
+    def _level(self) -> float:
+        """What is taken from y before least squares, so that sums of it keep their digits."""
+        least_squares = self.model.likelihood.is_least_squares
+        return float(min(max(self.y.min(), 0.0), self.y.max())) if least_squares else 0.0
 
     def _values(self) -> Floats:
-        offset = self.offset[None][: self.model.has_offset]
-        return np.concatenate([self.weights[None], self.weights * self.y, self.covariates, offset])
+        offset, totals = self.offset[None][: self.model.has_offset], self.y - self._level
+        totals *= self.weights
+        return np.concatenate([self.weights[None], totals, self.covariates, offset])
 
     @cached_property
     def _sorted(self) -> SortedRows:
-        return SortedRows(self.points[0], self._values(), self._additive)
+        return SortedRows(self.points[0], self._values(), self.model.is_additive)
 
     @cached_property
     def _scattered(self) -> ScatteredRows:
         distance = self.distance or Distance(np.ones((1, 1)), "cityblock")
         return ScatteredRows(self.points, self._values(), distance)
 
-    def _interpolates(self, width: Width) -> bool:
-        """In a plane, a kink in the kernel or a corner in the norm leaves too little to gain."""
-        if self.distance and len(self.points) == 2:
-            return self.distance.norm == "euclidean" and width.kernel.name in (
-                "tricube",
-                "gaussian",
-            )
-        return len(self.points) == 1 and width.kernel.name in TOLERANCES
-
     def is_quick(self, width: Width) -> bool:
         """Tell whether the fit at all rows takes about linear time."""
-        condenses = self._additive and not self.distance
-        return self.size <= EXACT_ROWS or condenses or self._interpolates(width)
+        if self.size <= EXACT_ROWS or (self.model.is_additive and not self.distance):
+            return True
+        return interpolates(self.distance, len(self.points), width)
 
     def at(
         self,
@@ -107,7 +99,9 @@ class LocalSmoother:
         ``matrices`` is 1 for the inverse information, and 2 for the covariance as well.
         """
         if self.distance:
-            order = np.lexsort(targets)
+            order = np.argsort(targets[-1])
+            if not np.diff(targets[-1].take(order)).all():
+                order = np.lexsort(targets)  # which is much slower
             ordered, positions = targets.take(order, axis=1), np.empty_like(order)
             first = np.diff(ordered, prepend=np.inf).any(axis=0)
             x, positions[order] = ordered.compress(first, axis=1), first.cumsum() - 1
@@ -125,7 +119,7 @@ class LocalSmoother:
         if (
             rows > precision.exact_rows
             and model.likelihood.is_least_squares
-            and self._additive
+            and self.model.is_additive
             and width.bandwidth
             and width.kernel.name in BINS
             and terms == 1
@@ -133,7 +127,7 @@ class LocalSmoother:
             and (found := self._binned(width, matrices))
         ):
             return found
-        if not self._additive:
+        if not self.model.is_additive:
             return self.at(
                 self._sorted.x[None, self._sorted.positions], width, terms, matrices, precision
             )
@@ -164,10 +158,6 @@ class LocalSmoother:
             offset=self.offset[rows],
         )
 
-    def _blank(self, count: int, terms: int, matrices: int) -> Estimates:
-        size = self.model.responses * terms * (1 + self.model.covariates)
-        return Estimates.blank(count, size, matrices)
-
     def _check_pairs(self, x: Floats, width: Width) -> None:
         """Refuse too many rows in all windows together, judging by a few of the windows."""
         if (count := x.shape[1]) * self.size <= MAX_PAIRS:
@@ -186,49 +176,17 @@ class LocalSmoother:
         self, x: Floats, width: Width, terms: int, matrices: int, precision: Precision
     ) -> Estimates:
         """Fit at distinct targets, which on a line are sorted."""
-        cell = 0.0 if self.size <= precision.exact_rows else _CELL
-        fit = partial(self._fit_each, width=width, terms=terms, matrices=matrices, cell=cell)
         if not self.is_quick(width):
             self._check_pairs(x, width)
-        radii = (
-            self._scattered.radii(x, width) if self.distance else self._sorted.radii(x[0], width)
+        slack = precision.slack if self.size > precision.exact_rows and x.size else 0.0
+        asked = (self.model, width, terms, matrices, slack)
+        routes = (
+            SpaceRoutes(*asked, self._scattered)
+            if self.distance
+            else LineRoutes(*asked, self._sorted)
         )
-        if not (cell and x.size and self._interpolates(width)):
-            return fit(x, radii)
-        found = self._blank(len(radii), terms, matrices)
-        # On a logit or log scale, the range of the curve says little of the error in the mean.
-        largest = 1.0 if self.model.likelihood.can_separate else np.inf
-        tolerance, scales = TOLERANCES[width.kernel.name], np.ones(1)
-        if self.distance:
-            scales = np.linalg.norm(self.distance.root, axis=0)
-        if len(x) == 2:
-            # The error is judged by the worst of many lines of nodes, and pieces are costly.
-            tolerance, scales = (
-                5 * tolerance,
-                scales / (2 if width.kernel.name == "gaussian" else 1),
-            )
-        interpolate(
-            fit, x, radii, scales, found, Accuracy(precision.slack * tolerance, largest, PURE)
-        )
-        return found
-
-    def _fit_each(
-        self, x: Floats, radii: Floats, width: Width, terms: int, matrices: int, cell: float
-    ) -> Estimates:
-        found = self._blank(len(radii), terms, matrices)
-        if self.distance:
-            size = 96 if self.model.likelihood.is_least_squares else 12
-            blocks = self._scattered.windows(x, radii, width, size)
-        else:
-            totals = self.model.degree == 0 and width.kernel.name == "uniform"
-            blocks = self._sorted.windows(x[0], radii, width, cell, totals)
-        for windows in blocks:
-            for fits in fit_windows(self.model, windows):
-                found.put(fits.targets, fits.estimates(terms, matrices))
-        if len(steep := np.flatnonzero(found.flags & STEEP)):
-            found.put(
-                steep, self._fit_each(x[:, steep], radii[steep], width, terms, matrices, cell / 8)
-            )
+        found = routes.fit(x)
+        found.values[:, 0] += self._level
         return found
 
     def row_weights(self, targets: Floats, covariates: Floats, width: Width) -> tuple[Floats, Ints]:

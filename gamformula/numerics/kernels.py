@@ -27,12 +27,15 @@ class Kernel:
         D(u) is zero for |u| beyond this; infinite for the Gaussian.
     variance
         The integral of u^2 D(u).
+    polynomial
+        The coefficients of D(u) / D(0) in |u|, within the support; none for the Gaussian.
     """
 
     name: str
     profile: Callable[[Floats], Floats]
     support: float
     variance: float
+    polynomial: tuple[float, ...]
 
 
 def _epanechnikov(u: Floats) -> Floats:
@@ -42,7 +45,7 @@ def _epanechnikov(u: Floats) -> Floats:
 
 def _tricube(u: Floats) -> Floats:
     # In place, because every loess fit spends much of its time here.
-    inside = np.minimum(np.abs(u), 1.0)
+    inside = np.abs(u).clip(0.0, 1.0)
     rest = inside * inside
     rest *= inside
     rest -= 1.0
@@ -64,10 +67,10 @@ def _uniform(u: Floats) -> Floats:
 KERNELS = {
     kernel.name: kernel
     for kernel in (
-        Kernel("epanechnikov", _epanechnikov, support=1.0, variance=1 / 5),
-        Kernel("tricube", _tricube, support=1.0, variance=35 / 243),
-        Kernel("gaussian", _gaussian, support=math.inf, variance=1.0),
-        Kernel("uniform", _uniform, support=1.0, variance=1 / 3),
+        Kernel("epanechnikov", _epanechnikov, 1.0, 1 / 5, (1, 0, -1)),
+        Kernel("tricube", _tricube, 1.0, 35 / 243, (1, 0, 0, -3, 0, 0, 3, 0, 0, -1)),
+        Kernel("gaussian", _gaussian, math.inf, 1.0, ()),
+        Kernel("uniform", _uniform, 1.0, 1 / 3, (1,)),
     )
 }
 

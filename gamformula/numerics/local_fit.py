@@ -46,13 +46,20 @@ def product_positions(dimensions: int, degree: int) -> Ints:
     return np.array([[high.index(tuple(sorted(a + b))) for b in low] for a in low])
 
 
+@cache
+def _last_factors(dimensions: int, degree: int) -> list[tuple[int, int]]:
+    """For each monomial but 1, find the earlier one and the predictor whose product it is."""
+    listed = monomial_factors(dimensions, degree)
+    return [(listed.index(factors[:-1]), factors[-1]) for factors in listed[1:]]
+
+
 def monomials(offsets: Floats, degree: int, factor: Floats | float = 1.0) -> Floats:
     """Return ``factor`` times each monomial of ``offsets``: d x ... gives p x ...."""
-    listed = monomial_factors(len(offsets), degree)
-    result = np.empty((len(listed), *offsets.shape[1:]))
+    steps = _last_factors(len(offsets), degree)
+    result = np.empty((1 + len(steps), *offsets.shape[1:]))
     result[0] = factor
-    for position, factors in enumerate(listed[1:], 1):
-        np.multiply(result[listed.index(factors[:-1])], offsets[factors[-1]], out=result[position])
+    for position, (earlier, axis) in enumerate(steps, 1):
+        np.multiply(result[earlier], offsets[axis], out=result[position])
     return result
 
 

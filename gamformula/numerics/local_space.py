@@ -31,6 +31,18 @@ class Distance:
     root: Floats
     norm: _Norm
 
+    @property
+    def scales(self) -> Floats:
+        """The Euclidean length of a step of 1 along each predictor."""
+        return np.asarray(np.linalg.norm(self.root, axis=0))
+
+    @property
+    def extents(self) -> Floats:
+        """How far a Euclidean ball of radius 1 reaches along each predictor; vast if unbounded."""
+        scales = self.scales.clip(1e-200)
+        _, lengths, axes = np.linalg.svd(self.root / scales)
+        return np.asarray(np.linalg.norm(axes.T / lengths.clip(1e-12), axis=1) / scales)
+
     def place(self, points: Floats, origin: Floats) -> Floats:
         """Map d x n to n x d, where distance is the norm. The origin keeps timestamps' digits."""
         return np.ascontiguousarray((self.root @ (points - origin)).T)
@@ -40,6 +52,38 @@ class Distance:
         from scipy.spatial.distance import cdist
 
         return np.asarray(cdist(targets, points, self.norm))
+
+    def kth(self, targets: Floats, points: Floats, rank: int) -> Floats:
+        """Return each target's distance to the point that has ``rank`` nearer ones."""
+        from scipy.spatial.distance import cdist
+
+        found, squared = np.empty(len(targets)), self.norm == "euclidean"
+        for part in row_blocks(len(targets), len(points), IN_CACHE):
+            keys = cdist(targets[part], points, "sqeuclidean" if squared else self.norm)
+            keys.view(np.int64).partition(rank)  # the same order, and quicker
+            found[part] = keys[:, rank]
+        return np.sqrt(found) if squared else found
+
+    def rough_kth(self, targets: Floats, points: Floats, rank: int) -> Floats:
+        """Do as ``kth`` for the Euclidean norm, in single precision and a third of the time.
+
+        The result is a little short, by under 4e-6 of itself, so that no row is let in by rounding.
+        """
+        v, p = (np.subtract(each.T, targets[0, :, None], order="C") for each in (targets, points))
+        scale = max(np.abs(v).max(), np.abs(p).max()) or 1.0
+        v, p = v / scale, p / scale
+        # The squared distances are the products of (-2 v, v'v, 1) and (p, 1, p'p).
+        left = np.vstack([-2 * v, (v * v).sum(axis=0), np.ones(len(targets))], dtype=np.float32)
+        right = np.vstack([p, np.ones(len(points)), (p * p).sum(axis=0)], dtype=np.float32)
+        squares = np.empty(len(targets))
+        for part in row_blocks(len(targets), len(points), 2 * IN_CACHE):
+            keys = left.T[part] @ right
+            keys.view(np.int32).partition(rank)
+            squares[part] = keys[:, rank]
+        found = np.sqrt(np.abs(squares)) * (scale * (1 - 2e-6))
+        if (doubtful := squares < left[-2] * 0.5 + 1e-30).any():  # the products cancel there
+            found[doubtful] = self.kth(targets[doubtful], points, rank)
+        return found
 
 
 class ScatteredRows:
@@ -57,12 +101,13 @@ class ScatteredRows:
         between = self.distance.between
         return between(middle, points)[0], float(between(middle, targets).max())
 
-    def radii(self, targets: Floats, width: Width) -> Floats:
-        """Return the bandwidth at each target."""
+    def radii(self, targets: Floats, width: Width, rough: bool = False) -> Floats:
+        """Return the bandwidth at each target; if ``rough``, as ``Distance.rough_kth`` does."""
         radii = np.full(targets.shape[1], width.bandwidth)
         if not (width.neighbors and len(radii)):
             return radii
         places = self.distance.place(targets, self._origin)
+        kth, size = (self.distance.rough_kth, 128) if rough else (self.distance.kth, 32)
         pending = [(np.arange(len(places)), self._places, width.neighbors - 1)]
         while pending:
             which, points, rank = pending.pop()
@@ -73,13 +118,10 @@ class ScatteredRows:
             nearer = distances < typical / _MARGIN - 2 * spread * _MARGIN
             ring = ~nearer & (distances <= (typical + 2 * spread) * _MARGIN)
             points, rank = points.compress(ring, axis=0), rank - int(np.count_nonzero(nearer))
-            if len(which) > 24 and len(which) * len(points) > IN_CACHE:
+            if len(which) > size and len(which) * len(points) > size * IN_CACHE // 8:
                 pending += [(which[half], points, rank) for half in _halves(group)]
-                continue
-            for part in row_blocks(len(which), len(points), IN_CACHE):
-                distances = self.distance.between(group[part], points)
-                distances.partition(rank)
-                radii[which[part]] = distances[:, rank]
+            else:
+                radii[which] = kth(group, points, rank)
         return radii
 
     def _groups(

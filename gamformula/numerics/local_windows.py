@@ -13,6 +13,8 @@ import numpy as np
 
 from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.kernels import Kernel
+from gamformula.numerics.local_fit import monomials
+from gamformula.numerics.local_sums import ROUNDING, Channels, Moments
 from gamformula.numerics.local_tree import NODES, CondensedRows
 from gamformula.numerics.loess import arrange, neighbour_distance
 from gamformula.numerics.ties import TIE_SHARE
@@ -61,8 +63,13 @@ class Width:
         if self.kernel.support == math.inf:
             # Relative to the nearest row's weight, which would underflow far from the data.
             reach, first = self.reach(radii, nearest)[:, None], (nearest * ~flat)[:, None] / h
-            u = np.minimum(distances, reach) / h
-            weights = np.exp(np.minimum((first - u) * (first + u), 0.0) / 2)
+            u = np.minimum(distances, reach)
+            u /= h
+            weights = first - u
+            u += first
+            weights *= u
+            weights *= 0.5
+            np.exp(weights.clip(-np.inf, 0.0, out=weights), out=weights)
             weights *= distances <= reach
         else:
             weights = self.kernel.profile(distances / self._edge(h))
@@ -106,6 +113,24 @@ class Neighbours:
     def shared(self) -> bool:
         """Whether several windows have one set of rows."""
         return len(self.points[0]) < len(self.targets)
+
+    def moments(self, channels: Channels) -> Moments:
+        """Sum channels, which are of the shared rows, over each window."""
+        x, (values, orders, squared) = self.points[:, 0], channels
+        inside = x.compress(self.kernel.max(axis=0) > 1e-4, axis=1)
+        low, high = inside.min(axis=1, keepdims=True), inside.max(axis=1, keepdims=True)
+        half, count = np.where(high > low, high - low, 2.0) / 2, len(self.targets)
+        t = (x - low) / half - 1
+        sums = np.zeros((len(values) + squared, channels.counts(len(x))[0], count))
+        for channel, (each, order) in enumerate(zip(values, orders, strict=True)):
+            terms = monomials(t, order, each)
+            sums[channel, : len(terms)] = terms @ self.kernel.T
+            if channel < squared:
+                sums[len(values) + channel] = terms @ (self.kernel**2).T
+        noise = ROUNDING * np.abs(values).sum(axis=1, keepdims=True).repeat(count, axis=1)
+        places, halves = (self.at - low) / half - 1, half.repeat(count, axis=1)
+        plain, squares = sums[: len(values)], sums[len(values) :]
+        return Moments(self.targets, plain, squares, noise, places, halves)
 
     def apart(self, chosen: Ints) -> Iterator["Neighbours"]:
         """Yield some of the shared windows, each with its own rows."""
@@ -183,10 +208,6 @@ class SortedRows:
     def _condensed(self) -> CondensedRows:
         return CondensedRows(self.x, self.values)
 
-    @cached_property
-    def _running_totals(self) -> Floats:
-        return np.pad(self.values.cumsum(axis=1), ((0, 0), (1, 0)))
-
     def radii(self, targets: Floats, width: Width) -> Floats:
         """Return the bandwidth at each target."""
         if width.neighbors:
@@ -194,12 +215,11 @@ class SortedRows:
         return np.full(len(targets), width.bandwidth)
 
     def windows(
-        self, targets: Floats, radii: Floats, width: Width, cell: float, totals: bool
+        self, targets: Floats, radii: Floats, width: Width, cell: float
     ) -> Iterator[Neighbours]:
         """Yield the windows of all targets.
 
-        Long ones are condensed, in cells of up to ``cell`` bandwidths, unless that is zero. With
-        ``totals``, which suits a flat kernel and a constant, each of those becomes one row.
+        Long ones are condensed, in cells of up to ``cell`` bandwidths, unless that is zero.
         """
         after = self.x.searchsorted(targets)
         nearest = np.abs(self.x.take([after - 1, after], mode="clip") - targets).min(axis=0)
@@ -226,12 +246,8 @@ class SortedRows:
             count = min(longest, len(self.x))
             rows = np.clip(first[which] - 1, 0, len(self.x) - count)[:, None] + np.arange(count)
             yield neighbours(which, self.x.take(rows), self.values.take(rows, axis=1))
-        for part in row_blocks(len(rest := np.flatnonzero(long)), 1 if totals else 100):
+        for part in row_blocks(len(rest := np.flatnonzero(long)), 100):
             which = rest[part]
-            if totals:
-                ends = self._running_totals[:, [first[which], first[which] + lengths[which]]]
-                yield neighbours(which, targets[which, None], (ends[:, 1] - ends[:, 0])[..., None])
-                continue
             tree = self._condensed
             # Far from the data the Gaussian falls faster, so the cells must be narrower.
             widest = cell * radii[which] / np.maximum(1.0, 2 * nearest[which] / radii[which])

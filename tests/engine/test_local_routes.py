@@ -1,0 +1,123 @@
+"""Each quick route takes the plain windows, and agrees there with fits from the windows' rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gamformula as gf
+from gamformula.engine.local_routes import LineRoutes, SpaceRoutes
+
+pytestmark = pytest.mark.filterwarnings("ignore::gamformula.RankWarning")
+MODELS = {
+    "constant": ("y ~ {}", {"degree": 0}),
+    "quadratic": ("y ~ {}", {"degree": 2}),
+    "varying": ("y ~ u + offset(v) | {}", {}),
+    "logistic": ("event ~ {}", {"family": "binomial"}),
+    "probit": ("event ~ {}", {"family": "binomial", "link": "probit"}),
+    "rates": ("count ~ {} + offset(v)", {"family": "poisson"}),
+    "classes": ("grade ~ {}", {"family": "multinomial"}),
+}
+
+
+def problem(model, predictors, rows, kernel="tricube", **options):
+    rng = np.random.default_rng(2)
+    x, z, u, v, w = rng.random((5, rows))
+    curve = np.sin(4 * x) * z
+    table = {"x": 1e6 + 50 * x, "z": z, "u": u, "v": v}
+    table["y"] = 1e4 + curve * u + rng.normal(size=rows)
+    table["event"] = rng.logistic(size=rows) < curve
+    table["count"] = rng.poisson(np.exp(curve + v))
+    table["grade"] = (rng.gumbel(size=(rows, 3)) + np.outer(curve, range(3))).argmax(axis=1)
+    formula, settings = MODELS[model]
+    formula = formula.format(predictors)
+    return gf.local_regression(
+        formula, table, kernel, weights=w + 0.5, **settings, **options
+    )._local
+
+
+def assert_agree(found, exact, tolerance, matrix_tolerance):
+    """Compare the values by their range, and the matrices by their diagonals."""
+    done = ~np.isnan(found.values[:, 0])
+    assert done.mean() > 0.5
+    errors = np.abs(found.values - exact.values)[done]
+    assert (errors <= tolerance * np.ptp(exact.values, axis=0)).all()
+    diagonals = (np.einsum("mkii->mki", each.matrices[done]) for each in (found, exact))
+    assert_allclose(*diagonals, rtol=matrix_tolerance)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("kernel", "width"),
+    [
+        ("tricube", {"span": 0.4}),
+        ("epanechnikov", {"bandwidth": 12}),
+        ("uniform", {"span": 0.3}),
+        ("gaussian", {"bandwidth": 4}),
+    ],
+)
+def test_running_sums(model, kernel, width):
+    local = problem(model, "x", 600, kernel, **width)
+    rows, terms = local.smoother._sorted, 1 + local.smoother.model.degree
+    routes = LineRoutes(local.smoother.model, local.width, terms, 2, 0.0, rows)
+    targets = rows.x[None], rows.radii(rows.x, local.width)
+    assert_agree(routes._by_series(*targets), routes._by_window(*targets), 1e-6, 2e-6)
+
+
+def compare_in_plane(local, route, matrices):
+    rows, some = local.smoother._scattered, np.arange(60)
+    routes = SpaceRoutes(local.smoother.model, local.width, 1, matrices, 1.0, rows)
+    radii = rows.radii(rows.points, local.width)
+    found = getattr(routes, route)(rows.points, radii).take(some)
+    exact = routes._by_window(rows.points[:, some], radii[some])
+    assert_agree(found, exact, 1e-4, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("constant", {"span": 0.7}),
+        ("quadratic", {"kernel": "gaussian", "span": 0.3}),
+        ("varying", {"bandwidth": 2}),
+        ("constant", {"bandwidth": 0.7, "metric": [[4e-4, 0.01], [0.01, 1]]}),
+        ("constant", {"bandwidth": 0.4, "metric": [0, 1]}),
+        ("rates", {"bandwidth": 2.5}),
+    ],
+)
+def test_a_lattice(model, options):
+    compare_in_plane(problem(model, "x + z", 5_000, **options), "_by_lattice", 2)
+
+
+@pytest.mark.parametrize("model", ["logistic", "probit", "classes"])
+def test_quadrature_in_a_plane(model):
+    local = problem(model, "x + z", 2_100, "epanechnikov", span=0.3, norm="manhattan")
+    compare_in_plane(local, "_by_quadrature", 2)
+
+
+def test_a_lattice_of_exact_fits_serves_what_cannot_be_binned():
+    rng = np.random.default_rng(3)
+    table = dict(zip("xzv", rng.random((3, 2_500)), strict=True))
+    table["y"] = rng.logistic(size=2_500) < table["x"] + table["v"]
+    options = {"family": "binomial", "bandwidth": 2, "degree": 0}
+    fit = gf.local_regression("y ~ x + z + offset(v)", table, "gaussian", **options)
+    compare_in_plane(fit._local, "_by_lattice", 0)
+
+
+@pytest.mark.parametrize("shape", [np.exp, np.round, lambda x: 1e90 * x, lambda x: 1 / x])
+def test_rough_bandwidths_are_just_short(shape):
+    x, z = shape(np.random.default_rng(4).normal(size=(2, 3_000)))
+    options = {"neighbors": 400, "normalize": False}
+    local = gf.local_regression("x ~ z + u", {"x": x, "z": z, "u": x}, "uniform", **options)._local
+    rows = local.smoother._scattered
+    exact, rough = (rows.radii(rows.points, local.width, each) for each in (False, True))
+    assert (rough <= exact).all()
+    assert_allclose(rough, exact, rtol=4e-6)
+
+
+def test_running_sums_leave_awkward_windows_to_their_rules():
+    rng = np.random.default_rng(5)
+    x = np.r_[rng.random(800), 3, 3, 5]
+    y = np.r_[(rng.random(800) < 0.5) & (x[:800] > 0.5), 0, 1, 1]
+    with pytest.warns(gf.RankWarning, match="3 of 803"):
+        fit = gf.local_regression("y ~ x", {"x": x, "y": y}, bandwidth=0.2, family="binomial")
+    assert_allclose(fit.fittedvalues[x < 0.29], 0, atol=1e-12)
+    assert_allclose(fit.fittedvalues[800:], [0.5, 0.5, 1])
