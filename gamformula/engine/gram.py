@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, consecutive, row_blocks
-from gamformula.numerics.banded import MANY_ROWS, Banded, BandedBasis
+from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.smoother import Weighted
 
@@ -32,19 +32,23 @@ class Lazy:
 class Directed(Lazy):
     """The columns B U of a spline basis, whose products with each other have a shortcut.
 
-    ``local`` is U for the basis's ``rows``. ``information`` is the product of the columns with
-    themselves, if that is known.
+    ``local`` is U for the basis's ``rows``. A ``smoother`` may know the product of the columns with
+    themselves.
     """
 
     basis: BandedBasis
     directions: Floats
     local: Floats
-    information: Floats | None
+    smoother: Weighted | None
 
     @cached_property
     def banded(self) -> Floats:
         """U for the ``banded`` form of the basis."""
         return self.basis.to_banded(self.directions)
+
+    def information(self) -> Floats | None:
+        """Return the product of the columns with themselves, if that takes no pass over rows."""
+        return None if self.smoother is None else self.smoother.information(self.directions)
 
 
 Columns = Lazy | sparse.csr_array
@@ -59,9 +63,8 @@ def directed(basis: Basis, directions: Floats | None, smoother: Weighted | None 
         return basis.tocsr()
     local = np.ascontiguousarray(basis.local(directions))
     lazy = Lazy(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
-    if isinstance(basis, BandedBasis) and basis.rows.shape[0] >= MANY_ROWS:
-        information = None if smoother is None else smoother.information(directions)
-        return Directed(lazy.width, lazy.rows, basis, directions, local, information)
+    if isinstance(basis, BandedBasis):
+        return Directed(lazy.width, lazy.rows, basis, directions, local, smoother)
     return lazy
 
 
@@ -113,9 +116,11 @@ class _Sparse:
     def _weighted(self) -> Banded:
         return self._banded.weighted(self.weights)
 
-    def product(self, other: "_Sparse") -> Floats:
+    def product(self, other: "_Sparse") -> Floats | float:
         left, right, rows = self.block, other.block, self.basis.rows
         if isinstance(left, Directed) and isinstance(right, Directed):
+            if not self._banded.meets(other._banded):
+                return 0.0
             return left.banded.T @ self._banded.cross(other._weighted) @ right.banded
         data = rows.data * self.weights.repeat(np.diff(rows.indptr))
         weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
@@ -131,10 +136,13 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None
     """Return the weighted cross-products of ``blocks``, keeping block ``apart`` apart."""
     widths = [0 if position == apart else width(block) for position, block in enumerate(blocks)]
     slices = consecutive(widths)
+    paired = pairs_repay([block.basis for block in blocks if isinstance(block, Directed)])
     wide = {
-        at: each for at, each in enumerate(blocks) if isinstance(each, Directed | sparse.csr_array)
+        position: block
+        for position, block in enumerate(blocks)
+        if isinstance(block, sparse.csr_array) or (paired and isinstance(block, Directed))
     }
-    lazy = [block for block in blocks if type(block) is Lazy]
+    lazy = [each for at, each in enumerate(blocks) if isinstance(each, Lazy) and at not in wide]
     products, mixed = _dense_products(lazy, wide, weights)
     if not wide:
         return Gram(products, slices, np.zeros((0, len(products))), np.zeros(0))
@@ -144,8 +152,8 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, apart: int | None
     pairs = [(a, b) for a in wide for b in wide if b != apart and (b <= a or a == apart)]
     for position, block in wide.items():
         strips[position][:, is_dense] = _reduce(block, mixed[position])
-        if isinstance(block, Directed) and block.information is not None:
-            strips[position][:, slices[position]] = block.information
+        if isinstance(block, Directed) and (own := block.information()) is not None:
+            strips[position][:, slices[position]] = own
             pairs.remove((position, position))
     for rows in row_blocks(len(weights), 1, _PAIRED_ROWS):
         pieces = {position: _Sparse(block, rows, weights) for position, block in wide.items()}

@@ -4,6 +4,7 @@ Each row of a cubic B-spline basis is four adjacent values, so a row touches 16 
 of two bases. Indexing those directly beats reducing both to dense columns once there are many rows.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,8 +13,6 @@ import numpy as np
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 
-# Each product costs a pass over a table of all pairs of cells, which this many rows repay.
-MANY_ROWS = 1_500
 # The ten products of four B-splines: their factors, and their place and number of times in a band.
 _FIRST, _SECOND = np.triu_indices(4)
 _PICK_FIRST, _PICK_SECOND = np.eye(4)[:, _FIRST], np.eye(4)[:, _SECOND]
@@ -50,6 +49,12 @@ class Banded:
         weights = weights if self.used is None else weights[self.used]
         return replace(self, values=np.multiply(self.values.T, weights, order="C").T)
 
+    def meets(self, other: "Banded") -> bool:
+        """Tell whether any row can be non-zero in both, as none is for two levels of a factor."""
+        if self.used is None or other.used is None:
+            return bool(len(self.values) and len(other.values))
+        return bool((self.used & other.used).any())
+
     def _on(self, used: Bools | None) -> "Banded":
         if used is None or np.count_nonzero(used) == len(self.values):
             return self
@@ -74,12 +79,11 @@ class Banded:
         return pairs.reshape(self.columns.shape), self.values, width
 
     def cross(self, other: "Banded") -> Floats:
-        """Return A'B."""
+        """Return A'B, for a B that it ``meets``."""
         (left, right), product = self._on_shared_rows(other), np.zeros(self.width * other.width)
-        if len(left.values):
-            paired = sparse_columns(*left._pairs(right))
-            for column, shift in zip(right.values.T, right.offsets, strict=True):
-                product[shift : shift + paired.shape[0]] += paired @ column
+        paired = sparse_columns(*left._pairs(right))
+        for column, shift in zip(right.values.T, right.offsets, strict=True):
+            product[shift : shift + paired.shape[0]] += paired @ column
         return product.reshape(self.width, other.width)
 
     def bilinear(self, matrix: Floats, other: "Banded") -> Floats:
@@ -157,3 +161,16 @@ class FactoredSplines(BandedBasis):
 
     def to_banded(self, coefficients: Floats) -> Floats:
         return coefficients
+
+
+def pairs_repay(bases: Collection[BandedBasis]) -> bool:
+    """Tell whether these bases have rows enough to be multiplied pair by pair.
+
+    Each pair costs a pass over a table of all pairs of cells. Dense columns share one efficient
+    product instead, which counts for more the more splines a row has.
+    """
+    count = max((basis.rows.shape[0] for basis in bases), default=0)
+    if count < 1_500:
+        return False
+    filled = sum(np.count_nonzero(np.diff(basis.rows.indptr[:1_500])) for basis in bases)
+    return bool(count >= filled / 4)

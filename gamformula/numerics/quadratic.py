@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
-from gamformula.numerics.banded import MANY_ROWS, BandedBasis
+from gamformula.numerics.banded import BandedBasis, pairs_repay
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.smoother import Remainder
 
@@ -32,6 +32,11 @@ class Part:
     remainder: Remainder | None = None
     variances: Floats | None = None
 
+    def spread(self, matrix: Floats) -> Floats:
+        """Map the rows of a matrix from u to t."""
+        own = matrix[self.where]
+        return own if self.directions is None else self.directions @ own
+
 
 @dataclass(frozen=True, eq=False)
 class QuadraticForm:
@@ -41,63 +46,41 @@ class QuadraticForm:
     parts: tuple[Part, ...]
 
     @cached_property
-    def _padded(self) -> Floats:
+    def padded(self) -> Floats:
         """The core with a last row and column of zeros, for aliased coefficients."""
         return np.pad(self.core, (0, 1))
 
     def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
         """Return a' V a for each row a, less the row ``centre`` if one is given."""
-        splines = {} if centre else self._splines(rows)
-        banded = {position: basis.banded() for position, basis in splines.items()}
+        splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, BandedBasis)}
+        if centre or len(splines) == len(rows) or not pairs_repay(splines.values()):
+            splines = {}
         rows = {position: matrix for position, matrix in rows.items() if position not in splines}
         projection = _Projection(self, rows, centre or {})
+        paired = [_Spline(self, self.parts[at], basis, projection) for at, basis in splines.items()]
         inner = self.core[projection.used][:, projection.used]
         wide, shift = projection.wide, projection.wide_centre
         result = np.zeros(projection.count)
         if wide is not None:
-            cross, pull = self._padded[:, projection.used], self._padded @ shift
-            result += Basis(wide).quadratic(self._padded) - 2 * (wide @ pull) + shift @ pull
-        directions = {
-            position: basis.to_banded(np.asarray(self.parts[position].directions))
-            for position, basis in splines.items()
-        }
-        pulls = {
-            position: basis.local(self._spread(position, 2 * self.core[:, projection.used]))
-            for position, basis in splines.items()
-        }
+            cross, pull = 2 * self.padded.take(projection.used, axis=1), self.padded @ shift
+            result += Basis(wide).quadratic(self.padded) - 2 * (wide @ pull) + shift @ pull
+            cross_shift = shift @ cross
         for block in row_blocks(projection.count, min(len(inner), 100), 100_000):
             dense = projection.dense(block)
             product = dense @ inner
             if wide is not None:
-                product += 2 * (wide[block] @ cross - shift @ cross)
-            for position, pull in pulls.items():
-                product += take_rows(splines[position].rows, block) @ pull
+                product += take_rows(wide, block) @ cross - cross_shift
+            for spline in paired:
+                spline.add_pull(product, block)
             result[block] += np.einsum("ij,ij->i", product, dense)
-        for first, second in itertools.combinations_with_replacement(splines, 2):
-            part, other = self.parts[first], self.parts[second]
-            core = self.core[np.ix_(part.where, other.where)] * (1 + (first != second))
-            pair = directions[first] @ core @ directions[second].T
-            if first == second and part.remainder is not None:
-                _add_remainder(pair, part.remainder, splines[first])
-            result += banded[first].bilinear(pair, banded[second])
+        for first, second in itertools.combinations_with_replacement(paired, 2):
+            if first.banded.meets(second.banded):
+                result += first.with_spline(second)
+        for spline in paired if wide is not None else ():
+            result += spline.with_wide(wide)
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
-
-    def _splines(self, rows: Rows) -> dict[int, BandedBasis]:
-        """Pick out the splines, if there are rows enough to treat them pair by pair."""
-        splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, BandedBasis)}
-        is_wide = any(self.parts[position].directions is None for position in rows)
-        if is_wide or len(splines) in (0, len(rows)) or row_count(rows[min(rows)]) < MANY_ROWS:
-            return {}
-        return splines
-
-    def _spread(self, position: int, matrix: Floats) -> Floats:
-        """Map the rows of a matrix from u to the coefficients of one part."""
-        part = self.parts[position]
-        return (
-            matrix[part.where] if part.directions is None else part.directions @ matrix[part.where]
-        )
 
     def root(self, rows: Rows, centre: Mapping[int, Floats]) -> tuple[Floats, sparse.csr_array]:
         """Return F and a sparse E such that F F' + E E' is the covariance of the centred rows."""
@@ -107,7 +90,7 @@ class QuadraticForm:
             return np.asarray(rows[position].dot(coefficients) - shift)
 
         used = np.unique(np.concatenate([self.parts[position].where for position in rows]))
-        shared = cholesky.root(self._padded[np.ix_(used, used)])
+        shared = cholesky.root(self.padded[np.ix_(used, used)])
         dense = [np.zeros((row_count(rows[min(rows)]), shared.shape[1]))]
         levels = [sparse.csr_array((len(dense[0]), 0))]
         for position, matrix in rows.items():
@@ -126,9 +109,9 @@ class QuadraticForm:
         """Return V for the coefficients of parts that have no remainder, one after another."""
 
         def spread(matrix: Floats) -> Floats:
-            return np.concatenate([self._spread(position, matrix) for position in positions])
+            return np.concatenate([self.parts[position].spread(matrix) for position in positions])
 
-        return spread(spread(self._padded).T) if positions else np.zeros((0, 0))
+        return spread(spread(self.padded).T) if positions else np.zeros((0, 0))
 
 
 def row_count(matrix: Floats | Basis) -> int:
@@ -189,14 +172,45 @@ class _Projection:
         return dense
 
 
-def _add_remainder(matrix: Floats, remainder: Remainder, basis: BandedBasis) -> None:
-    """Add the remainder to the matrix of a quadratic form in the rows of the banded basis."""
-    if remainder.band is None:
-        matrix += basis.to_banded(basis.to_banded(remainder.covariance).T)
-        return
-    for distance, entries in enumerate(remainder.band):
-        diagonal = np.einsum("ii->i", matrix[distance:, : len(matrix) - distance])
-        diagonal += entries[: len(diagonal)] * (1 + (distance > 0))
+class _Spline:
+    """A spline's shares of a quadratic form, worked out from the few B-splines of each row."""
+
+    def __init__(
+        self, form: QuadraticForm, part: Part, basis: BandedBasis, projection: _Projection
+    ) -> None:
+        self.form, self.part, self.basis, self.banded = form, part, basis, basis.banded()
+        own = np.asarray(part.directions)
+        self.directions = basis.to_banded(own)
+        self._pull = basis.local(own @ (2 * form.core[np.ix_(part.where, projection.used)]))
+
+    def add_pull(self, product: Floats, block: slice) -> None:
+        """Add twice its covariances with the dense coordinates, for a block of rows."""
+        rows, used = take_rows(self.basis.rows, block), self.banded.used
+        if used is None:
+            product += rows @ self._pull
+        else:
+            product[used[block]] += rows[used[block]] @ self._pull
+
+    def with_spline(self, other: "_Spline") -> Floats:
+        """Return twice its covariance with another spline, or its own variance."""
+        core = self.form.core[np.ix_(self.part.where, other.part.where)] * (1 + (other is not self))
+        matrix, remainder = self.directions @ core @ other.directions.T, self.part.remainder
+        if other is self and remainder is not None:
+            if remainder.band is None:
+                matrix += self.basis.to_banded(self.basis.to_banded(remainder.covariance).T)
+            for distance, entries in enumerate(() if remainder.band is None else remainder.band):
+                diagonal = np.einsum("ii->i", matrix[distance:, : len(matrix) - distance])
+                diagonal += entries[: len(diagonal)] * (1 + (distance > 0))
+        return self.banded.bilinear(matrix, other.banded)
+
+    def with_wide(self, wide: sparse.csr_array) -> Floats:
+        """Return twice its covariance with sparse rows."""
+        banded = self.banded
+        table = 2 * self.form.padded[:, self.part.where] @ self.directions.T
+        entries = (wide if banded.used is None else wide[banded.used]).tocoo()
+        covariances = table[entries.col[:, None], banded.columns.take(entries.row, axis=0)]
+        shares = np.vecdot(covariances, banded.values.take(entries.row, axis=0)) * entries.data
+        return banded.spread(np.bincount(entries.row, shares, len(banded.values)).astype(float))
 
 
 def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> Floats | float:

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gamformula.engine.criteria import Regression, Trial
-from gamformula.engine.gram import Directed, Lazy, cross_products, directed
+from gamformula.engine.gram import Lazy, cross_products, directed
+from gamformula.numerics.banded import pairs_repay
 from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.spline_rows import Powers, scaled
 from gamformula.numerics.spline_space import SplineSpace
@@ -33,7 +34,7 @@ def test_every_kind_of_block_multiplies_as_if_dense(rows, apart):
     dense = [first.dot(u), few.toarray(), many.toarray(), plain, second.dot(v)]
     blocks += [directed(part, v) for part in parts]
     dense += [part.dot(v) for part in parts]
-    assert isinstance(blocks[0], Directed) == (rows > 100)
+    assert pairs_repay([first, second, *parts]) == (rows > 100)
     gram = cross_products(blocks, weights, apart)
     x = np.hstack([block for position, block in enumerate(dense) if position != apart])
     assert_allclose(gram.matrix, x.T * weights @ x, atol=1e-8)

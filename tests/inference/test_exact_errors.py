@@ -16,6 +16,7 @@ MODELS = [
     ("y ~ lo(x, z) + s(v, 2) + re(site)", "gaussian"),
     ("y ~ te(x, z) + s(v, 3, period=1) + re(site) + re(g)", "gaussian"),
     ("y ~ s(x, 3, by=g) + s(z, 3, by=v)", "gaussian"),
+    ("y ~ s(x, 3, by=g) + te(z, v) + factor(site)", "gaussian"),
     ("hit ~ s(x, 3) + lo(z) + g", "binomial"),
     ("count ~ s(x, 5) + s(z, 3) + poly(v, 2)", "poisson"),
 ]
@@ -38,11 +39,25 @@ def test_hat_values(pair):
     assert_allclose(fit.hatvalues, np.diag(dense.hat), rtol=1e-3)
 
 
-def test_standard_errors_inside_and_beyond_the_data(pair):
+@pytest.mark.parametrize("rows", [60, 2000])
+def test_standard_errors_inside_and_beyond_the_data(pair, rows):
     fit, dense = pair
-    new = table(60, seed=1).assign(x=lambda frame: 1.4 * frame.x - 0.2)
+    new = table(rows, seed=1).assign(x=lambda frame: 1.4 * frame.x - 0.2)
     se = fit.predict(new, type="link", se_fit=True)["se"]
     assert_allclose(se, dense.errors(dense.rows(new)), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "terms", ["s(x, 3, by=g) + s(z, 5) + factor(site)", "s(x) + te(z, v) + re(site)"]
+)
+def test_rows_enough_for_pairs_of_splines_and_pooled_ties(terms):
+    data = table(1600).assign(x=lambda frame: frame.x.round(2), z=lambda frame: frame.z.round(2))
+    fit = gf.gam(f"y ~ {terms}", data.sort_values("g"), weights="w")
+    dense = DenseFit(fit)
+    assert_allclose(fit.linear_predictor, dense.linear_predictor, atol=1e-5)
+    assert_allclose(fit.hatvalues, np.diag(dense.hat), rtol=1e-3)
+    errors = fit.predict(se_fit=True)["se"].sort_index()
+    assert_allclose(errors, dense.errors(dense.rows(data)), rtol=1e-3)
 
 
 def test_standard_errors_of_centred_terms(pair):
