@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 
 import gamformula as gf
-from tests.naive_spline import dense_fit
+from tests.naive_spline import dense_fit, precise_fit
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/smooth_spline.json").read_text())
 both_forms = pytest.mark.parametrize("all_knots", [False, True])
@@ -272,3 +272,15 @@ def test_df_auto_is_the_default():
     assert (
         gf.smooth_spline("wage ~ age", data, "auto").df == gf.smooth_spline("wage ~ age", data).df
     )
+
+
+@pytest.mark.parametrize("options", [{"df": 8}, {"method": "gcv"}])
+@pytest.mark.parametrize(("far", "heavy"), [(1e6, 1), (1e9, 1), (2, 1e16)])
+def test_rows_that_swamp_their_cell_cost_no_digits(far, heavy, options):
+    data = simulate(400).sort_values("x").assign(w=1.0)
+    data.loc[data.index[-2:], "x"] = far, 2 * far
+    data.loc[data.index[150], "w"] = heavy
+    fit = gf.smooth_spline("y ~ x", data, weights="w", **options)
+    expected, slack = precise_fit(data.x, data.y, data.w, fit.lam)
+    assert_allclose(fit.fittedvalues, expected, atol=1e-6)
+    assert_allclose(fit.hatvalues, 1 - slack, rtol=1e-6)

@@ -15,7 +15,7 @@ from gamformula.models.smoothers.spline_fit import METHODS, SmoothSpline, rescal
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.spline_all_knots import AllKnots
-from gamformula.numerics.spline_factors import AtLam
+from gamformula.numerics.spline_factors import AtLam, Factored
 from gamformula.numerics.spline_few_knots import FewKnots
 from gamformula.numerics.spline_pool import Pool, Ties, quartile_range
 from gamformula.numerics.spline_search import PooledSpline
@@ -143,7 +143,7 @@ def _check_rows(label: str, distinct: Floats, weights: Floats, df: float | None)
 def _solve(
     pool: Pool, df: float | None, lam: float | None, method: str, all_knots: bool
 ) -> tuple[PooledSpline[Any], AtLam]:
-    """Fit on the usual knots; or on all, if the fit would use most of the usual ones."""
+    """Fit on the usual knots; or on all, if the fit would use most of them or lose its digits."""
 
     def at_smoothness(spline: PooledSpline[Any]) -> AtLam:
         if df is not None:
@@ -154,8 +154,9 @@ def _solve(
     if not (all_knots or count == len(pool.x) or (df or 0) > CROWDED * count):
         few = FewKnots(pool, count)
         if lam is None or lam > few.least_lam:
-            state = at_smoothness(few)
-            if df is not None or state.df + 2 <= CROWDED * count:
+            state = cast(Factored, at_smoothness(few))
+            has_room = df is not None or state.df + 2 <= CROWDED * count
+            if has_room and few.keeps_digits(state):
                 return few, state
     every = AllKnots(pool)
     return every, at_smoothness(every)
