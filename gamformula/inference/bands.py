@@ -8,7 +8,7 @@ from gamformula.numerics.arrays import Floats, row_blocks
 
 _DRAWS = 5_000
 # Each row may lose this share of its variance, which moves a band far less than the draws do.
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE = 1e-3
 
 
 def largest_errors(
@@ -19,7 +19,7 @@ def largest_errors(
     scale = np.divide(1, errors, where=errors > 1e-8 * errors.max(), out=np.zeros_like(errors))
     dense, levels = _few_columns(dense * scale[:, None]), sparse.csr_array(levels * scale[:, None])
     dense32, largest = dense.astype(np.float32), np.empty(_DRAWS)
-    for block in row_blocks(_DRAWS, max(len(errors), 500), 500_000):
+    for block in row_blocks(_DRAWS, max(len(errors), 2000), 2_000_000):
         count = block.stop - block.start
         values = dense32 @ rng.standard_normal((dense.shape[1], count), np.float32)
         if levels.shape[1]:
@@ -32,8 +32,11 @@ def largest_errors(
 
 def _few_columns(root: Floats) -> Floats:
     """Return a narrower F with the same F F', given rows of length 1 at most."""
-    if len(root) < root.shape[1]:
+    if len(root) < min(root.shape[1], 1000):
         return cholesky.root(root @ root.T, _NEGLIGIBLE)
-    shares = np.square(root).max(axis=0)
-    order = shares.argsort()
-    return root[:, order[shares[order].cumsum() > _NEGLIGIBLE]]
+    shares = np.square(root.T, dtype=np.float32, order="C")
+    lost, kept = np.zeros(len(root), np.float32), np.ones(len(shares), dtype=bool)
+    for column in shares.max(axis=1).argsort():
+        if (more := lost + shares[column]).max() < _NEGLIGIBLE:
+            lost, kept[column] = more, False
+    return root[:, kept]

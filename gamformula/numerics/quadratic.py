@@ -1,7 +1,7 @@
 """Quadratic forms in a model's coefficients, for many rows: variances and leverages."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -53,8 +53,10 @@ class QuadraticForm:
     def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
         """Return a' V a for each row a, less the row ``centre`` if one is given."""
         splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, BandedBasis)}
-        if centre or len(splines) == len(rows) or not pairs_repay(splines.values()):
+        if len(splines) == len(rows) or not pairs_repay(splines.values()):
             splines = {}
+        elif centre and any(position in centre for position in splines):
+            return self._centred_afterwards(rows, centre, splines)
         rows = {position: matrix for position, matrix in rows.items() if position not in splines}
         projection = _Projection(self, rows, centre or {})
         paired = [_Spline(self, self.parts[at], basis, projection) for at, basis in splines.items()]
@@ -80,6 +82,30 @@ class QuadraticForm:
             result += spline.with_wide(wide)
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
+        return np.maximum(result, 0)
+
+    def _centred_afterwards(
+        self, rows: Rows, centre: Mapping[int, Floats], splines: Collection[int]
+    ) -> Floats:
+        """Return ``diagonal`` as a'Va - 2 a'Vc + c'Vc, where c is the centre of the ``splines``.
+
+        That keeps their rows sparse. The other parts, which may be far from zero, are centred in a.
+        """
+        late = {at: row for at, row in centre.items() if at in splines}
+        early = {at: row for at, row in centre.items() if at not in splines}
+        shared = sum(
+            self.padded[:, self.parts[at].where] @ (row @ np.asarray(self.parts[at].directions))
+            for at, row in late.items()
+        )
+        result = self.diagonal(rows, early)
+        for position, matrix in rows.items():
+            part = self.parts[position]
+            pull = part.spread(np.asarray(shared))
+            if position in late and part.remainder is not None:
+                pull += part.remainder.times(late[position])
+            result -= 2 * matrix.dot(pull)
+            if position in centre:
+                result += (1 if position in late else 2) * (centre[position] @ pull)
         return np.maximum(result, 0)
 
     def root(self, rows: Rows, centre: Mapping[int, Floats]) -> tuple[Floats, sparse.csr_array]:

@@ -58,6 +58,9 @@ def test_rows_enough_for_pairs_of_splines_and_pooled_ties(terms):
     assert_allclose(fit.hatvalues, np.diag(dense.hat), rtol=1e-3)
     errors = fit.predict(se_fit=True)["se"].sort_index()
     assert_allclose(errors, dense.errors(dense.rows(data)), rtol=1e-3)
+    label, errors = next(iter(fit.terms)), fit.predict(data, "terms", se_fit=True)["se"]
+    rows = dense.rows(data, label)
+    assert_allclose(errors[label], dense.errors(rows - rows.mean(axis=0)), rtol=2e-3)
 
 
 def test_standard_errors_of_centred_terms(pair):
