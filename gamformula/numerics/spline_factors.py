@@ -117,7 +117,8 @@ class SaddlePoint(Factored):
         band[_DIAGONAL, 3:-1:2] = -1 - _COMPLEX_STEP * 1j
         lu, pivots, _ = lapack.zgbtrf(band, _BAND, _BAND, overwrite_ab=True)
         diagonal = lu[_DIAGONAL]
-        df = float((diagonal.imag / diagonal.real).sum()) / _COMPLEX_STEP
+        pivoted = diagonal[diagonal.real != 0]
+        df = float((pivoted.imag / pivoted.real).sum()) / _COMPLEX_STEP
         return cls(lam, min(max(df, 0.0), size - 2), np.asfortranarray(lu.real), pivots, unit)
 
     def solve(self, right: Floats) -> Floats:
@@ -128,5 +129,7 @@ class SaddlePoint(Factored):
 
     def band(self) -> Floats:
         columns = np.arange(len(self.pivots) // 2)
-        inverse = np.pad(self.solve(np.eye(len(columns))), ((0, 3), (0, 0)))
+        inverse = self.solve(np.eye(len(columns)))
+        # The rounding errors of a column cancel in b'Zb only if both triangles count.
+        inverse = np.pad((inverse + inverse.T) / 2, ((0, 3), (0, 0)))
         return np.asarray(inverse[columns + np.arange(4)[:, None], columns])
