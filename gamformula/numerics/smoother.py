@@ -86,6 +86,10 @@ class Weighted(ABC):
     def reduced(self) -> Reduced:
         """Return the smoother in few dimensions, for inference."""
 
+    def keeps_digits(self) -> bool:
+        """Tell whether the result survives rounding, as it nearly always does."""
+        return True
+
     def information(self, directions: Floats) -> Floats | None:
         """Return U'B'WBU, if that takes no pass over the rows."""
         return None

@@ -8,13 +8,15 @@ import numpy as np
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, df_for_errors, rougher_dfs
-from gamformula.numerics.spline_factors import Factored
+from gamformula.numerics.spline_factors import Factored, SaddlePoint
 from gamformula.numerics.spline_rows import SplineRows, spline_rows
 from gamformula.numerics.spline_space import SplineSpace
 from gamformula.numerics.spline_system import SplineRemainder, SplineSystem
 
 # Where an automatic smoother starts.
 _START_DF = 4.0
+# Rounding that is magnified this much reaches a hundredth of a df.
+_MOST_MAGNIFIED = 1e14
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,11 @@ class WeightedSpline(Penalised):
 
     def solve(self, sums: Floats) -> Floats:
         return self.system.solve(self.factored, sums)
+
+    def keeps_digits(self) -> bool:
+        # A Cholesky factor is used only after a stricter test.
+        is_uneven = isinstance(self.factored, SaddlePoint)
+        return not is_uneven or self.system.magnification(self.factored) < _MOST_MAGNIFIED
 
     def information(self, directions: Floats) -> Floats:
         return directions.T @ self.system.times_gram(directions)

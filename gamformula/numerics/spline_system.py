@@ -115,6 +115,16 @@ class SplineSystem(SplineEquations[Factored]):
         line, line_sums = self.line
         return factored.solve(sums - line_sums.T.dot(line.dot(sums)))
 
+    def magnification(self, factored: Factored) -> float:
+        """Return about how many times the rounding in G is magnified: the sum of G[i, i] Z[i, i].
+
+        It is large if a few rows swamp the rest of their cell, by their weight or their distance.
+        That involves four adjacent B-splines, so probes of every fourth find the sum's size.
+        """
+        diagonal = np.abs(self.gram[0])
+        probes = np.sqrt(diagonal)[:, None] * np.eye(4)[np.arange(len(diagonal)) % 4]
+        return float(np.abs(probes * factored.solve(probes)).sum())
+
     def times_gram(self, vectors: Floats) -> Floats:
         """Return G V."""
         return np.asarray(self._sparse_gram @ vectors)

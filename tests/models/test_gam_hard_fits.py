@@ -205,3 +205,14 @@ def test_the_advice_for_a_cyclic_term_keeps_its_period():
     x = np.linspace(0, 1, 200, endpoint=False)
     fit = gf.gam("y ~ s(x, 2, period=1)", {"x": x, "y": np.sin(12 * np.pi * x)})
     assert fit.check().notes[0].endswith('try df="auto".')
+
+
+@pytest.mark.parametrize("df", ["4", "12", '"auto"'])
+def test_outliers_that_rounding_cannot_bear_are_refused(df):
+    data = table(1500)
+    data.loc[:1, "x"] = 1e5, 2e5
+    fit = gf.gam(f"y ~ s(x, df={df})", data)
+    assert fit.hatvalues.sum() == pytest.approx(fit.nobs - fit.df_resid, abs=1e-3)
+    data.loc[:1, "x"] = 1e10, 2e10
+    with pytest.raises(gf.DataError, match=r"s\(x, df=.*\) cannot be computed"):
+        gf.gam(f"y ~ s(x, df={df})", data)

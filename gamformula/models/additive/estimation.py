@@ -52,6 +52,8 @@ def estimate(formula: str, arguments: dict[str, Any]) -> Training:
             conditioning = solution.working_weights
         else:
             break
+    if separation is None:
+        _check_digits(model, solution)
     aliased = list(compress(design.names, model.shown & ~model.estimable))
     if aliased:
         warn(
@@ -72,6 +74,16 @@ def estimate(formula: str, arguments: dict[str, Any]) -> Training:
     return Training(
         model, frame, problem, solution, control, response.trials, separation, arguments | kept
     )
+
+
+def _check_digits(model: Model, solution: Solution) -> None:
+    for label, (_, *parts) in model.parts.items():
+        if not all(solution.smoothers[at - len(model.parts)].keeps_digits() for at in parts):
+            raise DataError(
+                f"{label} cannot be computed: a few rows lie so far out, or weigh so much, that "
+                "rounding loses the others. Look for codes such as 999999999 that stand for "
+                "missing values, or transform the predictor."
+            )
 
 
 def _control(arguments: dict[str, Any]) -> Control:
