@@ -181,7 +181,7 @@ class MomentFits:
         if terms > 1:
             scales = monomials(model.units[:, None] / self._moments.halves, model.degree)
             readout = readout * scales.T[:, :terms, None]
-        if model.responses > 1 or model.covariates:
+        if model.size > 1:
             classes, columns = np.eye(model.responses), np.eye(1 + model.covariates)
             readout = np.einsum("cd,mtp,ab->mctadbp", classes, readout, columns)
             readout = readout.reshape(len(readout), -1, len(self._coefficients))

@@ -74,8 +74,7 @@ class Routes(ABC):
         return found
 
     def _blank(self, count: int) -> Estimates:
-        size = self.model.responses * self.terms * (1 + self.model.covariates)
-        return Estimates.blank(count, size, self.matrices)
+        return Estimates.blank(count, self.terms * self.model.size, self.matrices)
 
     @property
     def _plan(self) -> MomentPlan:
@@ -142,11 +141,15 @@ class SpaceRoutes(Routes):
     def fit(self, x: Floats) -> Estimates:
         routes, width, distance = self._by_rows, self.width, self.rows.distance
         smooth = bool(self.slack) and interpolates(distance, len(x), width)
-        if lattice := smooth and len(x) == 2 and not 0 < width.neighbors < _FEWEST_ROWS:
-            routes.insert(0, self._by_lattice)
-        elif smooth and len(x) == 1:
-            routes.insert(0, partial(self._by_pieces, scale=distance.scales[0]))
-        return self._in_turn(routes, x, self.rows.radii(x, width, rough=lattice))
+        if smooth and len(x) == 1:
+            routes = [partial(self._by_pieces, scale=distance.scales[0])]
+        elif smooth and not 0 < width.neighbors < _FEWEST_ROWS:
+            # Rough bandwidths do only where the lattice shows that the fit is smooth in them.
+            found = self._by_lattice(x, self.rows.radii(x, width, rough=True))
+            left = x.take(rest := found.unfitted, axis=1)
+            found.put(rest, self._in_turn(routes, left, self.rows.radii(left, width)))
+            return found
+        return self._in_turn(routes, x, self.rows.radii(x, width))
 
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:
         size = 96 if self.model.likelihood.is_least_squares else 12

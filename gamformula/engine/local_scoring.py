@@ -53,6 +53,11 @@ class LocalModel:
     has_offset: bool = False
 
     @property
+    def size(self) -> int:
+        """The number of coefficients for each monomial."""
+        return self.responses * (1 + self.covariates)
+
+    @property
     def is_additive(self) -> bool:
         """Whether the values of rows may be summed, so that rows can be merged or condensed."""
         return not (self.covariates or self.has_offset)

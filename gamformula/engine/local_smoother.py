@@ -98,6 +98,13 @@ class LocalSmoother:
 
         ``matrices`` is 1 for the inverse information, and 2 for the covariance as well.
         """
+        # Interpolation is held to a share of the range, which far targets must not widen.
+        far = (np.abs(targets - self.points[:, :1]) > 2 * self.model.units[:, None]).any(axis=0)
+        if far.any() and not far.all():
+            found = Estimates.blank(far.size, terms * self.model.size, matrices)
+            for part in map(np.flatnonzero, (far, ~far)):
+                found.put(part, self.at(targets[:, part], width, terms, matrices, precision))
+            return found
         if self.distance:
             order = np.argsort(targets[-1])
             if not np.diff(targets[-1].take(order)).all():

@@ -24,6 +24,8 @@ CELLS = {"tricube": (10.0, 8.0), "gaussian": (5.0, 2.5)}
 AGREEMENT = 2.5e-4
 # One lattice serves up to this ratio of bandwidths, and is up to so many coarse cells wide.
 _RATIO, _WIDEST = 2.5, 80
+# The fit is seen to be smooth over at least this range of log h, which dwarfs any error in h.
+_THINNEST = 0.05
 _HALVINGS, _FEWEST_TARGETS, _LARGEST = 3, 100, 4_000_000
 _LAGRANGE = np.linalg.inv(np.vander(np.arange(4.0), increasing=True)).T
 
@@ -124,6 +126,7 @@ def _regions(points: Floats, densities: Floats, tolerance: float) -> Iterator[tu
         inside = points.take(rows, axis=1)
         low = inside.min(axis=1)
         sides = inside.max(axis=1) - low
+        sides[0] = sides[0] and max(sides[0], _THINNEST)
         cells = fineness * sides * densities / np.exp([0.0, low[0], low[0]])
         if sides[0] > math.log(_RATIO) or cells.max() > _WIDEST:
             axis = 0 if sides[0] > math.log(_RATIO) else cells.argmax()

@@ -71,7 +71,8 @@ def plane_moments(
     layers, *rest = np.unravel_index(nodes, lattice.shape)
     places, steps, last = np.array(rest), lattice.steps[1:], np.array(lattice.shape[1:]) - 1
     radii = np.exp(lattice.low[0] + lattice.steps[0] * layers)
-    extents = distance.extents[:, None] / steps * radii
+    with np.errstate(over="ignore"):
+        extents = np.minimum(distance.extents[:, None] / steps * radii, _FARTHEST**2)
     reach, cells = min(kernel.support, REACH) * extents[:, -1:], (points - lattice.low[1:]) / steps
     near = ((cells >= -reach) & (cells <= last[:, None] + reach)).all(axis=0)
     cells, values = cells.compress(near, axis=1), channels.values.compress(near, axis=1)

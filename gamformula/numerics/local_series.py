@@ -39,8 +39,8 @@ class _Boxes:
         The position of each row in its box, and the first row of each box.
     counts
         The number of targets in each box.
-    places, radii
-        Each target's position and bandwidth, in t.
+    places, scales
+        Each target's t, and the bandwidths in a unit of t.
     bounds
         The first row of each window, the first from its target on, and the first beyond itself.
     """
@@ -49,7 +49,7 @@ class _Boxes:
     starts: Ints
     counts: Ints
     places: Floats
-    radii: Floats
+    scales: Floats
     bounds: Ints
 
     def sums(
@@ -63,7 +63,7 @@ class _Boxes:
         return sums, self._gaussian(values, power * GAUSSIAN_BOX**2, wanted)
 
     def _compact(self, values: Floats, table: Floats, wanted: list[Floats]) -> Floats:
-        terms, lines = table.shape[1], np.array([[-self.places / self.radii, 1 / self.radii]])
+        terms, lines = table.shape[1], np.array([[-self.places * self.scales, self.scales]])
         shifts, scales = monomials(lines, terms - 1).swapaxes(0, 1)
         coefficients = table @ shifts
         coefficients *= scales
@@ -126,7 +126,7 @@ def line_moments(
         t = (x.take(rows) - centres[some].repeat(lengths)) / halves[some].repeat(lengths)
         places = (v[part] - centres[some].repeat(counts[some])) / half
         bounds = ends[:, part] + (starts - low[some]).repeat(counts[some])
-        boxes = _Boxes(t, starts, counts[some], places, h[part] / half, bounds)
+        boxes = _Boxes(t, starts, counts[some], places, half / h[part], bounds)
         inside = values.take(rows, axis=1)
         sums, noise = boxes.sums(inside, orders, polynomial, 1)
         squares = sums[:0]

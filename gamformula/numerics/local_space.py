@@ -65,10 +65,7 @@ class Distance:
         return np.sqrt(found) if squared else found
 
     def rough_kth(self, targets: Floats, points: Floats, rank: int) -> Floats:
-        """Do as ``kth`` for the Euclidean norm, in single precision and a third of the time.
-
-        The result is a little short, by under 4e-6 of itself, so that no row is let in by rounding.
-        """
+        """Do as ``kth`` for the Euclidean norm, to six digits and in a third of the time."""
         v, p = (np.subtract(each.T, targets[0, :, None], order="C") for each in (targets, points))
         scale = max(np.abs(v).max(), np.abs(p).max()) or 1.0
         v, p = v / scale, p / scale
@@ -80,7 +77,7 @@ class Distance:
             keys = left.T[part] @ right
             keys.view(np.int32).partition(rank)
             squares[part] = keys[:, rank]
-        found = np.sqrt(np.abs(squares)) * (scale * (1 - 2e-6))
+        found = np.sqrt(np.abs(squares)) * scale
         if (doubtful := squares < left[-2] * 0.5 + 1e-30).any():  # the products cancel there
             found[doubtful] = self.kth(targets[doubtful], points, rank)
         return found

@@ -21,7 +21,8 @@ from gamformula.numerics.ties import TIE_SHARE
 
 # A Gaussian window ends where the weight is exp(-REACH^2 / 2) = 1e-14 of its nearest row's.
 REACH = 8.0
-# Condensing pays when the rows of a window, times the bandwidths in a cell, are more than this.
+# Condensing pays when the rows of a window, times the bandwidths in a cell, are more than this;
+# and when all the windows do not fit in one block.
 CONDENSE_ABOVE = 100
 # Windows of more rows than this share them with their neighbours.
 _SHARE_ABOVE = 100
@@ -226,7 +227,8 @@ class SortedRows:
         reach, empty = width.reach(radii, nearest), width.empty(radii, nearest)
         first = self.x.searchsorted(targets - reach)
         lengths = self.x.searchsorted(targets + reach, "right") - first
-        long = (lengths * cell > CONDENSE_ABOVE) & ~empty & self.additive
+        condenses = self.additive and lengths.sum() > IN_CACHE
+        long = (lengths * cell > CONDENSE_ABOVE) & ~empty & condenses
 
         def neighbours(
             which: Ints, x: Floats, values: Floats, condensed: bool = False

@@ -103,14 +103,13 @@ def test_a_lattice_of_exact_fits_serves_what_cannot_be_binned():
 
 
 @pytest.mark.parametrize("shape", [np.exp, np.round, lambda x: 1e90 * x, lambda x: 1 / x])
-def test_rough_bandwidths_are_just_short(shape):
+def test_rough_bandwidths_have_six_digits(shape):
     x, z = shape(np.random.default_rng(4).normal(size=(2, 3_000)))
     options = {"neighbors": 400, "normalize": False}
     local = gf.local_regression("x ~ z + u", {"x": x, "z": z, "u": x}, "uniform", **options)._local
     rows = local.smoother._scattered
     exact, rough = (rows.radii(rows.points, local.width, each) for each in (False, True))
-    assert (rough <= exact).all()
-    assert_allclose(rough, exact, rtol=4e-6)
+    assert_allclose(rough, exact, rtol=1e-6)
 
 
 def test_running_sums_leave_awkward_windows_to_their_rules():

@@ -101,6 +101,16 @@ def test_a_fit_in_a_long_tail_sees_the_detail_of_the_bulk(degree):
     assert_allclose(fit.predict({"x": tails}), exact, rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + z"])
+def test_a_far_target_does_not_loosen_the_rest(formula):
+    rng, x, curve, _ = simulate("uniform")
+    table = {"x": x, "z": rng.random(ROWS), "y": curve}
+    fit = gf.local_regression(formula, table, "gaussian", bandwidth=1e40)
+    with pytest.warns(gf.ExtrapolationWarning):
+        found = fit.predict({name: np.append(table[name], 1e20) for name in "xz"})
+    assert_allclose(found[:-1], fit.fittedvalues, rtol=0, atol=1e-4 * np.ptp(fit.fittedvalues))
+
+
 def surface(design, predictors=2):
     rng = np.random.default_rng(6)
     x = np.column_stack([DESIGNS[design](rng) for _ in range(predictors)])
@@ -133,6 +143,17 @@ def test_several_predictors(design, predictors, order, options):
     assert_allclose(found["fit"], exact, rtol=0, atol=1e-4 * np.ptp(exact))
     assert_allclose(found["se"] ** 2, fit.scale * matrix**2 @ (1 / w), rtol=1e-3)
     assert_allclose(fit.hatvalues.iloc[rows], matrix[:, rows].diagonal(), rtol=1e-3)
+
+
+def test_a_window_far_from_a_surface_keeps_its_thin_slice_of_rows():
+    _, x, curve, table, formula = surface("uniform")
+    options, far = {"neighbors": 2000, "degree": 0}, np.array([[1e5, 0.3], [0.2, -1e6]])
+    fit = gf.local_regression(formula, {**table, "y": curve}, normalize=False, **options)
+    exact = (
+        naive.smoother_matrix(x, far, distance=partial(np.linalg.norm, axis=1), **options) @ curve
+    )
+    with pytest.warns(gf.ExtrapolationWarning):
+        assert_allclose(fit.predict({"a": far[:, 0], "b": far[:, 1]}), exact, atol=1e-3)
 
 
 def test_a_logistic_surface():
