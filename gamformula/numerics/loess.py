@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.local_fit import Windows, monomial_factors
 from gamformula.numerics.loess_tree import Corner, Tree, grow_tree
@@ -52,7 +52,9 @@ def learn_scaling(x: Floats, labels: Sequence[str], normalize: bool) -> Scaling:
             raise DataError(f"{label} is constant, so there is nothing to smooth over. Remove it.")
         middle = values[trim:-trim] if values[trim] < values[-1 - trim] else values
         width = middle[-1] - middle[0]
-        scales.append(width * np.std((middle - middle[0]) / width, ddof=1))
+        shares = (middle - middle[0]) / width
+        shares -= shares.sum() / len(shares)
+        scales.append(width * math.sqrt(shares @ shares / (len(shares) - 1)))
     scale = np.array(scales if normalize else [max(scales)] * len(x))
     return Scaling(ordered[:, [count // 2]], scale[:, None])
 
@@ -63,18 +65,30 @@ def arrange(x: Floats, merge: bool) -> tuple[Floats, Ints]:
     Returns the points, and the position among them of each column of ``x``. With ``merge``, which
     is for one predictor, each group of ties becomes one point.
     """
-    points = np.empty_like(x)
-    for axis in reversed(range(len(x))):
-        order = np.argsort(x[axis])
-        ordered = x[axis].take(order)
-        first = starts_group(ordered)
-        groups = np.cumsum(first) - 1
-        if not merge:
-            # The largest stands for its group, which a cut at that value then leaves on one side.
-            points[axis, order] = ordered[np.append(first[1:], True)].take(groups)
+    order, ordered, first = _sort(x[0])
     positions = np.empty_like(order)
-    positions[order] = groups if merge else np.arange(len(order))
-    return ordered[first][None] if merge else points.take(order, axis=1), positions
+    if merge:
+        positions[order] = first.cumsum() - 1
+        return ordered[first][None], positions
+    positions[order] = np.arange(len(order))
+    points = np.empty(x.shape)
+    points[0] = _exact_ties(ordered, first)
+    for values, row in zip(x[1:], points[1:], strict=True):
+        order, ordered, first = _sort(values)
+        row[positions.take(order)] = _exact_ties(ordered, first)
+    return points, positions
+
+
+def _sort(values: Floats) -> tuple[Ints, Floats, Bools]:
+    order = np.argsort(values)
+    return order, (ordered := values.take(order)), starts_group(ordered)
+
+
+def _exact_ties(ordered: Floats, first: Bools) -> Floats:
+    """Let the largest stand for its group, which a cut at that value then leaves on one side."""
+    if first.all():
+        return ordered
+    return np.asarray(ordered[np.append(first[1:], True)].take(first.cumsum() - 1))
 
 
 @dataclass(frozen=True)

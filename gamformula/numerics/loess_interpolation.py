@@ -4,7 +4,8 @@ Vertex v owns the d + 1 columns from v (d + 1) on: its value, then its slope alo
 Beyond the box every cubic continues as a straight line.
 """
 
-import itertools
+import operator
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -13,91 +14,99 @@ from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.loess_tree import Tree
 
+# Columns of H and their weights, both entries x points. H is the sum of one or three such parts.
+_Part = tuple[Ints, Floats]
+
+
+def interpolate(tree: Tree, hermite: Floats, points: Floats) -> Floats:
+    """Return H times the values and gradients, at ``points``, which are d x n."""
+    found = np.zeros(points.shape[1])
+    for rows in row_blocks(len(found), _entries(points), 60_000):
+        for columns, weights in _parts(tree, points[:, rows]):
+            found[rows] += np.einsum("en,en->n", hermite.take(columns), weights)
+    return found
+
 
 def interpolation_matrix(tree: Tree, points: Floats) -> sparse.csr_array:
-    """Return H at ``points``, which are d x n."""
-    dimensions, count = points.shape
-    if dimensions == 1:
-        return _curve(tree.vertices[0], points[0])
-    width = 2**dimensions * (dimensions + 1)
-    blocks = list(row_blocks(count, width))
-    if len(blocks) <= 1:
-        return _surface(tree, points)
-    parts = [_surface(tree, points[:, rows]) for rows in blocks]
-    return sparse.csr_array(sparse.vstack(parts, format="csr"))
+    """Return H at ``points``."""
+    (dimensions, count), width = points.shape, tree.vertices.shape[1] * (len(points) + 1)
+    blocks = list(row_blocks(count, _entries(points), 60_000 * dimensions**2))
+    if dimensions == 2 and count:
+        sums = [
+            reduce(
+                operator.add,
+                (sparse_rows(c.T, w.T, width) for c, w in _parts(tree, points[:, rows])),
+            )
+            for rows in blocks
+        ]
+        return sums[0] if len(sums) == 1 else sparse.csr_array(sparse.vstack(sums, format="csr"))
+    shape = (count, _entries(points))
+    columns, weights = np.empty(shape, dtype=np.int32), np.empty(shape)
+    for rows in blocks:
+        ((columns.T[:, rows], weights.T[:, rows]),) = _parts(tree, points[:, rows])
+    return sparse_rows(columns, weights, width)
 
 
-def _hermite(x: Floats, low: Floats, high: Floats) -> tuple[list[Floats], list[Floats]]:
-    """Return the Hermite weights of the values, and of the slopes, at ``low`` and ``high``."""
+def _entries(points: Floats) -> int:
+    return int(2 ** len(points) * (len(points) + 1))
+
+
+def _hermite(x: Floats, low: Floats, high: Floats) -> Floats:
+    """Return the Hermite weights, as (low, high) x (value, slope) x the shape of x."""
     past_low, past_high = x - low, x - high
-    u = np.minimum(np.maximum(past_low / (high - low), 0.0), 1.0)
+    u = (past_low / (high - low)).clip(0.0, 1.0)
     square, rest = u * u, 1.0 - u
     upper = square * (3.0 - 2.0 * u)
-    return [1.0 - upper, upper], [past_low * rest * rest, past_high * square]
+    return np.array([[1.0 - upper, past_low * rest * rest], [upper, past_high * square]])
 
 
-def _curve(vertices: Floats, x: Floats) -> sparse.csr_array:
-    columns, weights = np.empty((len(x), 4), dtype=np.int32), np.empty((len(x), 4))
-    for rows in row_blocks(len(x), 16):
-        cells = vertices[1:-1].searchsorted(x[rows])
-        values, slopes = _hermite(x[rows], vertices.take(cells), vertices[1:].take(cells))
-        for entry, weight in enumerate((values[0], slopes[0], values[1], slopes[1])):
-            weights[rows, entry] = weight
-            columns[rows, entry] = 2 * cells + entry
-    return sparse_rows(columns, weights, 2 * len(vertices))
-
-
-def _surface(tree: Tree, points: Floats) -> sparse.csr_array:
+def _parts(tree: Tree, points: Floats) -> list[_Part]:
     """Return the tensor surface T; for two predictors, N + E - T, which has no steps at edges."""
-    corners = tree.corners[tree.locate(points)].T
-    low, high = tree.vertices[:, corners[0]], tree.vertices[:, corners[-1]]
-    values, slopes = zip(*map(_hermite, points, low, high), strict=True)
-    axes = range(len(points))
-    weights = [
-        np.prod([(slopes if axis == sloped else values)[axis][side[axis]] for axis in axes], axis=0)
-        for side in itertools.product((0, 1), repeat=len(points))
-        for sloped in (None, *axes)
-    ]
-    tensor = _assemble(tree, list(corners), weights)
+    if len(points) == 1:
+        cells = tree.vertices[0, 1:-1].searchsorted(points[0])
+        ends = cells + np.arange(2)[:, None]
+        return [_part(ends, _hermite(points[0], *tree.vertices[0].take(ends)))]
+    corners = tree.corners.T.take(tree.locate(points), axis=1)
+    low, high = (tree.vertices.take(corners[end], axis=1) for end in (0, -1))
+    first, *others = np.moveaxis(_hermite(points, low, high), 2, 0)
+    columns, weights = _part(corners, reduce(_cross, others, first))
     if len(points) > 2:
-        return tensor
-    north = _between_edges(tree, points, corners, 0, values[1], slopes[1])
-    east = _between_edges(tree, points, corners, 1, values[0], slopes[0])
-    return sparse.csr_array(north + east - tensor)
+        return [(columns, weights)]
+    north = _between_edges(tree, points, corners, 0, others[0])
+    return [north, _between_edges(tree, points, corners, 1, first), (columns, -weights)]
 
 
-def _between_edges(
-    tree: Tree,
-    points: Floats,
-    corners: Ints,
-    along: int,
-    across_values: list[Floats],
-    across_slopes: list[Floats],
-) -> sparse.csr_array:
+def _cross(earlier: Floats, last: Floats) -> Floats:
+    """Extend weights, corners x (value, slopes) x points, to one more predictor."""
+    corners, size, count = earlier.shape
+    weights = np.empty((corners, 2, size + 1, count))
+    np.multiply(earlier[:, None], last[:, :1], out=weights[:, :, :-1])
+    np.multiply(earlier[:, :1], last[:, 1], out=weights[:, :, -1])
+    return weights.reshape(2 * corners, size + 1, count)
+
+
+def _between_edges(tree: Tree, points: Floats, corners: Ints, along: int, across: Floats) -> _Part:
     """Interpolate along the two edges of each cell that run ``along`` a predictor, then across."""
     positions = tree.vertices[along]
-    levels, steps = np.unique(positions, return_inverse=True)
-    lines = np.unique(tree.vertices[1 - along], return_inverse=True)[1] * len(levels)
+    levels, others = np.sort(positions), tree.vertices[1 - along]
+    steps, lines = (
+        levels.searchsorted(positions),
+        np.sort(others).searchsorted(others) * len(levels),
+    )
     order = np.argsort(lines + steps)
-    keys = (lines + steps)[order]
     step = levels.searchsorted(points[along]).clip(steps[corners[0]] + 1, steps[corners[-1]])
-    vertices: list[Ints] = []
-    weights = []
-    for edge, value, slope in zip(corners[[0, -1]], across_values, across_slopes, strict=True):
-        # The nearest vertices on each side of the point, which may be a neighbouring cell's.
-        after = keys.searchsorted(lines[edge] + step)
-        ends = order[after - 1], order[after]
-        values, slopes = _hermite(points[along], positions[ends[0]], positions[ends[1]])
-        vertices += ends
-        for end in (0, 1):
-            gradient = [slopes[end] * value, values[end] * slope]
-            weights += [values[end] * value, gradient[along], gradient[1 - along]]
-    return _assemble(tree, vertices, weights)
+    # The nearest vertices on each side of the point, which may be a neighbouring cell's.
+    after = (lines + steps)[order].searchsorted(lines[corners[[0, -1]]] + step)
+    ends = order.take([after - 1, after])
+    lengthwise = _hermite(points[along], *positions.take(ends))
+    values, slopes = lengthwise[:, 0], lengthwise[:, 1]
+    gradient = [slopes * across[:, 0], values * across[:, 1]]
+    weights = np.stack([values * across[:, 0], gradient[along], gradient[1 - along]], axis=2)
+    return _part(ends.reshape(4, -1), weights.reshape(4, 3, -1))
 
 
-def _assemble(tree: Tree, vertices: list[Ints], weights: list[Floats]) -> sparse.csr_array:
-    """Make the matrix whose rows weigh the value and gradient of each of their ``vertices``."""
-    dimensions, count = tree.vertices.shape
-    size = dimensions + 1
-    columns = [vertex * size + entry for vertex in vertices for entry in range(size)]
-    return sparse_rows(np.array(columns, dtype=np.int32).T, np.array(weights).T, count * size)
+def _part(vertices: Ints, weights: Floats) -> _Part:
+    """Flatten the weights of the value and gradient of some vertices, vertices x d + 1 x points."""
+    _, size, count = weights.shape
+    columns = vertices[:, None] * size + np.arange(size)[:, None]
+    return columns.reshape(-1, count), weights.reshape(-1, count)

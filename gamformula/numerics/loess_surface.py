@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.local_fit import LocalFit
 from gamformula.numerics.loess import Neighbourhood, Scaling, arrange, learn_scaling, place_vertices
-from gamformula.numerics.loess_interpolation import interpolation_matrix
+from gamformula.numerics.loess_interpolation import interpolate, interpolation_matrix
 from gamformula.numerics.loess_operator import VertexOperator
 
 # The side of the largest dense matrix that the statistics form.
@@ -114,7 +115,10 @@ class InterpolatedSurface(LoessSurface):
         self._tree = vertices.tree
         self._windows, self._positions = vertices.windows(rows.points, rows.positions)
         self._operator = VertexOperator.of(self._windows, self._positions, rows.weights)
-        self._interpolation = interpolation_matrix(self._tree, rows.in_order)
+
+    @cached_property
+    def _interpolation(self) -> sparse.csr_array:
+        return interpolation_matrix(self._tree, self.rows.in_order)
 
     def smooth(self, y: Floats, robustness: Floats | None = None) -> Smooth:
         operator, weights = self._operator, self.rows.weights
@@ -122,11 +126,11 @@ class InterpolatedSurface(LoessSurface):
             weights = weights * robustness
             operator = VertexOperator.of(self._windows, self._positions, weights)
         hermite = operator.dot(weights * y)
-        fitted = self._interpolation @ hermite
-        return Smooth(fitted, partial(self._interpolate, hermite), operator.fit.singular)
-
-    def _interpolate(self, hermite: Floats, points: Floats) -> Floats:
-        return np.asarray(interpolation_matrix(self._tree, points) @ hermite)
+        at = partial(interpolate, self._tree, hermite)
+        # Robust fits come several in a row, which repays forming H.
+        if robustness is None:
+            return Smooth(at(self.rows.points).take(self.rows.positions), at, operator.fit.singular)
+        return Smooth(self._interpolation @ hermite, at, operator.fit.singular)
 
     def variance(self, points: Floats) -> Floats:
         return Basis(interpolation_matrix(self._tree, points)).quadratic(self._covariance)
