@@ -19,7 +19,6 @@ _FIRST, _SECOND = np.triu_indices(4)
 _ENTRIES = 4 * _FIRST + _SECOND - _FIRST  # where a cell's products lie in a flattened band
 _COUNTED = np.where(_FIRST == _SECOND, 1.0, 2.0)
 _LEAST_SLACK = 1e-12
-# Rounding in G moves the fit by about 1e-16 times the sum of G[i, i] Z[i, i].
 _MOST_MAGNIFIED = 1e10
 _CACHED = 70_000  # entries in a block
 
@@ -71,14 +70,8 @@ class FewKnots(PooledSpline[Factored]):
         return self.equations.guess(len(self.knots)) / 30
 
     def keeps_digits(self, state: Factored) -> bool:
-        """Tell whether the fit survives the rounding in G = B'WB.
-
-        It does not if a few rows swamp the rest of their cell, by their weight or their distance.
-        That involves four adjacent B-splines, so probes of every fourth find the sum's size.
-        """
-        diagonal = self._system.gram[0]
-        probes = np.sqrt(diagonal)[:, None] * np.eye(4)[np.arange(len(diagonal)) % 4]
-        return bool(np.abs(probes * state.solve(probes)).sum() < _MOST_MAGNIFIED)
+        """Tell whether six digits of the fit survive the rounding in G = B'WB."""
+        return self._system.magnification(state) < _MOST_MAGNIFIED
 
     def errors(self, lams: Floats) -> Iterator[Errors]:
         coefficients, bands = solve_many(self._system, self._sums, lams)
