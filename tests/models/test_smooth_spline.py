@@ -288,7 +288,7 @@ def test_rows_that_swamp_their_cell_cost_no_digits(far, heavy, options):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_leverage_of_a_heavy_row_keeps_its_digits_on_the_usual_knots(seed):
-    weights = np.where(np.arange(400) == 3, 1e11, 1.0)
+    weights = np.where(np.arange(400) == 3, 1e12, 1.0)
     fit = gf.smooth_spline("y ~ x", simulate(400, seed), df=25, weights=weights)
     assert len(fit.knots) < 400
     assert fit.hatvalues[3] == pytest.approx(1, abs=1e-5)
