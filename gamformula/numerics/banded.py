@@ -14,9 +14,9 @@ from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 
 # The ten products of four B-splines: their factors, and their place and number of times in a band.
-_FIRST, _SECOND = np.triu_indices(4)
-_PICK_FIRST, _PICK_SECOND = np.eye(4)[:, _FIRST], np.eye(4)[:, _SECOND]
-_ENTRIES, _TIMES = (4 * _FIRST + _SECOND - _FIRST).astype(np.int32), 1.0 + (_FIRST < _SECOND)
+FIRST, SECOND = np.triu_indices(4)
+_PICK_FIRST, _PICK_SECOND = np.eye(4)[:, FIRST], np.eye(4)[:, SECOND]
+ENTRIES, TIMES = (4 * FIRST + SECOND - FIRST).astype(np.int32), 1.0 + (FIRST < SECOND)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +118,13 @@ class Banded:
     def products(self) -> tuple[Ints, Floats]:
         """For cubic B-splines, return where each row's products fall in a flat band, and them."""
         starts = np.arange(0, 4 * self.width, 4, dtype=np.int32)
-        entries = np.add.outer(starts, _ENTRIES).take(self.columns[:, 0], axis=0)
+        entries = np.add.outer(starts, ENTRIES).take(self.columns[:, 0], axis=0)
         return entries, self.values.dot(_PICK_FIRST) * self.values.dot(_PICK_SECOND)
 
     def band_quadratic(self, band: Floats) -> Floats:
         """For cubic B-splines, return the diagonal of A M A', given M[i + d, i] as band[d, i]."""
         entries, products = self.products()
-        return self.spread(np.multiply(products, band.T.take(entries), out=products).dot(_TIMES))
+        return self.spread(np.multiply(products, band.T.take(entries), out=products).dot(TIMES))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.banded import ENTRIES, FIRST, SECOND, TIMES
 from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.spline_batch import solve_many
 from gamformula.numerics.spline_factors import Factored
@@ -15,9 +16,6 @@ from gamformula.numerics.spline_space import SplineSpace, spread_knots
 from gamformula.numerics.spline_system import SplineSystem
 
 _FOUR = np.arange(4)
-_FIRST, _SECOND = np.triu_indices(4)
-_ENTRIES = 4 * _FIRST + _SECOND - _FIRST  # where a cell's products lie in a flattened band
-_COUNTED = np.where(_FIRST == _SECOND, 1.0, 2.0)
 _LEAST_SLACK = 1e-12
 _MOST_MAGNIFIED = 1e10
 _CACHED = 70_000  # entries in a block
@@ -78,15 +76,15 @@ class FewKnots(PooledSpline[Factored]):
         count, width = self._used.shape
         of_columns = np.ones((count, len(lams), 5))
         of_columns[..., :4] = -coefficients.take(self._splines, axis=1).swapaxes(0, 1)
-        inverse = bands.reshape(len(lams), -1).take(4 * self._splines[:, :1] + _ENTRIES, axis=1)
+        inverse = bands.reshape(len(lams), -1).take(4 * self._splines[:, :1] + ENTRIES, axis=1)
         for cells in row_blocks(count, len(lams) * width, _CACHED):
             for part in row_blocks(width, len(lams), _CACHED):  # more than one only for one cell
                 columns, weights = self._columns[cells, :, part], self._weights[cells, None, part]
-                products = columns.take(_FIRST, axis=1)
-                products *= (columns * weights).take(_SECOND, axis=1)
+                products = columns.take(FIRST, axis=1)
+                products *= (columns * weights).take(SECOND, axis=1)
                 errors, slack = np.empty((2, len(lams), len(columns), columns.shape[2]))
                 np.matmul(of_columns[cells], columns, out=errors.swapaxes(0, 1))
-                of_products = (inverse[:, cells] * _COUNTED).swapaxes(0, 1)
+                of_products = (inverse[:, cells] * TIMES).swapaxes(0, 1)
                 np.matmul(of_products, products, out=slack.swapaxes(0, 1))
                 np.subtract(1, slack, out=slack).clip(_LEAST_SLACK, np.inf, out=slack)
                 first = cells.start * width + part.start
