@@ -26,8 +26,8 @@ from gamformula.numerics.local_fit import (
 from gamformula.numerics.local_pieces import Estimates
 from gamformula.numerics.local_sums import Channels, Moments
 
-# The orders of quadrature that usually gain a digit, by the number of predictors.
-_ORDERS_PER_DIGIT = {1: 1.8, 2: 2.4}
+# The orders of quadrature that usually gain a digit.
+_ORDERS_PER_DIGIT = 2.4
 # What an order adds to the quadrature is taken to be this many times what all later ones would.
 _AHEAD = 3.0
 _STEPS = 12
@@ -55,7 +55,7 @@ class MomentPlan:
         if model.likelihood.is_least_squares or not model.degree:
             return 2 * model.degree
         digits = -math.log10(self.tolerance)
-        return round(digits * _ORDERS_PER_DIGIT[len(model.units)]) + 2 * (model.degree - 1)
+        return round(digits * _ORDERS_PER_DIGIT) + 2 * (model.degree - 1)
 
     def channels(self, values: Floats) -> Channels:
         """Return w times each product of two covariates, and then w y times each covariate.

@@ -107,11 +107,14 @@ def line_moments(
         return
     v, h, ends = targets.take(usable), radii.take(usable), ends.take(usable, axis=1)
     # The higher the powers, the more a wide box costs in digits.
-    side = (0.5 if squared or orders[0] > 2 else 1.0) * (1 if polynomial else 2)
+    low_order = orders[0] <= 2
+    side = (
+        (1.0 if low_order else 0.75) if polynomial else (2.0 if low_order and not squared else 1.0)
+    )
     edges = _box_edges(v, h * side)
     heads, counts = edges[:-1], edges[1:] - edges[:-1]
     low, high = np.minimum.reduceat(ends[0], heads), np.maximum.reduceat(ends[2], heads)
-    if (ends[2] - ends[0]).sum() < _SETUP + _PER_ROW * (high - low).sum():
+    if (ends[2] - ends[0]).sum() < _SETUP + _PER_ROW * (3 if squared else 1) * (high - low).sum():
         return
     if polynomial:
         centres, halves = (x[high - 1] + x[low]) / 2, (x[high - 1] - x[low]) / 2

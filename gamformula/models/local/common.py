@@ -123,7 +123,7 @@ class LocalResults(OnOneThread, ABC):
         0          9.0  6.0  1.0
         """
         local, frame = self._local, self._read_targets(newdata)
-        names, values, errors = local.coefficients(frame, polynomial=not local.reader.conditions)
+        names, values, errors = local.coefficients(frame, not local.reader.conditions, se_fit)
         labels = self._coefficient_labels(names)
 
         def table(numbers: Floats) -> pd.DataFrame:

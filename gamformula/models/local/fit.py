@@ -210,7 +210,7 @@ class LocalRegression(LocalResults, SmootherFit):
         (label,) = by_label("along", {along or labels[0]: None}, labels)
         term = monomial_factors(len(labels), self.degree).index((labels.index(label),) * order)
         frame = self._read_targets(newdata)
-        _, values, errors = self._local.coefficients(frame, polynomial=True)
+        _, values, errors = self._local.coefficients(frame, True, se_fit or bool(interval))
         fit, error = (math.factorial(order) * each[:, 0, term] for each in (values, errors))
         se = error * math.sqrt(self.scale) if se_fit or interval else None
         return self._prediction(frame, self._with_limits(fit, se, interval, level))

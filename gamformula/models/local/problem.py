@@ -1,7 +1,7 @@
 """A local fit between its formula and the engine: columns in, estimates and warnings out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -147,15 +147,23 @@ class LocalProblem:
         eta = eta + frame.offset if self.reader.offsets else eta
         return eta, np.maximum(matrices[:, 1, 0, 0], 0.0) if variances else np.empty(0)
 
-    def coefficients(self, frame: Frame, polynomial: bool) -> tuple[list[str], Floats, Floats]:
+    def coefficients(
+        self, frame: Frame, polynomial: bool, se_fit: bool = True
+    ) -> tuple[list[str], Floats, Floats]:
         """Return names, then estimates and errors at unit scale, rows x responses x names.
 
         These are of the covariates, or of each covariate times each term of the ``polynomial``
-        about the target. With several classes, they are differences from the first.
+        about the target. With several classes, they are differences from the first. Without
+        ``se_fit`` the errors may be left as NaN.
         """
         model = self.smoother.model
         terms = monomial_factors(len(self.variables), model.degree if polynomial else 0)
-        found = self._estimates(frame, len(terms), variances=True)
+        found = self._estimates(frame, len(terms), se_fit)
+        # A term that was left out has no variance; one that was fitted never has none.
+        awkward = found.flags & (SINGULAR | SEPARATED) > 0
+        if not se_fit and awkward.any():
+            matrices = self.smoother.at(self.points(frame), self.width, len(terms), 2).matrices
+            found = replace(found, matrices=matrices)
         uncentre, contrast = np.eye(1 + model.covariates), np.eye(model.responses)
         uncentre[0, 1:] = [-centre for centre in self.centres.values()]
         if model.responses > 1:
@@ -163,9 +171,11 @@ class LocalProblem:
         change = np.kron(contrast, np.kron(np.eye(len(terms)), uncentre))
         shape = (frame.size, len(contrast), len(terms) * len(uncentre))
         values = (found.values @ change.T).reshape(shape)
-        variances = np.einsum("rp,mpq,rq->mr", change, found.matrices[:, 1], change).reshape(shape)
-        # A term that was left out has no variance; one that was fitted never has none.
-        unknown = (variances == 0) & (found.flags & (SINGULAR | SEPARATED) > 0)[:, None, None]
+        variances = np.full(shape, np.nan)
+        if found.matrices.size:
+            covariances = found.matrices[:, 1]
+            variances = np.einsum("rp,mpq,rq->mr", change, covariances, change).reshape(shape)
+        unknown = (variances == 0) & awkward[:, None, None]
         units = np.repeat([model.units[list(term)].prod() for term in terms], len(uncentre))
         names = [self._name(term, name) for term in terms for name in ("", *self.centres)]
         errors = np.sqrt(np.maximum(variances, 0.0))
