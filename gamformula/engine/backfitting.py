@@ -130,7 +130,7 @@ def backfit(
         sums = parametric.transpose_dot(np.multiply(weights, residuals, out=weighted))
         step = cholesky.solve(factor, sums)
         np.add(u, step, out=u)
-        np.subtract(residuals, parametric.dot(step), out=residuals)
+        np.subtract(residuals, parametric.dot(step, weighted), out=residuals)
         return float(step @ sums)
 
     def replace(term: int, new: Floats | None = None) -> None:
@@ -138,7 +138,7 @@ def backfit(
             np.add(residuals, curves[term], out=residuals)
         if new is None:
             new = smoothers[term].coefficients(np.multiply(weights, residuals, out=weighted))
-        coefficients[term], curves[term] = new, bases[term].dot(new)
+        coefficients[term], curves[term] = new, bases[term].dot_over(new, curves[term])
         np.subtract(residuals, curves[term], out=residuals)
 
     def sum_of_squares() -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.engine.links import Link, get_link
-from gamformula.numerics.arrays import Bools, Floats, in_blocks
+from gamformula.numerics.arrays import CACHED_ROWS, Bools, Floats, in_blocks, row_blocks
 
 _TINY = 1e-300
 _CERTAIN = 3e-16
@@ -73,7 +73,9 @@ class Family:
 
     def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
         """Return the total deviance."""
-        return max(float(weights @ in_blocks(self.unit_deviance, y, mu)), 0.0)
+        blocks = row_blocks(len(y), 1, CACHED_ROWS)
+        total = sum(weights[rows].dot(self.unit_deviance(y[rows], mu[rows])) for rows in blocks)
+        return max(float(total), 0.0)
 
     def information_criterion(self, llf: float, df: float, per_parameter: float) -> float:
         """Return AIC or BIC, counting the model's effective ``df`` and an estimated scale."""
@@ -81,6 +83,8 @@ class Family:
 
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the working residuals and working weights of Fisher scoring."""
+        if self.is_least_squares:
+            return y - mu, weights
         slope = in_blocks(self.link.slope, eta, mu)
         weights = in_blocks(self._working_weights, weights, slope, mu)
         if self.limits[1] == 1 and (mu.min() < _CERTAIN or mu.max() > 1 - _CERTAIN):

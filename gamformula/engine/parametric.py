@@ -91,11 +91,13 @@ class Parametric:
             parts.append(Part(np.arange(count, self.rank)))
         return rows, parts
 
-    def dot(self, u: Floats) -> Floats:
+    def dot(self, u: Floats, out: Floats | None = None) -> Floats:
         """Return X u."""
         count = self.dense.shape[1]
-        product: Floats = self.dense.dot(u[:count])
-        return product if self.wide is None else product + self.wide @ u[count:]
+        product: Floats = self.dense.dot(u[:count], out)
+        if self.wide is not None:
+            product += self.wide @ u[count:]
+        return product
 
     def transpose_dot(self, values: Floats) -> Floats:
         """Return X' v."""

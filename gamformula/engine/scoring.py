@@ -78,7 +78,8 @@ class _Point:
 
     @cached_property
     def mu(self) -> Floats:
-        return in_blocks(self.problem.family.mean, self.eta)
+        family = self.problem.family
+        return self.eta if family.link.name == "identity" else in_blocks(family.mean, self.eta)
 
     @cached_property
     def deviance(self) -> float:

@@ -11,7 +11,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
-_CACHED_ROWS = 16_000
+CACHED_ROWS = 14_000
 
 # Until it has freed one large block, glibc hands each mid-sized temporary back to the kernel, and
 # then pays a page fault for every 4 kB of the next. Freeing one here, untouched, ends that.
@@ -31,10 +31,10 @@ def row_blocks(rows: int, width: int, entries: int = 200_000) -> Iterator[slice]
 
 def in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:
     """Apply a function of each row to blocks of rows, so that its temporaries stay in the cache."""
-    if len(columns[0]) <= _CACHED_ROWS:
+    if len(columns[0]) <= CACHED_ROWS:
         return function(*columns)
     result = np.empty(columns[0].shape)
-    for block in row_blocks(len(result), 1, _CACHED_ROWS):
+    for block in row_blocks(len(result), 1, CACHED_ROWS):
         result[block] = function(*(column[block] for column in columns))
     return result
 

@@ -7,7 +7,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.arrays import CACHED_ROWS, Floats, Ints, row_blocks
+
+# The kernel clears every page of a fresh array this long, which takes as long as filling it.
+_REUSED_ROWS = 2_000_000
 
 
 def sparse_rows(columns: Ints, values: Floats, width: int) -> sparse.csr_array:
@@ -36,8 +39,9 @@ def take_rows(matrix: Any, block: slice) -> Any:
     entries = slice(starts[0], starts[-1])
     # scipy would copy a slice that it can see to be a small part of a larger array.
     data, indices = (np.asarray(each[entries].data) for each in (matrix.data, matrix.indices))
-    shape = len(starts) - 1, matrix.shape[1]
-    return sparse.csr_array((data, indices, starts - starts[0]), shape=shape)
+    starts, first = starts - starts[0], matrix.indptr[: len(starts)]
+    starts = first if np.array_equal(starts, first) else starts  # even rows share theirs
+    return sparse.csr_array((data, indices, starts), shape=(len(starts) - 1, matrix.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,21 @@ class Basis:
     def dot(self, coefficients: Floats) -> Floats:
         """Return B t, for a vector or a matrix t."""
         return np.asarray(self.rows @ self.local(coefficients))
+
+    @cached_property
+    def blocks(self) -> list[tuple[slice, sparse.csr_array]]:
+        """``rows``, in blocks that fit in the cache."""
+        spans = row_blocks(self.rows.shape[0], 1, CACHED_ROWS)
+        return [(block, take_rows(self.rows, block)) for block in spans]
+
+    def dot_over(self, coefficients: Floats, spent: Floats | float) -> Floats:
+        """Return B t, written over an earlier result if that is very long."""
+        if not isinstance(spent, np.ndarray) or len(spent) < _REUSED_ROWS:
+            return self.dot(coefficients)
+        local = self.local(coefficients)
+        for block, rows in self.blocks:
+            spent[block] = rows @ local
+        return spent
 
     def sums(self, values: Floats) -> Floats:
         """Return ``rows``' v."""

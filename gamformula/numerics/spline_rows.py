@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gamformula.numerics.arrays import Bools, Floats, row_blocks
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.banded import Banded, BandedBasis, FactoredSplines
-from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows, take_rows
+from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 from gamformula.numerics.spline_space import SplineSpace
 from gamformula.numerics.spline_system import SplineSystem
 
@@ -74,8 +74,7 @@ class Powers(SplineRows):
     @cached_property
     def _blocks(self) -> list[tuple[slice, Any]]:
         """The transposed powers, in blocks that stay in the cache for a second pass."""
-        rows = self.basis.rows
-        return [(block, take_rows(rows, block).T) for block in row_blocks(rows.shape[0], 16)]
+        return [(block, rows.T) for block, rows in self.basis.blocks]
 
     def system(self, weights: Floats) -> SplineSystem:
         """Form G from each cell's sums of w u^0 to w u^6."""

@@ -102,3 +102,15 @@ def test_later_edits_reach_neither_the_fit_nor_the_data():
     assert fit.params.all()
     assert fit.hatvalues.all()
     assert fit.summary().terms["edf"].iloc[0] == pytest.approx(5)
+
+
+def test_the_forms_for_many_rows_give_the_same_fit(monkeypatch):
+    data, formula = table(30_000), "hit ~ s(x, 5) + s(z, 3, by=g) + lo(v)"
+    blocked = gf.gam(formula, data, "binomial", weights="w")
+    monkeypatch.setattr("gamformula.numerics.basis._REUSED_ROWS", 0)
+    reused = gf.gam(formula, data, "binomial", weights="w")
+    monkeypatch.setattr("gamformula.numerics.spline_rows._FEW_ROWS", len(data))
+    direct = gf.gam(formula, data, "binomial", weights="w")
+    for fit in (reused, direct):
+        assert_allclose(fit.linear_predictor, blocked.linear_predictor, atol=1e-6)
+        assert_allclose(fit.hatvalues, blocked.hatvalues, rtol=1e-5)
