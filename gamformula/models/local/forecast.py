@@ -32,12 +32,12 @@ def _lags(reader: Reader) -> dict[str, set[int]]:
     return lags
 
 
-def last_rows(reader: Reader, table: pd.DataFrame) -> pd.DataFrame | None:
+def last_rows(reader: Reader, source: Source) -> pd.DataFrame | None:
     """Copy as much of the end of the table as the lags reach; None if there are no lags."""
     lags = _lags(reader)
     if not (depth := max(map(max, lags.values()))):
         return None
-    return table.iloc[-depth:].rename(columns=str)[list(lags)].reset_index(drop=True).copy()
+    return source.table.iloc[-depth:].rename(columns=str)[list(lags)].reset_index(drop=True).copy()
 
 
 def forecast(

@@ -17,7 +17,7 @@ from gamformula.formula.caller import Functions
 from gamformula.formula.columns import Factor
 from gamformula.formula.frame import Frame
 from gamformula.formula.reader import Reader
-from gamformula.formula.source import as_dataframe
+from gamformula.formula.source import Source
 from gamformula.formula.training import read_variables
 from gamformula.formula.variable import Variable
 from gamformula.models.densities.fit import points_of
@@ -108,11 +108,11 @@ def local_regression(
     check_choice("method", method, ("loocv", "gcv"))
     law = _family(family, link)
     sides(formula)
-    table = as_dataframe(data)
-    varying = _check_terms(expand(formula, map(str, table.columns)))
+    source = Source(data)
+    varying = _check_terms(expand(formula, source.names))
     reader, frame = read_variables(
         formula,
-        table,
+        data,
         response="either" if law else "factor",
         predictors="either" if varying else "numeric",
         conditions="numeric",
@@ -147,7 +147,7 @@ def local_regression(
         return LocalClassifier(reader, frame, title, write_settings(settings), shares, (), local)
     if not law.is_least_squares:
         settings |= {"family": law.name, "link": law.link.name}
-    return LocalRegression(reader, frame, local, law, settings, last_rows(reader, table))
+    return LocalRegression(reader, frame, local, law, settings, last_rows(reader, source))
 
 
 @on_one_thread
