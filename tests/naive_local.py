@@ -37,17 +37,17 @@ def smoother_matrix(x, targets, weights=1.0, **options):
     return np.array([operator(weights * kernel, design)[0] for kernel, design in windows])
 
 
-def multinomial(weights, design, indicators):
+def multinomial(kernel, design, indicators, prior=1.0, start=0.0):
     """Return the coefficients of each class but the first, and their sandwich covariance."""
     y, size = indicators[:, 1:], design.shape[1] * (indicators.shape[1] - 1)
-    beta = np.zeros(size)
+    beta, weights = np.zeros(size) + start, kernel * prior
     for _ in range(25):
         odds = np.exp(design @ beta.reshape(-1, design.shape[1]).T)
         p = odds / (1 + odds.sum(axis=1, keepdims=True))
         own = p[:, :, None] * (np.eye(p.shape[1]) - p[:, None, :])
         first, second = (
             np.einsum("njk,na,nb->jakb", own, each[:, None] * design, design).reshape(size, size)
-            for each in (weights, weights**2)
+            for each in (weights, weights * kernel)
         )
         inverse = np.linalg.inv(first)
         step = inverse @ ((y - p).T * weights @ design).ravel()

@@ -2,8 +2,12 @@
 
 There are c linear predictors, and arrays have them first. A row enters by its weight w and its
 total w y alone, and linearly, so rows may be merged or condensed.
+
+A row's information is one number in a family. With classes it is the sum over pairs j < k of
+w p_j p_k (e_j - e_k)(e_j - e_k)', and only those factors are kept, which no rounding can cancel.
 """
 
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,6 +18,8 @@ from gamformula.numerics.arrays import Bools, Floats
 
 # A mean at the limit of its range, which no linear predictor reaches, is moved in by this share.
 _INSIDE = 1e-14
+# Against a class with a smaller share, the log odds of all others would be nearly collinear.
+_COMMON = 1e-3
 
 
 @dataclass(frozen=True)
@@ -84,15 +90,15 @@ class FamilyLikelihood:
         return mu if not mu.size or self.family.is_valid(mu) else _between(mu, low, high)
 
     def derivatives(self, eta: Floats, weights: Floats, totals: Floats) -> tuple[Floats, Floats]:
-        """Return each row's score (c x ...) and expected information (c x c x ...)."""
+        """Return each row's score (c x ...) and the factors of its expected information."""
         if self.is_least_squares:
-            return totals - weights * eta, weights[None, None]
+            return totals - weights * eta, weights[None]
         mu = self.mean(eta)
         slope = self.family.link.slope(eta, mu)
         if self.is_canonical:  # the slope is the variance
-            return totals - weights * mu, (weights * slope)[None]
+            return totals - weights * mu, weights * slope
         gain = slope / self.family.variance(mu)
-        return (totals - weights * mu) * gain, (weights * slope * gain)[None]
+        return (totals - weights * mu) * gain, weights * slope * gain
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
         """Return each row's deviance at weight 1."""
@@ -107,8 +113,8 @@ def _between(mu: Floats, low: float, high: float) -> Floats:
 class Multinomial:
     """Classes with probabilities proportional to exp(eta); y holds an indicator of each.
 
-    In each window the eta of the first class that occurs is held fixed, and so is that of every
-    class that does not occur.
+    In each window the eta of the first class that is not rare is held at zero. That of a class
+    which does not occur is held fixed too.
     """
 
     spread: float = 1.0
@@ -119,23 +125,26 @@ class Multinomial:
 
     def start(self, means: Floats) -> tuple[Floats, Bools, Bools]:
         """As ``FamilyLikelihood.start``."""
-        present = means > _INSIDE
-        free = present & (present.cumsum(axis=0) > 1)
-        return np.log(np.maximum(means, _INSIDE**3)), free, free.sum(axis=0) == 0
+        free, eta = means > _INSIDE, np.log(np.maximum(means, _INSIDE**3))
+        held = (means > _COMMON).argmax(axis=0), np.arange(means.shape[1])
+        free[held] = False
+        return eta - eta[held], free, free.sum(axis=0) == 0
 
     def mean(self, eta: Floats) -> Floats:
         """Return the probabilities."""
-        odds = np.exp(np.maximum(eta - eta.max(axis=0), -300.0))
-        return np.asarray(odds / odds.sum(axis=0))
+        odds = eta - eta.max(axis=0)
+        np.exp(odds.clip(-300.0, 0.0, out=odds), out=odds)
+        odds *= 1 / odds.sum(axis=0)
+        return np.asarray(odds)
 
     def derivatives(self, eta: Floats, weights: Floats, totals: Floats) -> tuple[Floats, Floats]:
         """As ``FamilyLikelihood.derivatives``."""
         shares = self.mean(eta)
         expected = weights * shares
-        information = -expected[:, None] * shares
-        for k in range(len(eta)):
-            information[k, k] += expected[k]
-        return totals - expected, information
+        factors = np.empty((math.comb(len(eta), 2), *expected.shape[1:]))
+        for k in range(1, len(eta)):
+            np.multiply(shares[:k], expected[k], out=factors[math.comb(k, 2) :][:k])
+        return totals - expected, factors
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
         """Return each row's deviance at weight 1."""
@@ -143,3 +152,14 @@ class Multinomial:
 
 
 Likelihood: TypeAlias = FamilyLikelihood | Multinomial
+
+
+def information_matrix(factors: Floats, responses: int) -> Floats:
+    """Turn the factors of the information, or any sums of them, into c x c x ...."""
+    if responses == 1:
+        return factors[None]
+    matrix = np.zeros((responses, responses, *factors.shape[1:]))
+    lower, diagonal = np.tri(responses, k=-1, dtype=bool), np.arange(responses)
+    matrix[lower] = matrix.swapaxes(0, 1)[lower] = -factors
+    matrix[diagonal, diagonal] = -matrix.sum(axis=1)
+    return matrix

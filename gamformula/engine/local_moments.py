@@ -14,6 +14,7 @@ from functools import cache
 import numpy as np
 from scipy import linalg
 
+from gamformula.engine.local_likelihood import information_matrix
 from gamformula.engine.local_scoring import LocalModel
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.local_fit import (
@@ -109,6 +110,10 @@ class MomentFits:
         if model.likelihood.is_least_squares:
             totals = moments.sums[-len(products) :, :size].reshape(-1, len(ranks))
             self._coefficients = np.einsum("mpq,qm->pm", self._inverse, totals)
+            # Far larger responses among the rows that were summed can drown those of a window.
+            errors = np.einsum("am,apm->apm", moments.noise[-len(products) :], variances)
+            sizes = np.abs(self._coefficients).reshape(errors.shape).sum(axis=1)
+            self._good &= (errors.sum(axis=1) <= plan.tolerance * sizes).any(axis=0)
             if plan.matrices > 1:
                 self._middle = self._gram(moments.squared[products])
         else:
@@ -140,8 +145,9 @@ class MomentFits:
         design, products = at_nodes[: len(self._pairs)], at_nodes[: self._pairs.max() + 1]
 
         def sums(eta: Floats, values: Floats) -> tuple[Floats, Floats]:
-            score, information = likelihood.derivatives(eta, values[0], values[1:])
-            return (design @ score).reshape(-1, eta.shape[2]), self._gram(products @ information)
+            score, factors = likelihood.derivatives(eta, values[0], values[1:])
+            information = information_matrix(products @ factors, len(eta))
+            return (design @ score).reshape(-1, eta.shape[2]), self._gram(information)
 
         (coefficients, free), (values, *additions) = self._start(), rules[:, None] @ moments.sums
         # Newton's last step squares the error of the estimates, though not that of the matrices.

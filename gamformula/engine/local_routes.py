@@ -20,17 +20,19 @@ from gamformula.numerics.local_pieces import TOLERANCES, Accuracy, Estimates, in
 from gamformula.numerics.local_plane import plane_moments
 from gamformula.numerics.local_series import line_moments
 from gamformula.numerics.local_space import Distance, ScatteredRows
-from gamformula.numerics.local_sums import GAUSSIAN_BOX, Moments
+from gamformula.numerics.local_sums import Moments
 from gamformula.numerics.local_windows import Neighbours, SortedRows, Width
 
 # The widest condensed cell, in bandwidths. Wider ones blur the bulk as seen from a long tail.
 _CELL = 1 / 3
-# The error that a fit from moments may have: where it counts as exact, and else by predictors.
-_EXACT, _CLOSE = 1e-7, {1: 4e-6, 2: 3e-5}
+# The error that a fit from moments may have on a line; and, times any slack, there and in a plane.
+_EXACT, _CLOSE = 4e-9, {1: 4e-6, 2: 3e-5}
 # Windows of more rows than this are quicker to condense and interpolate than to sum by series.
 _LONGEST = {"gaussian": 3_000, "tricube": 3_000, "epanechnikov": 40_000, "uniform": math.inf}
 # In a plane, it is quickest to go through the rows of a window with fewer.
 _FEWEST_ROWS = 300
+# A window that iterates costs as much as so many of least squares, for each linear predictor.
+_STEPS = 2
 
 Route = Callable[[Floats, Floats], Estimates]
 
@@ -78,7 +80,9 @@ class Routes(ABC):
 
     @property
     def _plan(self) -> MomentPlan:
-        tolerance = self.slack * _CLOSE[len(self.model.units)] or _EXACT
+        predictors = len(self.model.units)
+        exact = predictors == 1 and self.slack <= 1
+        tolerance = _EXACT if exact else self.slack * _CLOSE[predictors]
         return MomentPlan(self.model, self.matrices, tolerance)
 
     def _accuracy(self, tolerance: float) -> Accuracy:
@@ -88,9 +92,8 @@ class Routes(ABC):
 
     def _by_window(self, x: Floats, radii: Floats, cell: float = _CELL) -> Estimates:
         found = self._blank(len(radii))
-        for windows in self._windows(x, radii, cell if self.slack else 0.0):
-            for fits in fit_windows(self.model, windows):
-                found.put(fits.targets, fits.estimates(self.terms, self.matrices))
+        for fits in fit_windows(self.model, self._windows(x, radii, cell if self.slack else 0.0)):
+            found.put(fits.targets, fits.estimates(self.terms, self.matrices))
         if len(steep := np.flatnonzero(found.flags & STEEP)):
             found.put(steep, self._by_window(x[:, steep], radii[steep], cell / 8))
         return found
@@ -134,73 +137,49 @@ class LineRoutes(Routes):
 
 @dataclass(frozen=True)
 class SpaceRoutes(Routes):
-    """Any distance. In a plane: interpolation from a lattice, and then quadrature."""
+    """Any distance: interpolation, along a line or from a lattice in a plane."""
 
     rows: ScatteredRows
 
     def fit(self, x: Floats) -> Estimates:
-        routes, width, distance = self._by_rows, self.width, self.rows.distance
+        width, distance = self.width, self.rows.distance
         smooth = bool(self.slack) and interpolates(distance, len(x), width)
-        if smooth and len(x) == 1:
-            routes = [partial(self._by_pieces, scale=distance.scales[0])]
-        elif smooth and not 0 < width.neighbors < _FEWEST_ROWS:
+        if smooth and len(x) == 2 and not 0 < width.neighbors < _FEWEST_ROWS:
             # Rough bandwidths do only where the lattice shows that the fit is smooth in them.
             found = self._by_lattice(x, self.rows.radii(x, width, rough=True))
             left = x.take(rest := found.unfitted, axis=1)
-            found.put(rest, self._in_turn(routes, left, self.rows.radii(left, width)))
+            found.put(rest, self._by_window(left, self.rows.radii(left, width)))
             return found
+        pieces = partial(self._by_pieces, scale=distance.scales[0])
+        routes = [pieces] if smooth and len(x) == 1 else []
         return self._in_turn(routes, x, self.rows.radii(x, width))
 
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:
         size = 96 if self.model.likelihood.is_least_squares else 12
         return self.rows.windows(x, radii, self.width, size)
 
-    @property
-    def _by_rows(self) -> list[Route]:
-        """The routes that go through every row of a window."""
-        model = self.model
-        iterates = suits_moments(model) and not model.likelihood.is_least_squares
-        return [self._by_quadrature] if self.slack and iterates and len(model.units) == 2 else []
-
-    def _by_quadrature(self, x: Floats, radii: Floats) -> Estimates:
-        blocks = (
-            each.moments(self._plan.channels(each.values[:, 0]))
-            for each in self.rows.windows(x, radii, self.width)
-            if each.kernel.shape[1] > _FEWEST_ROWS and not each.empty.any()
-        )
-        return self._from_moments(blocks, len(radii))
-
     def _by_lattice(self, x: Floats, radii: Floats) -> Estimates:
         found, (layers, cells) = self._blank(len(radii)), CELLS[self.width.kernel.name]
         densities = np.array([layers, *cells * self.rows.distance.scales])
-        interpolate_plane(self._at_nodes, x, radii, densities, found, self._accuracy(AGREEMENT))
+        price = _FEWEST_ROWS + self.rows.typical_length(x, radii, self.width)
+        price *= 1 if self.model.likelihood.is_least_squares else _STEPS * self.model.responses
+        at_nodes = partial(self._at_nodes, price)
+        interpolate_plane(at_nodes, x, radii, densities, found, self._accuracy(AGREEMENT))
         return found
 
-    def _at_nodes(self, lattice: Lattice, nodes: Ints, targets: int) -> Estimates | None:
-        """Fit at the nodes, unless it would be quicker to fit at the targets."""
+    def _at_nodes(
+        self, price: float, lattice: Lattice, nodes: Ints, targets: int
+    ) -> Estimates | None:
+        """Fit at the nodes, unless the targets are quicker, at ``price`` rows of a window each."""
         points = lattice.points(nodes)
         x, radii = points[1:], np.exp(points[0])
-        # The price of the targets, in rows of a window.
-        budget = targets * (_FEWEST_ROWS + self._length(radii[0]))
-        found = self._from_moments(self._binned(lattice, nodes, budget), len(nodes))
-        if 3 * len(rest := found.unfitted) > 2 * targets:
-            return found if 2 * len(rest) < len(nodes) else None
-        found.put(rest, self._in_turn(self._by_rows, x[:, rest], radii[rest]))
-        return found
-
-    def _binned(self, lattice: Lattice, nodes: Ints, budget: float) -> Iterator[Moments]:
+        found = self._blank(len(nodes))
         if suits_moments(self.model):
-            rows, channels = self.rows, self._plan.channels(self.rows.values)
-            # Each moment costs as much as 15 rows at a node, and 3 at any point of the lattice.
-            if sum(channels.counts(2)) * (15 * len(nodes) + 3 * math.prod(lattice.shape)) < budget:
-                kernel = self.width.kernel
-                yield from plane_moments(
-                    rows.points, channels, rows.distance, kernel, lattice, nodes
-                )
-
-    def _length(self, radius: float) -> float:
-        """Return about how many rows a window holds, if they are evenly spread."""
-        points, reach = self.rows.points, min(self.width.kernel.support, GAUSSIAN_BOX)
-        area = (np.ptp(points, axis=1) * self.rows.distance.scales / radius).prod() / math.pi
-        share = self.width.neighbors / points.shape[1] or 1 / max(area, 1e-9)
-        return float(points.shape[1] * min(1.0, share * reach**2))
+            channels, budget = self._plan.channels(self.rows.values), price * targets
+            blocks = plane_moments(self.rows, channels, self.width.kernel, lattice, nodes, budget)
+            found = self._from_moments(blocks, len(nodes))
+        # The lattice may yet fail its check, so it must cost far less than the targets would.
+        if 3 * len(rest := found.unfitted) > targets:
+            return found if 2 * len(rest) < len(nodes) else None
+        found.put(rest, self._by_window(x[:, rest], radii[rest]))
+        return found

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gamformula.engine.local_likelihood import information_matrix
 from gamformula.engine.local_scoring import SEPARATED, UNFINISHED
 from gamformula.engine.local_smoother import EXACT_ROWS, LocalSmoother, Precision
 from gamformula.numerics.arrays import Bools, Floats, Ints
@@ -55,7 +56,8 @@ def assess(smoother: LocalSmoother, found: Estimates, rows: Ints | slice) -> Ass
     if smoother.model.has_offset:
         eta = eta + smoother.offset[rows]
     with np.errstate(all="ignore"):  # rows at which this fails are stranded
-        score, information = likelihood.derivatives(eta, weights, weights * y)
+        score, factors = likelihood.derivatives(eta, weights, weights * y)
+        information = information_matrix(factors, len(score))
         leverages, moves = _leave_out(matrices[:, 0], score, information)
         left_out = likelihood.unit_deviance(y, eta - moves)
         deviances = likelihood.unit_deviance(y, eta)

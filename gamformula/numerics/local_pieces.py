@@ -167,20 +167,24 @@ def interpolate(
     """Fill what can be of ``into`` with ``fit(x, radii)``. A step of 1 in x is ``scale`` long."""
     across = _ACROSS if radii.min() < radii.max() else np.zeros(1)
     pieces, spread = [_Piece(slice(0, len(x)), x, radii)], None
-    while pieces := _narrow(pieces, scale, 2 * len(_ALONG) * len(across)):
+    while pieces := _narrow(pieces, scale, fewest := 2 * len(_ALONG) * len(across)):
         nodes = np.stack([piece.nodes(across) for piece in pieces], axis=1)
         exact, shape = fit(nodes[0].reshape(1, -1), nodes[1].ravel()), nodes.shape[1:]
         spread = exact.spread() if spread is None else spread
         table, flags = exact.columns().reshape(*shape, -1), exact.flags.reshape(len(pieces), -1)
         allowed = accuracy.allowed(exact, spread).reshape(table.shape).min(axis=(1, 2))
         # In a piece of few targets a single row makes a kink, which the nodes can miss.
-        allowed[:, : exact.values.shape[1]] *= [[min(len(each.x) / 500, 1.0)] for each in pieces]
-        good = (_last_terms(table) <= allowed).all(axis=1) & (flags == flags[:, :1]).all(axis=1)
+        counts, errors = np.array([[len(each.x)] for each in pieces]), _last_terms(table)
+        allowed[:, : exact.values.shape[1]] *= np.minimum(counts / 500, 1.0)
+        good = (errors <= allowed).all(axis=1) & (flags == flags[:, :1]).all(axis=1)
         for number in np.flatnonzero(good):
             piece = pieces[number]
             into.put_columns(piece.rows, piece.expand(table[number]))
             into.flags[piece.rows] = flags[number, 0]
-        pieces = [half for bad in np.flatnonzero(~good) for half in pieces[bad].halves()]
+        # At a kink a halving gains a factor of about 4, and a small piece has few halvings left.
+        hopeless = (counts < 16 * fewest) & (errors > allowed * (counts / fewest) ** 2)
+        again = np.flatnonzero(~good & ~hopeless.any(axis=1))
+        pieces = [half for number in again for half in pieces[number].halves()]
 
 
 def _narrow(pieces: list[_Piece], scale: float, fewest: int) -> list[_Piece]:

@@ -15,7 +15,7 @@ from gamformula.numerics.binning import Grid
 from gamformula.numerics.kernels import Kernel
 from gamformula.numerics.local_fit import monomials
 from gamformula.numerics.local_lattice import Lattice
-from gamformula.numerics.local_space import Distance
+from gamformula.numerics.local_space import ScatteredRows
 from gamformula.numerics.local_sums import GAUSSIAN_BOX, ROUNDING, Channels, Moments
 from gamformula.numerics.local_windows import REACH
 
@@ -25,6 +25,8 @@ _RINGING = 12
 _BLUR = 1e-9
 # Rows are binned no farther than this from a node.
 _FARTHEST = 600
+# A moment costs as much as so many rows of a window at a node, and at a point of a transform.
+_NODE, _POINT = 15, 1.3
 
 
 class _Spectra:
@@ -60,14 +62,15 @@ class _Spectra:
 
 
 def plane_moments(
-    points: Floats,
+    rows: ScatteredRows,
     channels: Channels,
-    distance: Distance,
     kernel: Kernel,
     lattice: Lattice,
     nodes: Ints,
+    budget: float,
 ) -> Iterator[Moments]:
-    """Yield the moments at sorted nodes."""
+    """Yield the moments at sorted nodes, unless they cost more than ``budget`` rows of windows."""
+    points, distance, counts = rows.points, rows.distance, channels.counts(2)
     layers, *rest = np.unravel_index(nodes, lattice.shape)
     places, steps, last = np.array(rest), lattice.steps[1:], np.array(lattice.shape[1:]) - 1
     radii = np.exp(lattice.low[0] + lattice.steps[0] * layers)
@@ -78,11 +81,14 @@ def plane_moments(
     cells, values = cells.compress(near, axis=1), channels.values.compress(near, axis=1)
     low, high = np.floor(cells.min(axis=1, initial=0)), cells.max(axis=1, initial=0).clip(last)
     farthest = np.maximum(high, last - low)
-    if farthest.max() > _FARTHEST:
+    transformed = (farthest + np.minimum(reach[:, 0], farthest)).prod() * len(np.unique(layers))
+    price = (sum(counts) + sum(counts[: channels.squared])) * (
+        _NODE * len(nodes) + _POINT * transformed
+    )
+    if farthest.max() > _FARTHEST or price > budget:
         return
     sizes = np.abs(values).sum(axis=1, keepdims=True).clip(1e-300)
     spectra = _Spectra(Grid(low, high, 1.0, 3), cells, values, farthest, reach[:, 0])
-    counts = channels.counts(2)
     boxes = np.minimum(min(kernel.support, GAUSSIAN_BOX) * extents, farthest[:, None])
     lengths = np.hypot(*np.tensordot(distance.root * steps.T, spectra.offsets, 1))
     for which in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(layers)) + 1):

@@ -118,6 +118,7 @@ def line_moments(
         return
     if polynomial:
         centres, halves = (x[high - 1] + x[low]) / 2, (x[high - 1] - x[low]) / 2
+        h = width.edge(h)
     else:
         centres, halves = (v[heads] + v[edges[1:] - 1]) / 2, GAUSSIAN_BOX * h[heads]
     cuts = _changes((high - low + 2 * counts).cumsum() // _BLOCK)

@@ -121,6 +121,14 @@ class ScatteredRows:
                 radii[which] = kth(group, points, rank)
         return radii
 
+    def typical_length(self, targets: Floats, radii: Floats, width: Width) -> float:
+        """Return about how many rows a window holds, judging by some targets and some rows."""
+        some, rows = slice(None, None, len(radii) // 16 + 1), self._places
+        places = self.distance.place(targets[:, some], self._origin)
+        distances = self.distance.between(places, rows[:: len(rows) // 1_000 + 1])
+        reach = width.reach(radii[some], distances.min(axis=1))
+        return float(len(rows) * (distances <= reach[:, None]).mean())
+
     def _groups(
         self, places: Floats, radii: Floats, width: Width, size: int
     ) -> Iterator[tuple[Ints, Ints]]:

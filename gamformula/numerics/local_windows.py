@@ -13,8 +13,6 @@ import numpy as np
 
 from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.kernels import Kernel
-from gamformula.numerics.local_fit import monomials
-from gamformula.numerics.local_sums import ROUNDING, Channels, Moments
 from gamformula.numerics.local_tree import NODES, CondensedRows
 from gamformula.numerics.loess import arrange, neighbour_distance
 from gamformula.numerics.ties import TIE_SHARE
@@ -43,17 +41,17 @@ class Width:
         """Mark the windows in which no row would get weight."""
         if self.kernel.support == math.inf:
             return radii <= 1e-9 * nearest
-        edge = self._edge(radii)
+        edge = self.edge(radii)
         return nearest > edge if self.kernel.name == "uniform" else nearest >= edge
 
     def reach(self, radii: Floats, nearest: Floats) -> Floats:
         """Return the distance beyond which rows have no weight."""
-        edge = self._edge(radii)
+        edge = self.edge(radii)
         if self.kernel.support == math.inf:
             edge = np.hypot(nearest, self.gaussian_reach * radii)
         return np.where(self.empty(radii, nearest), nearest * (1 + TIE_SHARE), edge)
 
-    def _edge(self, radii: Floats) -> Floats:
+    def edge(self, radii: Floats) -> Floats:
         """Rows at the distance h, however that is rounded, count in the uniform kernel only."""
         return radii * (1 + TIE_SHARE if self.kernel.name == "uniform" else 1 - TIE_SHARE)
 
@@ -73,7 +71,7 @@ class Width:
             np.exp(weights.clip(-np.inf, 0.0, out=weights), out=weights)
             weights *= distances <= reach
         else:
-            weights = self.kernel.profile(distances / self._edge(h))
+            weights = self.kernel.profile(distances / self.edge(h))
             weights *= 1 / self.kernel.profile(np.zeros(1))
         if flat.any():
             weights[flat] = distances[flat] <= self.reach(radii, nearest)[flat, None]
@@ -114,24 +112,6 @@ class Neighbours:
     def shared(self) -> bool:
         """Whether several windows have one set of rows."""
         return len(self.points[0]) < len(self.targets)
-
-    def moments(self, channels: Channels) -> Moments:
-        """Sum channels, which are of the shared rows, over each window."""
-        x, (values, orders, squared) = self.points[:, 0], channels
-        inside = x.compress(self.kernel.max(axis=0) > 1e-4, axis=1)
-        low, high = inside.min(axis=1, keepdims=True), inside.max(axis=1, keepdims=True)
-        half, count = np.where(high > low, high - low, 2.0) / 2, len(self.targets)
-        t = (x - low) / half - 1
-        sums = np.zeros((len(values) + squared, channels.counts(len(x))[0], count))
-        for channel, (each, order) in enumerate(zip(values, orders, strict=True)):
-            terms = monomials(t, order, each)
-            sums[channel, : len(terms)] = terms @ self.kernel.T
-            if channel < squared:
-                sums[len(values) + channel] = terms @ (self.kernel**2).T
-        noise = ROUNDING * np.abs(values).sum(axis=1, keepdims=True).repeat(count, axis=1)
-        places, halves = (self.at - low) / half - 1, half.repeat(count, axis=1)
-        plain, squares = sums[: len(values)], sums[len(values) :]
-        return Moments(self.targets, plain, squares, noise, places, halves)
 
     def apart(self, chosen: Ints) -> Iterator["Neighbours"]:
         """Yield some of the shared windows, each with its own rows."""

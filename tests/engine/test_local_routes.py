@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 import gamformula as gf
 from gamformula.engine.local_routes import LineRoutes, SpaceRoutes
+from gamformula.engine.local_scoring import WindowFits
+from tests.naive_local import multinomial, smoother_matrix, window
 
 pytestmark = pytest.mark.filterwarnings("ignore::gamformula.RankWarning")
 MODELS = {
@@ -60,14 +62,14 @@ def test_running_sums(model, kernel, width):
     rows, terms = local.smoother._sorted, 1 + local.smoother.model.degree
     routes = LineRoutes(local.smoother.model, local.width, terms, 2, 0.0, rows)
     targets = rows.x[None], rows.radii(rows.x, local.width)
-    assert_agree(routes._by_series(*targets), routes._by_window(*targets), 1e-6, 2e-6)
+    assert_agree(routes._by_series(*targets), routes._by_window(*targets), 1e-7, 1e-5)
 
 
-def compare_in_plane(local, route, matrices):
+def compare_in_plane(local, matrices):
     rows, some = local.smoother._scattered, np.arange(60)
     routes = SpaceRoutes(local.smoother.model, local.width, 1, matrices, 1.0, rows)
     radii = rows.radii(rows.points, local.width)
-    found = getattr(routes, route)(rows.points, radii).take(some)
+    found = routes._by_lattice(rows.points, radii).take(some)
     exact = routes._by_window(rows.points[:, some], radii[some])
     assert_agree(found, exact, 1e-4, 1e-3)
 
@@ -84,13 +86,7 @@ def compare_in_plane(local, route, matrices):
     ],
 )
 def test_a_lattice(model, options):
-    compare_in_plane(problem(model, "x + z", 5_000, **options), "_by_lattice", 2)
-
-
-@pytest.mark.parametrize("model", ["logistic", "probit", "classes"])
-def test_quadrature_in_a_plane(model):
-    local = problem(model, "x + z", 2_100, "epanechnikov", span=0.3, norm="manhattan")
-    compare_in_plane(local, "_by_quadrature", 2)
+    compare_in_plane(problem(model, "x + z", 8_000, **options), 2)
 
 
 def test_a_lattice_of_exact_fits_serves_what_cannot_be_binned():
@@ -99,7 +95,7 @@ def test_a_lattice_of_exact_fits_serves_what_cannot_be_binned():
     table["y"] = rng.logistic(size=2_500) < table["x"] + table["v"]
     options = {"family": "binomial", "bandwidth": 2, "degree": 0}
     fit = gf.local_regression("y ~ x + z + offset(v)", table, "gaussian", **options)
-    compare_in_plane(fit._local, "_by_lattice", 0)
+    compare_in_plane(fit._local, 0)
 
 
 @pytest.mark.parametrize("shape", [np.exp, np.round, lambda x: 1e90 * x, lambda x: 1 / x])
@@ -120,3 +116,75 @@ def test_running_sums_leave_awkward_windows_to_their_rules():
         fit = gf.local_regression("y ~ x", {"x": x, "y": y}, bandwidth=0.2, family="binomial")
     assert_allclose(fit.fittedvalues[x < 0.29], 0, atol=1e-12)
     assert_allclose(fit.fittedvalues[800:], [0.5, 0.5, 1])
+
+
+@pytest.mark.parametrize("kernel", ["tricube", "epanechnikov"])
+def test_running_sums_end_where_the_windows_do(kernel):
+    local = problem("quadratic", "x", 600, kernel, span=0.8)
+    rows = local.smoother._sorted
+    routes = LineRoutes(local.smoother.model, local.width, 1, 2, 0.0, rows)
+    targets = rows.x[None], rows.radii(rows.x, local.width)
+    found, exact = (route(*targets).matrices for route in (routes._by_series, routes._by_window))
+    assert np.median(np.abs(found / exact - 1)) < 1e-11
+
+
+@pytest.mark.parametrize("rows", [1_000, 3_000])
+@pytest.mark.parametrize("kernel", ["tricube", "uniform"])
+def test_a_vast_response_spoils_only_its_own_windows(rows, kernel):
+    rng = np.random.default_rng(6)
+    x, y = np.sort(rng.random(rows)), rng.normal(size=rows)
+    y[0] = 1e12
+    fit = gf.local_regression("y ~ x", {"x": x, "y": y}, kernel, neighbors=101)
+    some = np.arange(150, rows, 47)
+    expected = smoother_matrix(x, x[some], kernel=kernel, neighbors=101)[:, 1:] @ y[1:]
+    assert_allclose(fit.fittedvalues[some], expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("rare", ["a", "c"])
+def test_a_class_that_is_nearly_absent_has_its_own_estimates(rare):
+    rng = np.random.default_rng(7)
+    x, codes = rng.random(300), rng.integers(3, size=300)
+    names = np.array([*(name for name in "abc" if name != rare), rare])
+    weights = np.where(codes == 2, 1e-13 * np.exp(3 * x), 1.0)
+    table, options = {"x": x, "g": names[codes]}, {"bandwidth": 0.7}
+    fit = gf.local_regression("g ~ x", table, family="multinomial", weights=weights, **options)
+    kernel, design = window(x, 0.4, **options)
+    # Newton's steps lower a vanishing share by a factor of e each, so they are given a start.
+    indicators = np.eye(3)[codes]
+    start = np.array([0, 0, np.log(1e-12), 0])
+    beta, covariance = multinomial(kernel, design, indicators, weights, start)
+    # The slopes of a, b and c against the naive fit's first class, and then against a.
+    against = np.array([[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]])[names.argsort()]
+    change = against[1:] - against[0]
+    found = fit.coefficients({"x": [0.4]}, se_fit=True)
+    assert_allclose(found["fit"].iloc[0, 1::2], change @ beta, rtol=1e-7)
+    variances = np.diag(change @ covariance @ change.T)
+    assert_allclose(found["se"].iloc[0, 1::2] ** 2, variances, rtol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["logistic", "probit", "rates", "classes"])
+def test_a_start_from_another_block_changes_nothing(model):
+    local = problem(model, "x + z", 900, span=0.4)
+    model, rows = local.smoother.model, local.smoother._scattered
+    blocks = rows.windows(rows.points, rows.radii(rows.points, local.width), local.width, 12)
+    first, second = next(blocks), next(blocks)
+    before = WindowFits(model, first)
+    warm, cold = WindowFits(model, second, before), WindowFits(model, second)
+    assert warm._start(before).any()
+    assert_agree(warm.estimates(3, 2), cold.estimates(3, 2), 1e-6, 1e-5)
+
+
+def test_a_plane_that_is_not_interpolated_is_exact():
+    local = problem("classes", "x + z", 2_100, "epanechnikov", span=0.3)
+    smoother = local.smoother
+    for row in range(0, 2_100, 15):
+        kernel, design = window(
+            smoother.points.T,
+            smoother.points[:, row],
+            "epanechnikov",
+            neighbors=630,
+            distance=lambda offsets: np.linalg.norm(offsets @ smoother.distance.root.T, axis=1),
+        )
+        beta = multinomial(kernel, design, smoother.y.T, smoother.weights)[0]
+        eta = local.fitted.values[row]
+        assert_allclose(eta[1:] - eta[0], beta[::3], atol=2e-8)

@@ -59,7 +59,7 @@ class LocalRegression(LocalResults, SmootherFit):
         eta, variances = self._local.eta(self._frame, variances=True)
         smoother = self._local.smoother
         information = smoother.model.likelihood.derivatives(eta, smoother.weights, smoother.y)[1]
-        return float(np.nansum(information[0, 0] * variances))
+        return float(np.nansum(information[0] * variances))
 
     @property
     def df_resid(self) -> float:
