@@ -98,11 +98,12 @@ class LocalSmoother:
 
         ``matrices`` is 1 for the inverse information, and 2 for the covariance as well.
         """
-        # Interpolation is held to a share of the range, which far targets must not widen.
-        far = (np.abs(targets - self.points[:, :1]) > 2 * self.model.units[:, None]).any(axis=0)
-        if far.any() and not far.all():
+        # Interpolation is held to a share of the range, which far targets must not widen. So the
+        # targets go in rings, each 8 times as far out as the last.
+        far = (np.abs(targets - self.points[:, :1]) / self.model.units[:, None]).max(axis=0)
+        if far.max(initial=0) > 2 and np.ptp(rings := np.ceil(np.log2(far.clip(2) / 2) / 3)):
             found = Estimates.blank(far.size, terms * self.model.size, matrices)
-            for part in map(np.flatnonzero, (far, ~far)):
+            for part in (np.flatnonzero(rings == ring) for ring in np.unique(rings)):
                 found.put(part, self.at(targets[:, part], width, terms, matrices, precision))
             return found
         if self.distance:

@@ -188,3 +188,13 @@ def test_a_plane_that_is_not_interpolated_is_exact():
         beta = multinomial(kernel, design, smoother.y.T, smoother.weights)[0]
         eta = local.fitted.values[row]
         assert_allclose(eta[1:] - eta[0], beta[::3], atol=2e-8)
+
+
+def test_a_vastly_far_target_does_not_loosen_other_far_ones():
+    x, z, y = np.random.default_rng(8).random((3, 2_600))
+    fit = gf.local_regression("y ~ x + z", {"x": x, "z": z, "y": y}, bandwidth=1e150)
+    far = np.r_[np.linspace(10, 20, 300), -1e20]
+    with pytest.warns(gf.GAMWarning):
+        found = fit.predict({"x": far, "z": far[::-1]})
+    plane = np.linalg.lstsq(np.c_[np.ones(2_600), x, z], y)[0]
+    assert_allclose(found, plane[0] + plane[1] * far + plane[2] * far[::-1], rtol=1e-4)
