@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamformula.engine.parametric import Parametric
+from gamformula.engine.weighting import Weighting
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.smoother import Weighted
 
 # Plain sweeps are left alone while each shrinks the change by this factor or better.
 _FAST_ENOUGH = 0.1
@@ -107,10 +106,8 @@ class _Anderson:
 
 
 def backfit(
-    parametric: Parametric,
+    weighting: Weighting,
     bases: Sequence[Basis],
-    smoothers: Sequence[Weighted],
-    weights: Floats,
     start: Estimate,
     curves: list[Floats | float],
     residuals: Floats,
@@ -121,14 +118,14 @@ def backfit(
     Each sweep smooths every term's partial residuals in turn and then refits the parametric block.
     The list of curves is kept up to date in place, so that the old ones take no memory.
     """
-    factor = parametric.factor(weights)
+    parametric, smoothers, weights = weighting.parametric, weighting.smoothers, weighting.weights
     u, coefficients = start.u.copy(), list(start.coefficients)
     initial_residuals, residuals = residuals, residuals.copy()
     weighted = np.empty_like(residuals)
 
     def refit_parametric() -> float:
         sums = parametric.transpose_dot(np.multiply(weights, residuals, out=weighted))
-        step = cholesky.solve(factor, sums)
+        step = cholesky.solve(weighting.factor, sums)
         np.add(u, step, out=u)
         np.subtract(residuals, parametric.dot(step, weighted), out=residuals)
         return float(step @ sums)

@@ -11,12 +11,15 @@ from gamformula.engine.backfitting import Estimate, Precision, backfit
 from gamformula.engine.families import Family
 from gamformula.engine.parametric import Parametric
 from gamformula.engine.smoothness import Chooser
+from gamformula.engine.weighting import Weighting
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, in_blocks
 from gamformula.numerics.smoother import Smoother, Weighted
 
 _HALVINGS = 30
 _SLACK = 0.04
+# Weights that change by under this many times the tolerance count as unchanged.
+_NEGLIGIBLE = 5
 
 
 @dataclass(frozen=True)
@@ -99,22 +102,19 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
     estimate, point = _constant_fit(problem)
     guide = point if family.is_least_squares else _first_guess(problem)
     stepper = _Stepper(problem, control, point, guide)
-    smoothers: list[Weighted] = []
+    weighting = Weighting(parametric, problem.smoothers, _NEGLIGIBLE * control.tolerance)
     curves: list[Floats | float] = [0.0] * len(bases)
     sweeps, contraction, settled = 0, 1.0, False
     for iteration in range(1, control.max_iterations + 1):
         residuals, weights = family.working(problem.y, guide.eta, guide.mu, problem.weights)
+        residuals, weights = weighting.update(residuals, weights), weighting.weights
         if guide is not point:
             residuals += guide.eta - point.eta
-        smoothers = [
-            smoother.weighted(weights, smoothers[position] if smoothers else None)
-            for position, smoother in enumerate(problem.smoothers)
-        ]
         if not settled and (family.is_least_squares or iteration > 1):
             response = residuals + point.eta - problem.offset
-            smoothers, settled = chooser.choose(smoothers, weights, response)
+            weighting.smoothers, settled = chooser.choose(weighting, response)
         precision = stepper.precision(point, contraction)
-        fit = backfit(parametric, bases, smoothers, weights, estimate, curves, residuals, precision)
+        fit = backfit(weighting, bases, estimate, curves, residuals, precision)
         sweeps, contraction = sweeps + fit.sweeps, fit.contraction
 
         move = parametric.dot(fit.estimate.u)
@@ -136,7 +136,7 @@ def local_scoring(problem: Problem, control: Control) -> Solution:
         linear_predictor=point.eta,
         mean=point.mu,
         deviance=point.deviance,
-        smoothers=smoothers,
+        smoothers=weighting.smoothers,
         working_weights=weights,
         working_residuals=fit.residuals if share == 1 else residuals - share * move,
         last_step=estimate.u - last_u,

@@ -13,6 +13,8 @@ import numpy as np
 from gamformula.engine.criteria import Regression, Trial, minimise, minimise_reml
 from gamformula.engine.gram import Lazy, cross_products, directed, widest_sparse
 from gamformula.engine.parametric import Parametric
+from gamformula.engine.weighting import Weighting
+from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Part, QuadraticForm
@@ -83,10 +85,9 @@ class Chooser:
         self.subspaces: list[_Subspace] = []
         self.choices = 0
 
-    def choose(
-        self, smoothers: list[Weighted], weights: Floats, response: Floats
-    ) -> tuple[list[Weighted], bool]:
+    def choose(self, weighting: Weighting, response: Floats) -> tuple[list[Weighted], bool]:
         """Return the smoothers at the best parameters, and whether these have stopped moving."""
+        smoothers, weights = weighting.smoothers, weighting.weights
         automatic = {
             position: smoother
             for position, smoother in enumerate(smoothers)
@@ -100,7 +101,8 @@ class Chooser:
             size = int(min(7 * len(weights) ** 0.2, max(16, 400 / len(smoothers))))
             self.subspaces = [_subspace(smoother, size) for smoother in smoothers]
         # Without its parametric part, a response with a large mean keeps its digits when squared.
-        response = response - self.parametric.dot(self.parametric.fit(weights, response))
+        sums = self.parametric.transpose_dot(weights * response)
+        response = response - self.parametric.dot(cholesky.solve(weighting.factor, sums))
 
         chosen, starts = automatic, [automatic]
         probe = self.choices <= 2

@@ -114,3 +114,13 @@ def test_the_forms_for_many_rows_give_the_same_fit(monkeypatch):
     for fit in (reused, direct):
         assert_allclose(fit.linear_predictor, blocked.linear_predictor, atol=1e-6)
         assert_allclose(fit.hatvalues, blocked.hatvalues, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("response", "family"), [("hit", "binomial"), ("amount", "Gamma")])
+def test_keeping_weights_that_hardly_change_does_not_move_the_fit(response, family):
+    formula, data = f"{response} ~ s(x, 5) + lo(z) + g", table(1000)
+    fit, strict = (gf.gam(formula, data, family, tolerance=each) for each in (1e-5, 1e-9))
+    ours, exact = (each.predict(type="link", se_fit=True) for each in (fit, strict))
+    assert ((ours["fit"] - exact["fit"]).abs() / exact["se"]).max() < 1e-4
+    assert_allclose(ours["se"], exact["se"], rtol=1e-4)
+    assert_allclose(fit.edf, strict.edf, atol=1e-4)
