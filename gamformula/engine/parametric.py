@@ -117,9 +117,10 @@ class Parametric:
         factor = self.factor(weights)
         return bool((np.diag(factor) ** 2 < 1e-8 * np.square(factor).sum(axis=1)).any())
 
-    def fit(self, weights: Floats, response: Floats) -> Floats:
-        """Return u for the weighted least squares fit of ``response``."""
-        return cholesky.solve(self.factor(weights), self.transpose_dot(weights * response))
+    def fit(self, weights: Floats, response: Floats, factor: Floats | None = None) -> Floats:
+        """Return u for the weighted least squares fit of ``response``; pass any known factor."""
+        factor = self.factor(weights) if factor is None else factor
+        return cholesky.solve(factor, self.transpose_dot(weights * response))
 
     def coefficients(self, u: Floats) -> list[Floats]:
         """Return each block's own coefficients, with zero for those that are aliased."""

@@ -14,8 +14,7 @@ from gamformula.engine.criteria import Regression, Trial, minimise, minimise_rem
 from gamformula.engine.gram import Lazy, cross_products, directed, widest_sparse
 from gamformula.engine.parametric import Parametric
 from gamformula.engine.weighting import Weighting
-from gamformula.numerics import cholesky
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Part, QuadraticForm
 from gamformula.numerics.smoother import Penalised, Weighted
@@ -101,8 +100,8 @@ class Chooser:
             size = int(min(7 * len(weights) ** 0.2, max(16, 400 / len(smoothers))))
             self.subspaces = [_subspace(smoother, size) for smoother in smoothers]
         # Without its parametric part, a response with a large mean keeps its digits when squared.
-        sums = self.parametric.transpose_dot(weights * response)
-        response = response - self.parametric.dot(cholesky.solve(weighting.factor, sums))
+        u = self.parametric.fit(weights, response, weighting.factor)
+        response = response - self.parametric.dot(u)
 
         chosen, starts = automatic, [automatic]
         probe = self.choices <= 2
@@ -166,10 +165,7 @@ class _Search:
             for position in range(first, len(blocks))
         ]
         sizes = [len(spaces[position].penalties) for position in automatic]
-        self.rows = {
-            position: slice(end - size, end)
-            for position, size, end in zip(automatic, sizes, np.cumsum(sizes), strict=True)
-        }
+        self.rows = dict(zip(automatic, consecutive(sizes), strict=True))
         fixed, penalties = np.zeros(total), np.zeros((sum(sizes), total))
         for position, (space, where) in enumerate(zip(spaces, self.slices, strict=True)):
             if position in self.rows:

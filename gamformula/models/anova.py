@@ -184,7 +184,7 @@ def _smoothers(training: Training) -> dict[object, tuple[int, object]]:
         settings = (type(term), *(getattr(term, name, None) for name in term.signature.options))
         margins = [margin.own_curve for margin in term.margins] if isinstance(term, Tensor) else ()
         shape = getattr(term, "period", None), *margins
-        for level, at in enumerate(training.smoothers_of(label)):
+        for level, at in enumerate(training.model.smoothers_of(label)):
             smoothers[variables, level, shape] = at, settings
     return smoothers
 

@@ -7,10 +7,11 @@ import numpy as np
 from gamformula.errors import FormulaError
 from gamformula.formula.frame import Frame
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.local_fit import monomials
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
-from gamformula.terms.polynomial import check_powers, powers
+from gamformula.terms.polynomial import check_powers
 from gamformula.terms.regression_spline import MAX_DEGREE, MAX_DF, given_knots
 
 # Powers of x are taken about zero unless that loses more than this factor in accuracy.
@@ -59,9 +60,9 @@ class Piecewise(Term):
 
     def columns(self, frame: Frame) -> Floats:
         x = frame.numbers(self.variables[0].label)
-        blocks = [powers(x - self.origin, self.degree)[1:]]
+        blocks = [monomials(x[None] - self.origin, self.degree)[1:]]
         for knot in self.knots:
-            truncated = powers(np.maximum(x - knot, 0), self.degree)
+            truncated = monomials(np.maximum(x[None] - knot, 0), self.degree)
             truncated[0] = x >= knot
             blocks.append(truncated[self.continuity + 1 :])
         return np.concatenate(blocks).T

@@ -10,6 +10,7 @@ from gamformula.errors import DataError
 from gamformula.formula.frame import Frame
 from gamformula.formula.variable import MAX_MAGNITUDE
 from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.local_fit import monomials
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
@@ -53,7 +54,7 @@ class Polynomial(Term):
     def columns(self, frame: Frame) -> Floats:
         x = frame.numbers(self.variables[0].label)
         if self.raw:
-            return powers(x, self.degree)[1:].T
+            return monomials(x[None], self.degree)[1:].T
         p = np.empty((self.degree, len(x)))
         norms = self.norms.tolist()
         for block in row_blocks(len(x), 16):
@@ -63,14 +64,6 @@ class Polynomial(Term):
                 following = (u - shift) * current - norms[j] * previous
                 previous, current = current, np.divide(following, norms[j + 1], out=p[j, block])
         return p.T
-
-
-def powers(x: Floats, degree: int) -> Floats:
-    """Return the powers of x from 0 to ``degree``, a row for each."""
-    rows = np.ones((degree + 1, len(x)))
-    for j in range(degree):
-        np.multiply(rows[j], x, out=rows[j + 1])
-    return rows
 
 
 def check_powers(magnitude: float, degree: int) -> None:

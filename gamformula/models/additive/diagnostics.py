@@ -159,7 +159,7 @@ def _span(training: Training, label: str) -> list[Columns]:
     columns = columns[:, training.model.shown[design.slices[label]]]
     own = Parametric.of([np.ones((training.frame.size, 1)), columns], training.problem.weights)
     blocks = [Lazy.of(own.dense[:, 1:]), *own.blocks[1:]]
-    for at in training.smoothers_of(label):
+    for at in training.model.smoothers_of(label):
         leading = training.tests.system.reduced[at].directions[:, : len(training.tests.own[at])]
         blocks.append(directed(training.tests.system.bases[at], leading))
     return blocks
@@ -169,7 +169,7 @@ def _probes(training: Training, term: Term) -> list[Penalised]:
     """Return smoothers that can find what a term misses: its own, or splines of its variables."""
     own = [
         smoother
-        for at in training.smoothers_of(term.label)
+        for at in training.model.smoothers_of(term.label)
         if isinstance(smoother := training.solution.smoothers[at], Penalised)
     ]
     if own or isinstance(term, Interaction):
@@ -188,7 +188,7 @@ def _probes(training: Training, term: Term) -> list[Penalised]:
 
 def _remedy(training: Training, term: Term) -> str:
     labels = [variable.label for variable in term.variables]
-    smoothers = [training.solution.smoothers[at] for at in training.smoothers_of(term.label)]
+    smoothers = [training.solution.smoothers[at] for at in training.model.smoothers_of(term.label)]
     if any(isinstance(smoother, Penalised) and smoother.automatic for smoother in smoothers):
         return "look for a jump, a missing term, or correlated errors"
     if len(labels) == 1 and term.bounded:  # a cyclic term must keep its period

@@ -77,8 +77,8 @@ def estimate(formula: str, arguments: dict[str, Any]) -> Training:
 
 
 def _check_digits(model: Model, solution: Solution) -> None:
-    for label, (_, *parts) in model.parts.items():
-        if not all(solution.smoothers[at - len(model.parts)].keeps_digits() for at in parts):
+    for label in model.parts:
+        if not all(solution.smoothers[at].keeps_digits() for at in model.smoothers_of(label)):
             raise DataError(
                 f"{label} cannot be computed: a few rows lie so far out, or weigh so much, that "
                 "rounding loses the others. Look for codes such as 999999999 that stand for "

@@ -88,6 +88,10 @@ class Model:
             shown[self.design.slices[label]] |= not term.fills_gaps
         return shown
 
+    def smoothers_of(self, label: str) -> list[int]:
+        """Return the positions of a term's smoothers among all the smoothers."""
+        return [at - len(self.parts) for at in self.parts[label][1:]]
+
     def rows(
         self, frame: Frame, labels: Iterable[str] | None = None, bases: Sequence[Basis] = ()
     ) -> Rows:
@@ -104,7 +108,7 @@ class Model:
             term = self.design.terms[label]
             columns = term.columns(frame)
             rows[first] = columns if isinstance(columns, np.ndarray) else Basis(columns)
-            own = [bases[at - len(self.parts)] for at in others] if bases else term.bases(frame)
+            own = [bases[at] for at in self.smoothers_of(label)] if bases else term.bases(frame)
             rows.update(zip(others, own, strict=True))
         return rows
 

@@ -106,7 +106,7 @@ def _nonparametric(training: Training, factor: Floats) -> pd.DataFrame:
         columns |= {"Npar Chisq": chi_square, "P(Chi)": p_values}
     else:
         columns |= {"Npar F": chi_square / np.maximum(df, 1e-4), "Pr(F)": p_values}
-    tests = [training.tests.non_linearity(training.smoothers_of(label)) for label in labels]
+    tests = [training.tests.non_linearity(training.model.smoothers_of(label)) for label in labels]
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, labels)
 
 
@@ -118,7 +118,7 @@ def _terms(training: Training) -> pd.DataFrame:
             for other, below in model.design.contains.items()
             if label in below
         ]
-        block, smoothers = model.parts[label][0], training.smoothers_of(label)
+        block, smoothers = model.parts[label][0], training.model.smoothers_of(label)
         tests.append(training.tests.whole_term(block, smoothers, above))
     df, chi_square = [test.df for test in tests], [test.chi_square for test in tests]
     columns: dict[str, Any] = {"edf": list(model.edf.values()), "Test Df": df}
@@ -130,7 +130,7 @@ def _smoothness(training: Training) -> pd.DataFrame:
     model, rows = training.model, {}
     for label, term in model.design.terms.items():
         levels = term.by.levels if isinstance(term, Smooth) and term.by else ()
-        for position, at in enumerate(training.smoothers_of(label)):
+        for position, at in enumerate(training.model.smoothers_of(label)):
             smoother = training.solution.smoothers[at]
             if not (isinstance(smoother, Penalised) and smoother.automatic):
                 continue

@@ -42,10 +42,6 @@ class Training:
     separation: Separation | None
     arguments: dict[str, Any]
 
-    def smoothers_of(self, label: str) -> list[int]:
-        """Return the positions of a term's smoothers among those of the problem."""
-        return [at - len(self.model.parts) for at in self.model.parts[label][1:]]
-
     def bases_at(self, frame: Frame) -> list[Basis]:
         """Return the smoothers' bases, if ``frame`` holds the training rows."""
         return [each.basis for each in self.problem.smoothers] if frame is self.frame else []
@@ -53,7 +49,7 @@ class Training:
     def curve(self, label: str) -> Floats:
         """Return a term's non-linear part on the training rows."""
         curve = np.zeros(self.frame.size)
-        for at in self.smoothers_of(label):
+        for at in self.model.smoothers_of(label):
             curve += self.problem.smoothers[at].basis.dot(self.solution.coefficients[at])
         return curve
 
@@ -117,7 +113,7 @@ class Training:
                 centres[parts[0]] = np.ones(1)
             elif not (term := model.design.terms[label]).is_random:
                 centres[parts[0]] = np.asarray(share @ term.columns(self.frame))
-                for part, at in zip(parts[1:], self.smoothers_of(label), strict=True):
+                for part, at in zip(parts[1:], self.model.smoothers_of(label), strict=True):
                     centres[part] = self.problem.smoothers[at].basis.transpose_dot(share)
         return centres
 
