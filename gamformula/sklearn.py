@@ -11,12 +11,12 @@ import pandas as pd
 from scipy import special
 
 from gamformula.errors import DataError, FormulaError
-from gamformula.formula.blame import count_rows, listing
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Factor
+from gamformula.formula.data.columns import Factor
+from gamformula.formula.data.source import Source, as_dataframe
+from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.reader import missing_rows
-from gamformula.formula.source import Source, as_dataframe
-from gamformula.formula.syntax import parse, quote_name
+from gamformula.formula.syntax.blame import count_rows, listing
+from gamformula.formula.syntax.parser import parse, quote_name
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.selection.held_out import linear_predictor, read_held_out
 from gamformula.numerics.arrays import Bools, Floats

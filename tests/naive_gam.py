@@ -5,8 +5,8 @@ from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
 
 from gamformula.numerics.random_intercepts import WeightedIntercepts
-from gamformula.numerics.ridge import WeightedRidge
-from gamformula.numerics.spline_smoother import WeightedSpline
+from gamformula.numerics.splines.ridge import WeightedRidge
+from gamformula.numerics.splines.smoother import WeightedSpline
 
 
 def cubic_splines(knots):

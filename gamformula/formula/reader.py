@@ -8,14 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from gamformula.errors import DataError, ExtrapolationWarning, FormulaError, warn
-from gamformula.formula.blame import Blame, count_rows
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Column, Numeric
-from gamformula.formula.frame import Frame
-from gamformula.formula.operations import Value
-from gamformula.formula.source import Source
-from gamformula.formula.syntax import parse
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.columns import Column, Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.operations import Value
+from gamformula.formula.expressions.variable import Variable
+from gamformula.formula.syntax.blame import Blame, count_rows
+from gamformula.formula.syntax.parser import parse
 from gamformula.numerics.arrays import Bools, Floats, Ints, constant
 from gamformula.numerics.ties import TIE_SHARE
 

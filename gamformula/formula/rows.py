@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.blame import count_rows
-from gamformula.formula.caller import Caller
-from gamformula.formula.columns import Column, Factor, Numeric
-from gamformula.formula.dtypes import clean_column
-from gamformula.formula.evaluate import Scope
-from gamformula.formula.operations import is_column
+from gamformula.formula.data.columns import Column, Factor, Numeric
+from gamformula.formula.data.dtypes import clean_column
+from gamformula.formula.data.source import Source
+from gamformula.formula.data.text import not_numbers
+from gamformula.formula.expressions.caller import Caller
+from gamformula.formula.expressions.evaluate import Scope
+from gamformula.formula.expressions.operations import is_column
+from gamformula.formula.expressions.variable import MAX_MAGNITUDE
 from gamformula.formula.reader import missing_rows
-from gamformula.formula.source import Source
-from gamformula.formula.syntax import parse
-from gamformula.formula.text import not_numbers
-from gamformula.formula.variable import MAX_MAGNITUDE
+from gamformula.formula.syntax.blame import count_rows
+from gamformula.formula.syntax.parser import parse
 from gamformula.numerics.arrays import Bools, Floats, Ints, constant
 
 

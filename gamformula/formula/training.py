@@ -7,18 +7,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gamformula.errors import FormulaError, GAMWarning, warn
-from gamformula.formula.algebra import expand, sides
-from gamformula.formula.caller import Caller, Functions
-from gamformula.formula.columns import Column, Numeric
-from gamformula.formula.evaluate import Scope
-from gamformula.formula.frame import Frame
-from gamformula.formula.functions import CONSTANTS
-from gamformula.formula.operations import Value, as_list, is_column
+from gamformula.formula.data.columns import Column, Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.caller import Caller, Functions
+from gamformula.formula.expressions.evaluate import Scope
+from gamformula.formula.expressions.functions import CONSTANTS
+from gamformula.formula.expressions.operations import Value, as_list, is_column
+from gamformula.formula.expressions.variable import Role, Variable, learn_variable
 from gamformula.formula.reader import Reader, assemble
 from gamformula.formula.rows import Selection, select_rows
-from gamformula.formula.source import Source
-from gamformula.formula.syntax import Node
-from gamformula.formula.variable import Role, Variable, learn_variable
+from gamformula.formula.syntax.algebra import expand, sides
+from gamformula.formula.syntax.parser import Node
 from gamformula.numerics.arrays import Ints
 
 Request: TypeAlias = tuple[Node, Role]

@@ -12,8 +12,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.engine.gram import Gram, Lazy, cross_products, directed, widest_sparse
-from gamformula.engine.parametric import Parametric
+from gamformula.engine.additive.gram import (
+    DenseBlock,
+    Gram,
+    cross_products,
+    reduced_basis,
+    widest_sparse,
+)
+from gamformula.engine.additive.parametric import Parametric
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.inference.system import System
 from gamformula.numerics import cholesky
@@ -72,7 +78,7 @@ class _Regression:
         self, gram: Gram, columns: Ints, penalty: Floats, level_penalty: Floats | float
     ) -> None:
         self.gram, self.penalty, self.level_penalty = gram, penalty, level_penalty
-        matrix = gram.absorbed(level_penalty)
+        matrix = gram.absorb(level_penalty)
         own = matrix[np.ix_(columns, columns)] + np.diag(penalty[columns])
         floors = _DEPENDENT * np.diag(gram.matrix)[columns]
         kept, self.factor = cholesky.sequential_cholesky(own, floors)
@@ -210,7 +216,7 @@ class TermTests:
         system, own = self.system, self.own[position]
         penalty = self.penalty.copy()
         penalty[own] = 0
-        absent, fixed = (np.inf, 0.0) if position == system.apart else [system.level_penalty] * 2
+        absent, fixed = (np.inf, 0.0) if position == system.absorbed else [system.level_penalty] * 2
         others = self.columns[~np.isin(self.columns, own)]
         null = _Regression(system.gram, others, penalty, absent)
         full = _Regression(system.gram, self.columns, penalty, fixed)
@@ -236,9 +242,9 @@ def compare(
     for tests, at in sources:
         directions = tests.system.reduced[at].directions
         leading = None if directions is None else directions[:, : len(tests.own[at])]
-        blocks.append(directed(tests.system.bases[at], leading))
-    apart = widest_sparse(blocks, first + len(lone))
-    gram = cross_products([*blocks, Lazy.of(z[:, None])], weights, apart)
+        blocks.append(reduced_basis(tests.system.bases[at], leading))
+    absorbed = widest_sparse(blocks, first + len(lone))
+    gram = cross_products([*blocks, DenseBlock.of(z[:, None])], weights, absorbed)
 
     null = [np.arange(null_parametric.rank)]
     added = [null_parametric.rank + np.arange(large.system.parametric.rank)]
@@ -255,7 +261,7 @@ def compare(
             known = small.tested[partners[at]] if at in partners else 0
             added.append(where[known:count])
             spare.append(where[count:])
-    shared = large.system.apart is None or large.system.apart in same
+    shared = large.system.absorbed is None or large.system.absorbed in same
     absent, fixed = [large.system.level_penalty] * 2 if shared else (np.inf, 0.0)
     before = _Regression(gram, np.concatenate(null), penalty, absent)
     after = _Regression(gram, np.concatenate(null + added), penalty, fixed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.engine.parametric import Parametric
+from gamformula.engine.additive.parametric import Parametric
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 

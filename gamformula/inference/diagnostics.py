@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gamformula.engine.gram import Columns, Lazy, cross_products
-from gamformula.engine.smoothness import left_over_pattern
+from gamformula.engine.additive.gram import Columns, DenseBlock, cross_products
+from gamformula.engine.additive.smoothness import left_over_pattern
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
@@ -21,7 +21,7 @@ class Concurvity:
 
     def __init__(self, terms: Sequence[list[Columns]], effects: Floats, weights: Floats) -> None:
         blocks = [block for term in terms for block in term]
-        extra = [Lazy.of(effects), Lazy.of(np.ones((len(weights), 1)))]
+        extra = [DenseBlock.of(effects), DenseBlock.of(np.ones((len(weights), 1)))]
         gram = cross_products(blocks + extra, weights)
         sums = gram.matrix[-1]
         self.matrix = gram.matrix - np.outer(sums, sums / sums[-1])

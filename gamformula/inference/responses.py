@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from gamformula.engine.families import Family
+from gamformula.families.base import Family
 from gamformula.numerics.arrays import Floats
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.engine.scoring import Problem, Solution
+from gamformula.engine.additive.irls import Problem, Solution
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Bools
 from gamformula.numerics.quadratic import QuadraticForm

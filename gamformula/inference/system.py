@@ -10,8 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.engine.gram import Columns, Lazy, cross_products, directed, widest_sparse
-from gamformula.engine.parametric import Parametric
+from gamformula.engine.additive.gram import (
+    Columns,
+    DenseBlock,
+    cross_products,
+    reduced_basis,
+    widest_sparse,
+)
+from gamformula.engine.additive.parametric import Parametric
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
@@ -38,24 +44,24 @@ class System:
         self.reduced = reduced = [smoother.reduced() for smoother in smoothers]
         blocks: list[Columns] = parametric.blocks
         first = len(blocks)
-        blocks += map(directed, bases, (each.directions for each in reduced), smoothers)
-        apart = widest_sparse(blocks, first)
+        blocks += map(reduced_basis, bases, (each.directions for each in reduced), smoothers)
+        absorbed = widest_sparse(blocks, first)
         self.loadings = {
-            position: Lazy(len(each.shrinkage), each.loadings)
+            position: DenseBlock(len(each.shrinkage), each.loadings)
             for position, each in enumerate(reduced)
             if each.loadings is not None
         }
-        extra = [*self.loadings.values(), Lazy.of(response[:, None])]
-        self.gram = gram = cross_products(blocks + extra, weights, apart)
+        extra = [*self.loadings.values(), DenseBlock.of(response[:, None])]
+        self.gram = gram = cross_products(blocks + extra, weights, absorbed)
         columns = [np.arange(each.start, each.stop) for each in gram.slices]
         #: The columns of each smoother's Z, and of each local regression's Y.
         self.columns = columns[first : len(blocks)]
         self.loading_columns = dict(zip(self.loadings, columns[len(blocks) : -1], strict=True))
-        self.apart = None if apart is None else apart - first
+        self.absorbed = None if absorbed is None else absorbed - first
         self.count = parametric.rank + sum(len(each) for each in self.columns)
         self.penalty, self.level_penalty = np.zeros(len(gram.matrix)), np.zeros(0)
         for position, (each, where) in enumerate(zip(reduced, self.columns, strict=True)):
-            if position == self.apart:
+            if position == self.absorbed:
                 self.level_penalty = gram.totals * (1 / each.shrinkage - 1)
             elif each.loadings is None:
                 self.penalty[where] = np.diag(gram.matrix)[where] * (1 / each.shrinkage - 1)
@@ -71,7 +77,7 @@ class System:
     @cached_property
     def _inverses(self) -> tuple[Floats, Floats]:
         """M^-1, and the covariance."""
-        matrix = self.gram.absorbed(self.level_penalty)
+        matrix = self.gram.absorb(self.level_penalty)
         matrix.ravel()[:: len(matrix) + 1] += self.penalty
         if not self.loadings:
             inverse = cholesky.inverse(cholesky.cholesky(matrix[:-1, :-1]))
@@ -88,7 +94,7 @@ class System:
     def _smoother_parts(self, width: int) -> list[Part]:
         parts = []
         for position, (each, where) in enumerate(zip(self.reduced, self.columns, strict=True)):
-            if position == self.apart:
+            if position == self.absorbed:
                 variances = 1 / (self.gram.totals + self.level_penalty)
                 slopes = self.gram.cross[:, :width] * variances[:, None]
                 parts.append(Part(np.arange(width), -slopes, variances=variances))

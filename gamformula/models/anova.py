@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.additive.fit import GAM
+from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
-from gamformula.models.additive.training import Training
 from gamformula.models.options import check_choice
 from gamformula.models.smoothers.loess import Loess, compare_loess
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table
-from gamformula.terms.tensor import Tensor
+from gamformula.terms.smooth.tensor import Tensor
 
 _NEW_SHAPES = (
     "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
@@ -138,7 +138,7 @@ def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:
         raise DataError(f"Models 1 and {position} cannot be compared: they differ in {cause}.")
 
 
-def _deviances(trainings: list[Training], test: str | None) -> pd.DataFrame:
+def _deviances(trainings: list[FitState], test: str | None) -> pd.DataFrame:
     models = [training.model for training in trainings]
     largest = min(models, key=lambda model: model.df_resid)
     df_resid, deviance = np.array([(model.df_resid, model.deviance) for model in models]).T
@@ -155,7 +155,7 @@ def _deviances(trainings: list[Training], test: str | None) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
 
 
-def _doubt(first: Training, second: Training) -> str:
+def _doubt(first: FitState, second: FitState) -> str:
     """Return why the test between two fits may mean nothing, if there is a reason."""
     changed = first.model.design.terms.keys() ^ second.model.design.terms.keys()
     if any(each.separation and changed & set(each.separation.terms) for each in (first, second)):
@@ -176,7 +176,7 @@ def _columns(variables: Sequence[Variable]) -> set[tuple[str, int]]:
     return {source for variable in variables for source in variable.sources}
 
 
-def _smoothers(training: Training) -> dict[object, tuple[int, object]]:
+def _smoothers(training: FitState) -> dict[object, tuple[int, object]]:
     """Map what each smoother smooths to its position and its settings, however it was spelled."""
     smoothers: dict[object, tuple[int, object]] = {}
     for label, term in training.model.design.terms.items():
@@ -189,7 +189,7 @@ def _smoothers(training: Training) -> dict[object, tuple[int, object]]:
     return smoothers
 
 
-def _calibrated(first: Training, second: Training) -> float:
+def _calibrated(first: FitState, second: FitState) -> float:
     # A df chosen from the data can be nothing, so order the fits by the directions that are tested.
     small, large = sorted((first, second), key=lambda training: training.tests.size)
     known, partners, same = _smoothers(small), {}, set()

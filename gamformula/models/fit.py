@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.formula.reader import Reader
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from gamformula.formula.columns import Numeric
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.columns import Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
 from gamformula.report.panels import Panel, Points, Surface
 

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gamformula.formula.blame import listing
+from gamformula.formula.syntax.blame import listing
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 
 Prediction: TypeAlias = "pd.Series[float] | pd.DataFrame"

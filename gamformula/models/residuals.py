@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.engine.families import Family
+from gamformula.families.base import Family
 from gamformula.numerics.arrays import Floats
 
 RESIDUALS = ("deviance", "pearson", "working", "response")

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gamformula.engine.families import Family
 from gamformula.errors import DataError, DataWarning, FormulaError, warn
-from gamformula.formula.algebra import sides
-from gamformula.formula.blame import count_rows, listing
-from gamformula.formula.columns import Factor, Level, Numeric, level_name
-from gamformula.formula.frame import Frame
+from gamformula.families.base import Family
+from gamformula.formula.data.columns import Factor, Level, Numeric, level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.text import not_numbers
 from gamformula.formula.reader import Reader
-from gamformula.formula.text import not_numbers
+from gamformula.formula.syntax.algebra import sides
+from gamformula.formula.syntax.blame import count_rows, listing
 from gamformula.numerics.arrays import Bools, Floats
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.intervals import Intervals
+from gamformula.formula.expressions.intervals import Intervals
 
 FORMAT, VERSION = "gamformula", 1
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gamformula.formula.blame import suggestion
-from gamformula.formula.syntax import Node
+from gamformula.formula.syntax.blame import suggestion
+from gamformula.formula.syntax.parser import Node
 from gamformula.terms.call import Signature
 
 _CHOSEN = 'Set the smoothness with df=, or let df="auto" choose it.'

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gamformula.formula.columns import NUMBER
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import NUMBER
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import read_rows
-from gamformula.formula.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Smoother

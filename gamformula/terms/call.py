@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gamformula.errors import DataError, FormulaError
-from gamformula.formula.columns import NUMBER, Unit
-from gamformula.formula.variable import Role, Variable
+from gamformula.formula.data.columns import NUMBER, Unit
+from gamformula.formula.expressions.variable import Role, Variable
 from gamformula.numerics.arrays import Floats
 
 

@@ -6,19 +6,19 @@ from functools import cached_property
 from typing import Any
 
 from gamformula.errors import DataError
-from gamformula.formula.algebra import Formula, sides
-from gamformula.formula.blame import listing, suggestion
-from gamformula.formula.caller import Functions
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
-from gamformula.formula.syntax import Node
+from gamformula.formula.syntax.algebra import Formula, sides
+from gamformula.formula.syntax.blame import listing, suggestion
+from gamformula.formula.syntax.parser import Node
 from gamformula.formula.training import Learner
-from gamformula.formula.variable import Variable
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.call import Call
-from gamformula.terms.categorical import Categorical
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.linear import Linear
+from gamformula.terms.parametric.categorical import Categorical
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.parametric.linear import Linear
 from gamformula.terms.plan import Plan, plan_terms
 
 MAX_COLUMNS = 5_000

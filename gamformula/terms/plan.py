@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from gamformula.formula.algebra import Formula, term_label
-from gamformula.formula.syntax import Node
+from gamformula.formula.expressions.variable import Role
+from gamformula.formula.syntax.algebra import Formula, term_label
+from gamformula.formula.syntax.parser import Node
 from gamformula.formula.training import Request
-from gamformula.formula.variable import Role
 from gamformula.terms.arguments import Arguments, match_arguments
 from gamformula.terms.base import Term
 from gamformula.terms.call import Neighbor

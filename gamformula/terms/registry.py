@@ -1,15 +1,15 @@
 """The kinds of term, by the name that a formula calls them."""
 
 from gamformula.terms.base import Term
-from gamformula.terms.categorical import Categorical
-from gamformula.terms.cut import Cut
-from gamformula.terms.loess import LoessTerm
-from gamformula.terms.piecewise import Piecewise
-from gamformula.terms.polynomial import Polynomial
-from gamformula.terms.random import Random
-from gamformula.terms.regression_spline import BSpline, NaturalSpline
-from gamformula.terms.smooth import Smooth
-from gamformula.terms.tensor import Tensor
+from gamformula.terms.parametric.categorical import Categorical
+from gamformula.terms.parametric.cut import Cut
+from gamformula.terms.parametric.piecewise import Piecewise
+from gamformula.terms.parametric.polynomial import Polynomial
+from gamformula.terms.parametric.regression_spline import BSpline, NaturalSpline
+from gamformula.terms.smooth.loess import LoessTerm
+from gamformula.terms.smooth.random import Random
+from gamformula.terms.smooth.spline import Smooth
+from gamformula.terms.smooth.tensor import Tensor
 
 KINDS: dict[str, type[Term]] = {
     "C": Categorical,

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gamformula.engine.criteria import Regression, Trial
-from gamformula.engine.gram import Lazy, cross_products, directed
+from gamformula.engine.additive.criteria import Regression, Trial
+from gamformula.engine.additive.gram import DenseBlock, cross_products, reduced_basis
 from gamformula.numerics.banded import pairs_repay
 from gamformula.numerics.basis import sparse_rows
-from gamformula.numerics.spline_rows import Powers, scaled
-from gamformula.numerics.spline_space import SplineSpace
+from gamformula.numerics.splines.rows import Powers, scaled
+from gamformula.numerics.splines.space import SplineSpace
 
 
 def indicators(rng, rows, levels):
@@ -30,9 +30,9 @@ def test_every_kind_of_block_multiplies_as_if_dense(rows, apart):
         scaled(SplineSpace(np.linspace(0, 1, 5)).basis(rng.random(used.sum())), used)
         for used in (*halves, ~halves[0])
     ]
-    blocks = [directed(first, u), few, many, Lazy.of(plain), directed(second, v)]
+    blocks = [reduced_basis(first, u), few, many, DenseBlock.of(plain), reduced_basis(second, v)]
     dense = [first.dot(u), few.toarray(), many.toarray(), plain, second.dot(v)]
-    blocks += [directed(part, v) for part in parts]
+    blocks += [reduced_basis(part, v) for part in parts]
     dense += [part.dot(v) for part in parts]
     assert pairs_repay([first, second, *parts]) == (rows > 100)
     gram = cross_products(blocks, weights, apart)
@@ -46,7 +46,7 @@ def test_every_kind_of_block_multiplies_as_if_dense(rows, apart):
 def test_reml_and_its_derivatives(known_scale):
     rng = np.random.default_rng(1)
     x, levels, y = rng.normal(size=(60, 6)), indicators(rng, 60, 7), rng.normal(size=(60, 1))
-    gram = cross_products([Lazy.of(x), levels, Lazy.of(y)], np.ones(60), apart=1)
+    gram = cross_products([DenseBlock.of(x), levels, DenseBlock.of(y)], np.ones(60), absorbed=1)
     penalties = np.zeros((3, 13))
     penalties[0, 2:5], penalties[1, 3:6], penalties[2, 6:] = [1, 2, 3], [3, 1, 2], 1
     regression = Regression(gram, np.eye(13)[1], penalties, 60, known_scale)

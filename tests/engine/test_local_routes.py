@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gamformula as gf
-from gamformula.engine.local_routes import LineRoutes, SpaceRoutes
-from gamformula.engine.local_scoring import WindowFits
+from gamformula.engine.local.newton import WindowFits
+from gamformula.engine.local.quick.routes import LineRoutes, SpaceRoutes
 from tests.naive_local import multinomial, smoother_matrix, window
 
 pytestmark = pytest.mark.filterwarnings("ignore::gamformula.RankWarning")

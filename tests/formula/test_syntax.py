@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gamformula as gf
-from gamformula.formula.algebra import expand
-from gamformula.formula.functions import FUNCTIONS, LEARNING_FUNCTIONS
-from gamformula.formula.syntax import parse, quote_name
-from gamformula.formula.update import update_formula
+from gamformula.formula.expressions.functions import FUNCTIONS, LEARNING_FUNCTIONS
+from gamformula.formula.syntax.algebra import expand
+from gamformula.formula.syntax.parser import parse, quote_name
+from gamformula.formula.syntax.update import update_formula
 from gamformula.terms.design import learn_design
 from gamformula.terms.registry import KINDS
 from tests.designs import model_matrix, table

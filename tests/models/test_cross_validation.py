@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gamformula as gf
-from gamformula.engine.families import get_family
+from gamformula.families.base import get_family
 from gamformula.models.selection import progress
 from gamformula.models.selection.folds import deal
 

@@ -109,7 +109,7 @@ def test_the_forms_for_many_rows_give_the_same_fit(monkeypatch):
     blocked = gf.gam(formula, data, "binomial", weights="w")
     monkeypatch.setattr("gamformula.numerics.basis._REUSED_ROWS", 0)
     reused = gf.gam(formula, data, "binomial", weights="w")
-    monkeypatch.setattr("gamformula.numerics.spline_rows._FEW_ROWS", len(data))
+    monkeypatch.setattr("gamformula.numerics.splines.rows._FEW_ROWS", len(data))
     direct = gf.gam(formula, data, "binomial", weights="w")
     for fit in (reused, direct):
         assert_allclose(fit.linear_predictor, blocked.linear_predictor, atol=1e-6)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import gamformula as gf
 from gamformula.models.smoothers.loess import compare_loess
-from gamformula.numerics import loess_surface
+from gamformula.numerics.loess import surface as loess_surface
 from tests.naive_loess import RECORDED, local_operator, recorded_data
 
 SURFACES = ["interpolate", "direct"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import BSpline
 
-from gamformula.numerics import bsplines
+from gamformula.numerics.splines import bsplines
 
 X = np.random.default_rng(0).integers(-20, 220, 30_000) / 200
 

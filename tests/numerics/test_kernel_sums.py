@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from gamformula.numerics.binning import Grid
 from gamformula.numerics.density.bandwidth import row_order
-from gamformula.numerics.density.grids import SCHEMES, Plan
 from gamformula.numerics.density.pairs import direct_sums
+from gamformula.numerics.density.quick.grids import SCHEMES, Plan
 from gamformula.numerics.kernels import KERNELS
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gamformula.numerics.kernels import KERNELS
-from gamformula.numerics.local_fit import Windows
+from gamformula.numerics.local.polynomials import Windows
 from tests.naive_loess import local_operator, polynomial
 
 

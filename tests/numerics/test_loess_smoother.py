@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gamformula import DataError
-from gamformula.numerics import loess
-from gamformula.numerics.loess_smoother import LoessBasis, LoessSmoother
+from gamformula.numerics.loess import vertices as loess
+from gamformula.numerics.loess.smoother import LoessBasis, LoessSmoother
 from tests.naive_loess import local_operator, polynomial, projection
 
 SHAPES = [(1, 1), (1, 2), (2, 1), (2, 2), (3, 1), (3, 2)]

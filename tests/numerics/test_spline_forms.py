@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from gamformula.numerics.spline_all_knots import AllKnots
-from gamformula.numerics.spline_batch import solve_many
-from gamformula.numerics.spline_factors import SaddlePoint
-from gamformula.numerics.spline_few_knots import FewKnots
-from gamformula.numerics.spline_pool import CRITERIA, Pool, Ties
+from gamformula.numerics.splines.alone.all_knots import AllKnots
+from gamformula.numerics.splines.alone.batch import solve_many
+from gamformula.numerics.splines.alone.few_knots import FewKnots
+from gamformula.numerics.splines.alone.pool import CRITERIA, Pool, Ties
+from gamformula.numerics.splines.factors import SaddlePoint
 from tests.naive_spline import precise_fit
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from gamformula.numerics.spline_factors import SaddlePoint
-from gamformula.numerics.spline_rows import Direct, Pooled, Powers, Scaled
-from gamformula.numerics.spline_smoother import SplineSmoother
-from gamformula.numerics.spline_space import SplineSpace, knot_count
+from gamformula.numerics.splines.factors import SaddlePoint
+from gamformula.numerics.splines.rows import Direct, Pooled, Powers, Scaled
+from gamformula.numerics.splines.smoother import SplineSmoother
+from gamformula.numerics.splines.space import SplineSpace, knot_count
 from gamformula.numerics.ties import distinct_values
 from tests.naive_gam import cubic_splines, roughness
 

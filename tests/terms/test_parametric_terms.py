@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 
 import gamformula as gf
-from gamformula.formula.columns import Numeric
-from gamformula.formula.frame import Frame
-from gamformula.numerics.bsplines import bspline_basis, padded_knots
+from gamformula.formula.data.columns import Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.numerics.splines.bsplines import bspline_basis, padded_knots
 from gamformula.terms.design import learn_design
 from tests.designs import dense, model_matrix, projection, table
 

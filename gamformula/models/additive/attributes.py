@@ -13,7 +13,7 @@ from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.saved import Saved
-from gamformula.models.additive.training import Training
+from gamformula.models.additive.state import FitState
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.terms.base import Term
@@ -35,7 +35,7 @@ class Terms(dict[str, Term]):
 class Attributes(OnOneThread):
     """The attributes of a fit. Each is a fresh copy, so that changing it changes nothing else."""
 
-    _evidence: Training | Saved
+    _evidence: FitState | Saved
 
     @property
     def _model(self) -> Model:
@@ -45,7 +45,7 @@ class Attributes(OnOneThread):
     def _estimates(self) -> Estimates:
         return Estimates(self._evidence)
 
-    def _training(self, purpose: str) -> Training:
+    def _training(self, purpose: str) -> FitState:
         if isinstance(self._evidence, Saved):
             raise DataError(f"A loaded model has no training rows, which {purpose} needs.")
         return self._evidence

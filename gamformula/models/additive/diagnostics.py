@@ -5,22 +5,22 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from gamformula.engine.gram import Columns, Lazy, directed
-from gamformula.engine.parametric import Parametric
+from gamformula.engine.additive.gram import Columns, DenseBlock, reduced_basis
+from gamformula.engine.additive.parametric import Parametric
 from gamformula.inference.diagnostics import Concurvity, pattern_test
 from gamformula.inference.distributions import ratio
 from gamformula.inference.responses import quantile_residuals
 from gamformula.models.additive.attributes import Attributes
-from gamformula.models.additive.training import Training
+from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.residuals import RESIDUALS
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Penalised
-from gamformula.numerics.spline_smoother import SplineSmoother
+from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.report.tables import Table
 from gamformula.terms.base import Term
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.smooth import Curve
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.smooth.spline import Curve
 
 _SUSPECT = 0.01
 
@@ -63,7 +63,7 @@ class Diagnostics(Attributes):
         y, mean, rng = training.problem.y, training.solution.mean, np.random.default_rng(seed)
         return quantile_residuals(self._model.family, y, mean, training.sizes, rng)
 
-    def _effects(self, training: Training) -> dict[str, Floats]:
+    def _effects(self, training: FitState) -> dict[str, Floats]:
         labels = self._model.design.terms
         return {label: self._estimates.on(training.frame, label, False)[0] for label in labels}
 
@@ -152,20 +152,20 @@ class Diagnostics(Attributes):
         return Table(table, "Pattern Left in the Residuals", "Pr(>z)", notes=advice)
 
 
-def _span(training: Training, label: str) -> list[Columns]:
+def _span(training: FitState, label: str) -> list[Columns]:
     """Return a term's own columns, well conditioned, and its smoothers' leading directions."""
     design = training.model.design
     columns = design.terms[label].columns(training.frame)
     columns = columns[:, training.model.shown[design.slices[label]]]
     own = Parametric.of([np.ones((training.frame.size, 1)), columns], training.problem.weights)
-    blocks = [Lazy.of(own.dense[:, 1:]), *own.blocks[1:]]
+    blocks = [DenseBlock.of(own.dense[:, 1:]), *own.blocks[1:]]
     for at in training.model.smoothers_of(label):
         leading = training.tests.system.reduced[at].directions[:, : len(training.tests.own[at])]
-        blocks.append(directed(training.tests.system.bases[at], leading))
+        blocks.append(reduced_basis(training.tests.system.bases[at], leading))
     return blocks
 
 
-def _probes(training: Training, term: Term) -> list[Penalised]:
+def _probes(training: FitState, term: Term) -> list[Penalised]:
     """Return smoothers that can find what a term misses: its own, or splines of its variables."""
     own = [
         smoother
@@ -186,7 +186,7 @@ def _probes(training: Training, term: Term) -> list[Penalised]:
     return probes
 
 
-def _remedy(training: Training, term: Term) -> str:
+def _remedy(training: FitState, term: Term) -> str:
     labels = [variable.label for variable in term.variables]
     smoothers = [training.solution.smoothers[at] for at in training.model.smoothers_of(term.label)]
     if any(isinstance(smoother, Penalised) and smoother.automatic for smoother in smoothers):

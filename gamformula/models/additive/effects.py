@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.columns import Column, Factor, Numeric
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import Column, Factor, Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import warn_beyond
-from gamformula.formula.source import Source
-from gamformula.formula.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Centres
@@ -22,9 +22,9 @@ from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
 from gamformula.terms.base import Term
-from gamformula.terms.categorical import Categorical
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.smooth import Smooth
+from gamformula.terms.parametric.categorical import Categorical
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.smooth.spline import Smooth
 
 MAX_GRID = 2_000_000
 # Points along each numeric variable, by how many such variables there are.

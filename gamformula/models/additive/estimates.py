@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.inference.bands import largest_errors
 from gamformula.inference.distributions import critical_value, ratio, upper_tail
 from gamformula.models.additive.model import Centres, Model

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from gamformula.engine.scoring import Control
-from gamformula.formula.caller import Functions
-from gamformula.formula.update import update_formula
+from gamformula.engine.additive.irls import Control
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.syntax.update import update_formula
 from gamformula.models import storage
-from gamformula.models.additive.estimation import estimate
+from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.plots import Plots
 from gamformula.models.additive.predictions import Predictions
 from gamformula.models.additive.queries import Queries

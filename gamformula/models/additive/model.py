@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gamformula.engine.families import Family, get_family
 from gamformula.errors import DataError
-from gamformula.formula.frame import Frame
+from gamformula.families.base import Family, get_family
+from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from gamformula.formula.columns import Column, Factor, Numeric, level_name
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.models.additive.diagnostics import Diagnostics
 from gamformula.models.additive.effects import Effect, Interval, with_columns
-from gamformula.models.additive.training import Training
+from gamformula.models.additive.state import FitState
 from gamformula.models.grids import CURVE_POINTS, contours
 from gamformula.models.options import check_choice
 from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.spline_smoother import SplineSmoother
+from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.report.panels import Curves, Levels, Line, Panel, Points
 from gamformula.report.plots import Where, draw
-from gamformula.terms.cut import Cut
-from gamformula.terms.smooth import Curve, Smooth
+from gamformula.terms.parametric.cut import Cut
+from gamformula.terms.smooth.spline import Curve, Smooth
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +78,7 @@ class Plots(Diagnostics):
             list(design.terms) if terms is None else [terms] if isinstance(terms, str) else terms
         )
         working = self._residuals("working") if residuals else None
-        frame = evidence.frame if isinstance(evidence, Training) else None
+        frame = evidence.frame if isinstance(evidence, FitState) else None
         band = Interval(interval, level) if interval else None
         effects = [
             Effect(self._estimates, design.term(label), type == "response") for label in labels

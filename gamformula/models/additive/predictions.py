@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.inference.distributions import critical_value
 from gamformula.inference.responses import distribution, prediction_limits
 from gamformula.models.additive.attributes import Attributes

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.additive.effects import Effect, Interval
 from gamformula.models.options import check_choice

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from gamformula.formula.frame import Frame
-from gamformula.formula.source import Source
-from gamformula.formula.syntax import parse
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.variable import Variable
+from gamformula.formula.syntax.parser import parse
 from gamformula.terms.base import Term
 from gamformula.terms.design import Design
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.linear import Linear
-from gamformula.terms.smooth import Smooth
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.parametric.linear import Linear
+from gamformula.terms.smooth.spline import Smooth
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.summary import Summary
 from gamformula.numerics.basis import Basis

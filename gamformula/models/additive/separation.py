@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamformula.engine.scoring import Problem, Solution
-from gamformula.formula.blame import count_rows, listing
-from gamformula.formula.columns import level_name
-from gamformula.formula.frame import Frame
+from gamformula.engine.additive.irls import Problem, Solution
+from gamformula.formula.data.columns import level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.syntax.blame import count_rows, listing
 from gamformula.inference.separation import separated_rows
 from gamformula.models.additive.model import Model
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.base import Term
-from gamformula.terms.categorical import Categorical
 from gamformula.terms.design import INTERCEPT
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.smooth import Smooth
+from gamformula.terms.parametric.categorical import Categorical
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.smooth.spline import Smooth
 
 
 @dataclass(frozen=True)

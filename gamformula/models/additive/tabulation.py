@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.columns import Column, Factor, Numeric, level_name
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
+from gamformula.formula.data.frame import Frame
 from gamformula.inference.classical import non_linear_squares, sequential_squares
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.additive.effects import Effect
 from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, QUARTILES, Summary
-from gamformula.models.additive.training import Training
 from gamformula.models.prediction import headings
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Penalised
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.linear import Linear
-from gamformula.terms.smooth import Smooth
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.parametric.linear import Linear
+from gamformula.terms.smooth.spline import Smooth
 
 
-def summarise(training: Training, estimates: Estimates) -> Summary:
+def summarise(training: FitState, estimates: Estimates) -> Summary:
     """Return the summary of a fit."""
     model, solution = training.model, training.solution
     rank = training.problem.parametric.rank
@@ -67,7 +67,7 @@ def _frame(columns: dict[str, Any], index: list[str]) -> pd.DataFrame:
     return pd.DataFrame(values, index, headings(*columns), copy=False)
 
 
-def _parametric(training: Training, gram: Floats) -> pd.DataFrame:
+def _parametric(training: FitState, gram: Floats) -> pd.DataFrame:
     model, solution = training.model, training.solution
     added = sequential_squares(training.problem.parametric, gram, solution.u)
     labels = [label for label, rank in model.ranks.items() if rank]
@@ -85,7 +85,7 @@ def _parametric(training: Training, gram: Floats) -> pd.DataFrame:
     return _frame(columns, [*labels, "Residuals"])
 
 
-def _nonparametric(training: Training, factor: Floats) -> pd.DataFrame:
+def _nonparametric(training: FitState, factor: Floats) -> pd.DataFrame:
     model, solution = training.model, training.solution
     labels = [label for label, dfs in model.smoother_df.items() if dfs]
     df = np.array([sum(model.smoother_df[label]) for label in labels])
@@ -110,7 +110,7 @@ def _nonparametric(training: Training, factor: Floats) -> pd.DataFrame:
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, labels)
 
 
-def _terms(training: Training) -> pd.DataFrame:
+def _terms(training: FitState) -> pd.DataFrame:
     model, tests = training.model, []
     for label in model.design.terms:
         above = [
@@ -126,7 +126,7 @@ def _terms(training: Training) -> pd.DataFrame:
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, list(model.edf))
 
 
-def _smoothness(training: Training) -> pd.DataFrame:
+def _smoothness(training: FitState) -> pd.DataFrame:
     model, rows = training.model, {}
     for label, term in model.design.terms.items():
         levels = term.by.levels if isinstance(term, Smooth) and term.by else ()
@@ -147,7 +147,7 @@ def _smoothness(training: Training) -> pd.DataFrame:
     return table if is_random else table.iloc[:, :2]
 
 
-def _pointwise(training: Training, estimates: Estimates) -> pd.DataFrame:
+def _pointwise(training: FitState, estimates: Estimates) -> pd.DataFrame:
     terms: list[str] = []
     points: list[str] = []
     values: list[Any] = []

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.columns import Factor, Numeric, level_name
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.columns import Factor, Numeric, level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.models.densities.fit import DensitySummary, FromDensities, points_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.estimates import Density, heights

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.blame import listing
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Factor, level_name
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import Factor, level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.text import MAX_NUMBER_LIKE_LEVELS
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.variable import Role, Variable
 from gamformula.formula.reader import Reader
-from gamformula.formula.text import MAX_NUMBER_LIKE_LEVELS
+from gamformula.formula.syntax.blame import listing
 from gamformula.formula.training import read_variables
-from gamformula.formula.variable import Role, Variable
 from gamformula.models.densities.classifier_fit import (
     Classifier,
     Densities,

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.models.fit import FormulaFit
 from gamformula.models.grids import contours, curve_grid, widened
 from gamformula.models.options import whole_number

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, warn
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import DURATION, Unit
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import DURATION, Unit
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.training import read_variables
-from gamformula.formula.variable import Variable
 from gamformula.models.densities.fit import DensityFit, DensitySummary, check_spread, points_of
 from gamformula.models.options import by_label, check_choice
 from gamformula.models.threads import on_one_thread

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import ConvergenceWarning, DataError, DataWarning, warn
-from gamformula.formula.caller import Functions
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.training import read_variables
-from gamformula.formula.variable import Variable
 from gamformula.models.densities.fit import DensityFit, DensitySummary, check_spread, points_of
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.threads import on_one_thread

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gamformula.errors import collect_warnings
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.models.densities.classifier_fit import Classifier
 from gamformula.models.densities.fit import DensitySummary
 from gamformula.models.grids import contours

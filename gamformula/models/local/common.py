@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import collect_warnings
-from gamformula.formula.columns import Numeric
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import Numeric
+from gamformula.formula.data.frame import Frame
 from gamformula.formula.reader import read_rows
 from gamformula.inference.distributions import critical_value
 from gamformula.models.grids import contours, curve_grid

@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from gamformula.engine.families import get_family
-from gamformula.engine.local_likelihood import FamilyLikelihood
-from gamformula.engine.local_scoring import LocalModel
-from gamformula.engine.local_smoother import LocalSmoother
+from gamformula.engine.local.likelihood import FamilyLikelihood
+from gamformula.engine.local.newton import LocalModel
+from gamformula.engine.local.smoother import LocalSmoother
 from gamformula.errors import DataError
-from gamformula.formula.algebra import sides
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Numeric, level_name
-from gamformula.formula.frame import Frame
+from gamformula.families.base import get_family
+from gamformula.formula.data.columns import Numeric, level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.variable import Variable
+from gamformula.formula.syntax.algebra import sides
 from gamformula.formula.training import read_variables
-from gamformula.formula.variable import Variable
 from gamformula.models.grids import curve_grid
 from gamformula.models.local.options import check_span
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.kernels import find_kernel
-from gamformula.numerics.local_windows import Width
+from gamformula.numerics.local.windows import Width
 from gamformula.report.panels import Conditioned, Curves, Line, Points
 from gamformula.report.plots import Where, draw
 

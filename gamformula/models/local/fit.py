@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from gamformula.engine.families import Family
 from gamformula.errors import DataError, DataWarning, collect_warnings, warn
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.families.base import Family
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.inference.responses import prediction_limits
 from gamformula.models.local.common import LocalResults
@@ -25,7 +25,7 @@ from gamformula.models.prediction import Prediction
 from gamformula.models.residuals import residuals_of
 from gamformula.models.smoothers.fit import INTERPOLATING, Estimates, SmootherFit
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.local_fit import monomial_factors
+from gamformula.numerics.local.polynomials import monomial_factors
 from gamformula.report.panels import Curves, Panel, Points
 from gamformula.report.plots import Where, draw
 

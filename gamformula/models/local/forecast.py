@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, collect_warnings
-from gamformula.formula.algebra import sides
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
-from gamformula.formula.source import Source
-from gamformula.formula.variable import Variable
+from gamformula.formula.syntax.algebra import sides
 from gamformula.inference.responses import distribution
 from gamformula.models.prediction import Prediction
 from gamformula.numerics.arrays import Floats

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
-from gamformula.formula.variable import Variable
+from gamformula.formula.expressions.variable import Variable
 from gamformula.models.options import by_label, check_choice, is_number, whole_number
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import Kernel
-from gamformula.numerics.local_space import NORMS, Distance
-from gamformula.numerics.local_windows import Width
-from gamformula.numerics.loess import learn_scaling
+from gamformula.numerics.local.space import NORMS, Distance
+from gamformula.numerics.local.windows import Width
+from gamformula.numerics.loess.vertices import learn_scaling
 
 
 def read_width(

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.engine.local_scoring import EMPTY, SEPARATED, SINGULAR, UNFINISHED
-from gamformula.engine.local_smoother import LocalSmoother
-from gamformula.engine.local_width import Assessment, Choice, assess
+from gamformula.engine.local.newton import EMPTY, SEPARATED, SINGULAR, UNFINISHED
+from gamformula.engine.local.smoother import LocalSmoother
+from gamformula.engine.local.width import Assessment, Choice, assess
 from gamformula.errors import (
     ConvergenceWarning,
     DataWarning,
@@ -16,15 +16,15 @@ from gamformula.errors import (
     SeparationWarning,
     warn,
 )
-from gamformula.formula.columns import level_name
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import level_name
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
-from gamformula.formula.variable import Variable
 from gamformula.models.densities.fit import points_of
 from gamformula.numerics.arrays import Floats, Ints
-from gamformula.numerics.local_fit import monomial_factors
-from gamformula.numerics.local_pieces import Estimates
-from gamformula.numerics.local_windows import Width
+from gamformula.numerics.local.polynomials import monomial_factors
+from gamformula.numerics.local.quick.pieces import Estimates
+from gamformula.numerics.local.windows import Width
 
 _REPORTS = (
     (EMPTY, DataWarning, "hold no row with any weight, so the nearest rows are used there"),

@@ -6,20 +6,20 @@ from typing import Any, cast
 
 import numpy as np
 
-from gamformula.engine.families import Family, get_family
-from gamformula.engine.local_likelihood import FamilyLikelihood, Likelihood, Multinomial
-from gamformula.engine.local_scoring import LocalModel
-from gamformula.engine.local_smoother import LocalSmoother
-from gamformula.engine.local_width import choose_width
+from gamformula.engine.local.likelihood import FamilyLikelihood, Likelihood, Multinomial
+from gamformula.engine.local.newton import LocalModel
+from gamformula.engine.local.smoother import LocalSmoother
+from gamformula.engine.local.width import choose_width
 from gamformula.errors import DataError, FormulaError
-from gamformula.formula.algebra import Formula, expand, sides, term_label
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Factor
-from gamformula.formula.frame import Frame
+from gamformula.families.base import Family, get_family
+from gamformula.formula.data.columns import Factor
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
-from gamformula.formula.source import Source
+from gamformula.formula.syntax.algebra import Formula, expand, sides, term_label
 from gamformula.formula.training import read_variables
-from gamformula.formula.variable import Variable
 from gamformula.models.densities.fit import points_of
 from gamformula.models.local.classes import LocalClassifier
 from gamformula.models.local.fit import LocalRegression
@@ -31,7 +31,7 @@ from gamformula.models.response import read_response
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import find_kernel
-from gamformula.numerics.local_windows import Width
+from gamformula.numerics.local.windows import Width
 from gamformula.report.formats import write_settings
 
 MAX_COEFFICIENTS = 120

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gamformula.engine.families import Family
 from gamformula.errors import DataError, FormulaError, Note, collect_warnings
-from gamformula.formula.source import Source
-from gamformula.formula.update import update_formula
-from gamformula.formula.variable import Variable
-from gamformula.models.additive.estimation import estimate
-from gamformula.models.additive.training import Training
+from gamformula.families.base import Family
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.variable import Variable
+from gamformula.formula.syntax.update import update_formula
+from gamformula.models.additive.fitting import estimate
+from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
 from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import parts_of
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats, Ints
-from gamformula.terms.categorical import Categorical
 from gamformula.terms.design import Design
+from gamformula.terms.parametric.categorical import Categorical
 
 Refusal = DataError | FormulaError
 
@@ -51,7 +51,7 @@ class Candidate:
     def _source(self) -> Source:
         return Source(self.arguments["data"])
 
-    def fit(self, rows: Bools) -> Training:
+    def fit(self, rows: Bools) -> FitState:
         """Fit some rows of the table. Knots, breaks and levels are learned from them alone."""
         formula, arguments = self.design.reader.expanded, self.arguments | {"subset": rows}
         try:
@@ -106,7 +106,7 @@ class Candidate:
         return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)
 
 
-def _check_outcomes(training: Training) -> None:
+def _check_outcomes(training: FitState) -> None:
     y, response = training.problem.y, cast(Variable, training.model.design.reader.response)
     if training.model.family.limits[1] == 1 and (y.max() == 0 or y.min() == 1):
         raise DataError(

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.formula.algebra import sides
-from gamformula.formula.blame import suggestion
-from gamformula.formula.caller import Caller
-from gamformula.formula.columns import level_name
-from gamformula.formula.syntax import Node, parse
+from gamformula.formula.data.columns import level_name
+from gamformula.formula.expressions.caller import Caller
+from gamformula.formula.syntax.algebra import sides
+from gamformula.formula.syntax.blame import suggestion
+from gamformula.formula.syntax.parser import Node, parse
 
 MAX_CANDIDATES = 10_000
 

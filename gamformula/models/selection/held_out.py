@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from gamformula.errors import DataWarning, warn
-from gamformula.formula.blame import listing
-from gamformula.formula.columns import Column
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import Column
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader, assemble
-from gamformula.formula.source import Source
-from gamformula.formula.variable import Variable
-from gamformula.models.additive.training import Training
+from gamformula.formula.syntax.blame import listing
+from gamformula.models.additive.state import FitState
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.base import Term
-from gamformula.terms.cut import Cut
-from gamformula.terms.interaction import Interaction
+from gamformula.terms.parametric.cut import Cut
+from gamformula.terms.parametric.interaction import Interaction
 
 
 def read_held_out(
@@ -43,7 +43,7 @@ def _evaluate(variable: Variable, source: Source, rows: Ints) -> Column:
     return tolerant.evaluate(source, rows)
 
 
-def linear_predictor(training: Training, frame: Frame) -> Floats:
+def linear_predictor(training: FitState, frame: Frame) -> Floats:
     """Return the linear predictor. Where a term has no value, it takes its mean in training."""
     design = training.model.design
     terms = {label: _open_ended(term) for label, term in design.terms.items()}

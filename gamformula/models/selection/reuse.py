@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.engine.parametric import Parametric
-from gamformula.engine.scoring import Control, Problem, Solution, local_scoring
+from gamformula.engine.additive.irls import Control, Problem, Solution, irls
+from gamformula.engine.additive.parametric import Parametric
 from gamformula.errors import DataError
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.inference.separation import separated_rows
-from gamformula.models.additive.training import Training
+from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_response
 from gamformula.models.selection.shortcut import MOST_LEVERAGE, range_setters
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.smoother import Smoother, Weighted
 from gamformula.terms.base import Term
 from gamformula.terms.design import Design
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.loess import LoessTerm
-from gamformula.terms.smooth import Smooth
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.smooth.loess import LoessTerm
+from gamformula.terms.smooth.spline import Smooth
 
 
 def _solve(problem: Problem, control: Control) -> Solution | None:
@@ -32,7 +32,7 @@ def _solve(problem: Problem, control: Control) -> Solution | None:
     if not problem.parametric.kept.all():
         return None
     try:
-        solution = local_scoring(problem, control)
+        solution = irls(problem, control)
     except DataError:
         return None
     separated = separated_rows(problem, solution)
@@ -53,7 +53,7 @@ class SharedColumns:
     extremes: Bools
 
     @classmethod
-    def of(cls, training: Training) -> "SharedColumns | None":
+    def of(cls, training: FitState) -> "SharedColumns | None":
         """Take the columns of a fit, if they are dense and the fit was ordinary."""
         problem = training.problem
         if problem.parametric.wide is not None or training.separation:
@@ -91,7 +91,7 @@ class _AtPriorWeights:
 class SharedTerms:
     """The terms of a design, each built at most once, from which smaller models are made."""
 
-    def __init__(self, design: Design, frame: Frame, like: Training) -> None:
+    def __init__(self, design: Design, frame: Frame, like: FitState) -> None:
         self.design, self.frame = design, frame
         self.family, self.control = like.problem.family, like.control
         self.response = read_response(design.reader, frame, self.family)

@@ -5,15 +5,15 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from gamformula.formula.algebra import Formula, expand, sides, term_label
-from gamformula.formula.blame import listing
-from gamformula.formula.columns import Column, Numeric
-from gamformula.formula.source import Source
-from gamformula.formula.syntax import Node, parse, quote_name
-from gamformula.models.additive.training import Training
+from gamformula.formula.data.columns import Column, Numeric
+from gamformula.formula.data.source import Source
+from gamformula.formula.syntax.algebra import Formula, expand, sides, term_label
+from gamformula.formula.syntax.blame import listing
+from gamformula.formula.syntax.parser import Node, parse, quote_name
+from gamformula.models.additive.state import FitState
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term
-from gamformula.terms.linear import Linear
+from gamformula.terms.parametric.linear import Linear
 from gamformula.terms.plan import plan_terms
 
 _DEFAULT_DF = (4, 8)
@@ -81,7 +81,7 @@ def describe(form: Form) -> str:
     return " + ".join(map(term_label, form.values()))
 
 
-def read_scope(scope: Any, training: Training) -> Scope:
+def read_scope(scope: Any, training: FitState) -> Scope:
     """Read the ladders, and find the fit's own terms on them."""
     design = training.model.design
     formula = expand(design.reader.expanded)
@@ -103,7 +103,7 @@ def read_scope(scope: Any, training: Training) -> Scope:
     return Scope(base, ladders, start, design.contains if scope is None else {})
 
 
-def _ladder(entry: Any, training: Training, source: Source) -> list[str]:
+def _ladder(entry: Any, training: FitState, source: Source) -> list[str]:
     """Return the forms in a list, in a formula such as "~ 1 + x + s(x)", or for a column's name."""
     if not isinstance(entry, str):
         if not isinstance(entry, Iterable) or not all(isinstance(e, str) or e == 1 for e in entry):
@@ -131,7 +131,7 @@ def _default(label: str, column: Column) -> list[str]:
     return ["1", label, *(f"s({label}, {df})" for df in _DEFAULT_DF if distinct > 2 * df)]
 
 
-def _around(term: Term, training: Training) -> list[str]:
+def _around(term: Term, training: FitState) -> list[str]:
     """Return the default ladder for a term of the fit."""
     variable, terms = term.variables[0], training.model.design.terms.values()
     alone = sum([v.label for v in each.variables] == [variable.label] for each in terms) == 1

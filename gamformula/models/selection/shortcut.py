@@ -8,21 +8,21 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gamformula.formula.algebra import expand
-from gamformula.formula.syntax import Node
-from gamformula.models.additive.training import Training
+from gamformula.formula.syntax.algebra import expand
+from gamformula.formula.syntax.parser import Node
+from gamformula.models.additive.state import FitState
 from gamformula.numerics.arrays import Bools
 from gamformula.terms.arguments import Arguments
 from gamformula.terms.base import Term
-from gamformula.terms.categorical import Categorical
-from gamformula.terms.cut import Cut
 from gamformula.terms.design import Design
-from gamformula.terms.interaction import Interaction
-from gamformula.terms.linear import Linear
-from gamformula.terms.piecewise import Piecewise
+from gamformula.terms.parametric.categorical import Categorical
+from gamformula.terms.parametric.cut import Cut
+from gamformula.terms.parametric.interaction import Interaction
+from gamformula.terms.parametric.linear import Linear
+from gamformula.terms.parametric.piecewise import Piecewise
+from gamformula.terms.parametric.polynomial import Polynomial
+from gamformula.terms.parametric.regression_spline import BSpline, NaturalSpline
 from gamformula.terms.plan import plan_terms
-from gamformula.terms.polynomial import Polynomial
-from gamformula.terms.regression_spline import BSpline, NaturalSpline
 
 # With the constant, these span the same functions on any rows that have the same range.
 _BASES = (Polynomial, Piecewise, BSpline, NaturalSpline)
@@ -67,7 +67,7 @@ def _reads(option: Node, columns: Collection[str]) -> bool:
     return any(node.kind == "name" and node.value in columns for node in option.walk())
 
 
-def range_setters(training: Training) -> Bools:
+def range_setters(training: FitState) -> Bools:
     """Mark the rows at the ends of any range from which a term takes its breaks or boundary."""
     marked = np.zeros(training.frame.size, dtype=bool)
     for term in training.model.design.terms.values():
@@ -78,6 +78,6 @@ def range_setters(training: Training) -> Bools:
     return marked
 
 
-def needs_refit(training: Training) -> Bools:
+def needs_refit(training: FitState) -> Bools:
     """Mark the rows of a fit with a fixed span for which the shortcut still fails."""
     return np.logical_or(training.hat_values > MOST_LEVERAGE, range_setters(training))

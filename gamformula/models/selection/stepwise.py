@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, FormulaError, Note, collect_warnings, warn
-from gamformula.formula.blame import count_rows
+from gamformula.formula.syntax.blame import count_rows
 from gamformula.formula.training import Learner
-from gamformula.models.additive.estimation import estimate
 from gamformula.models.additive.fit import GAM, gam
-from gamformula.models.additive.training import Training
+from gamformula.models.additive.fitting import estimate
+from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.selection.notes import reason, warn_once
 from gamformula.models.selection.progress import progress_bar
@@ -75,7 +75,7 @@ class _Search:
     """The models of a scope, each fitted at most once, and all on the same rows."""
 
     def __init__(
-        self, scope: Scope, first: Training, criterion: str, advance: Callable[[int], None]
+        self, scope: Scope, first: FitState, criterion: str, advance: Callable[[int], None]
     ) -> None:
         self.scope, self.advance = scope, advance
         self.tried: dict[State, _Trial] = {}
@@ -212,7 +212,7 @@ def step(
     return Stepwise(final, _path_table(path, name), tried)
 
 
-def _on_common_rows(formula: str, training: Training) -> tuple[dict[str, Any], int]:
+def _on_common_rows(formula: str, training: FitState) -> tuple[dict[str, Any], int]:
     """Return a fit's arguments for those of its rows that ``formula`` can use, and their number."""
     arguments, before = training.arguments, training.frame
     rows = np.zeros(len(before.full_index), dtype=bool)
@@ -233,7 +233,7 @@ def _on_common_rows(formula: str, training: Training) -> tuple[dict[str, Any], i
     return arguments | {"data": data, "weights": weights, "subset": subset}, frame.size
 
 
-def _share_terms(formula: str, arguments: dict[str, Any], first: Training) -> SharedTerms | None:
+def _share_terms(formula: str, arguments: dict[str, Any], first: FitState) -> SharedTerms | None:
     """Learn all the terms of a scope together, unless the rows cannot support one of them."""
     options = {name: arguments[name] for name in ("weights", "subset", "functions", "variables")}
     try:

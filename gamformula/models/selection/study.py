@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.engine.families import get_family
 from gamformula.errors import DataError, FormulaError, Note, collect_warnings
-from gamformula.formula.blame import count_rows
-from gamformula.formula.caller import Caller
-from gamformula.formula.columns import Factor
-from gamformula.formula.frame import Frame
+from gamformula.families.base import get_family
+from gamformula.formula.data.columns import Factor
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.caller import Caller
 from gamformula.formula.rows import read_per_row
-from gamformula.formula.source import Source
-from gamformula.formula.syntax import parse
+from gamformula.formula.syntax.blame import count_rows
+from gamformula.formula.syntax.parser import parse
 from gamformula.models.additive.fit import gam
-from gamformula.models.additive.training import Training
+from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_response
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
 from gamformula.models.selection.folds import Folds, deal
@@ -251,7 +251,7 @@ class _Plan:
         ]
 
 
-def _from_hat_values(training: Training, folds: Folds) -> Score:
+def _from_hat_values(training: FitState, folds: Folds) -> Score:
     """Score each row by e / (1 - h), and list those for which that is not exact."""
     refit, problem = needs_refit(training), training.problem
     residuals = training.residuals("response") / np.where(refit, 1, 1 - training.hat_values)

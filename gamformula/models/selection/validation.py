@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.models.selection.folds import Folds
 from gamformula.models.selection.study import Score, Study, gam_arguments
 from gamformula.models.threads import on_one_thread

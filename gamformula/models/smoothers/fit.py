@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
-from gamformula.engine.families import get_family
-from gamformula.formula.columns import Numeric
-from gamformula.formula.frame import Frame
-from gamformula.formula.variable import Variable
+from gamformula.families.base import get_family
+from gamformula.formula.data.columns import Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.distributions import critical_value
 from gamformula.models.fit import FormulaFit
 from gamformula.models.grids import contours, curve_grid

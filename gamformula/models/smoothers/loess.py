@@ -10,26 +10,26 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import FormulaError, RankWarning, warn
-from gamformula.formula.blame import Blame
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Numeric
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.columns import Numeric
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.reader import Reader
+from gamformula.formula.syntax.blame import Blame
 from gamformula.formula.training import read_variables
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.options import check_choice, is_number
 from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.loess import MAX_PREDICTORS, MAX_SPAN
-from gamformula.numerics.loess_robust import pseudo_residuals, robust_smooth
-from gamformula.numerics.loess_surface import (
+from gamformula.numerics.loess.robust import pseudo_residuals, robust_smooth
+from gamformula.numerics.loess.surface import (
     DirectSurface,
     InterpolatedSurface,
     LoessRows,
     LoessSurface,
     Smooth,
 )
+from gamformula.numerics.loess.vertices import MAX_PREDICTORS, MAX_SPAN
 
 SURFACES: dict[str, type[LoessSurface]] = {
     "interpolate": InterpolatedSurface,

@@ -6,20 +6,20 @@ from collections.abc import Mapping
 from typing import Any, Literal, cast
 
 from gamformula.errors import DataError, FormulaError
-from gamformula.formula.blame import Blame
-from gamformula.formula.caller import Functions
-from gamformula.formula.columns import Numeric
+from gamformula.formula.data.columns import Numeric
+from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.syntax.blame import Blame
 from gamformula.formula.training import read_variables
 from gamformula.models.options import check_choice, is_number
 from gamformula.models.smoothers.spline_fit import METHODS, SmoothSpline, rescale_lam
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.spline_all_knots import AllKnots
-from gamformula.numerics.spline_factors import AtLam, Factored
-from gamformula.numerics.spline_few_knots import FewKnots
-from gamformula.numerics.spline_pool import Pool, Ties, quartile_range
-from gamformula.numerics.spline_search import PooledSpline
-from gamformula.numerics.spline_space import CROWDED, knot_count
+from gamformula.numerics.splines.alone.all_knots import AllKnots
+from gamformula.numerics.splines.alone.few_knots import FewKnots
+from gamformula.numerics.splines.alone.pool import Pool, Ties, quartile_range
+from gamformula.numerics.splines.alone.search import PooledSpline
+from gamformula.numerics.splines.factors import AtLam, Factored
+from gamformula.numerics.splines.space import CROWDED, knot_count
 
 LEAST_DISTINCT = 4
 # The most that the range of x may be of its interquartile range, and one weight of another.

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.frame import Frame
+from gamformula.formula.data.frame import Frame
 from gamformula.models.options import check_choice
 from gamformula.models.prediction import Prediction
 from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.spline_factors import AtLam
-from gamformula.numerics.spline_pool import CRITERIA, Pool
-from gamformula.numerics.spline_search import PooledSpline
-from gamformula.numerics.spline_space import SplineSpace
+from gamformula.numerics.splines.alone.pool import CRITERIA, Pool
+from gamformula.numerics.splines.alone.search import PooledSpline
+from gamformula.numerics.splines.factors import AtLam
+from gamformula.numerics.splines.space import SplineSpace
 from gamformula.report.panels import Curves, Line
 from gamformula.report.plots import Where, draw
 

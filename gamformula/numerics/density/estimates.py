@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.bandwidth import row_order
-from gamformula.numerics.density.grids import GAUSSIAN_REACH
+from gamformula.numerics.density.quick.grids import GAUSSIAN_REACH
 from gamformula.numerics.density.sums import EXACT_PAIRS, kernel_sums, log_kernel_sums
 from gamformula.numerics.kernels import KERNELS, Kernel
 

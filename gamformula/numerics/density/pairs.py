@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.density.windows import EDGE
+from gamformula.numerics.density.quick.windows import EDGE
 from gamformula.numerics.kernels import Kernel
 
 BLOCK_PAIRS = 40_000

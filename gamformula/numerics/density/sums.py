@@ -12,7 +12,6 @@ import numpy as np
 
 from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.binning import Grid
-from gamformula.numerics.density.grids import GAUSSIAN_REACH, SCHEMES, cheapest_plan
 from gamformula.numerics.density.pairs import (
     BLOCK_PAIRS,
     direct_sums,
@@ -20,7 +19,8 @@ from gamformula.numerics.density.pairs import (
     in_bandwidths,
     squared_distances,
 )
-from gamformula.numerics.density.windows import EDGE, polynomial_sums
+from gamformula.numerics.density.quick.grids import GAUSSIAN_REACH, SCHEMES, cheapest_plan
+from gamformula.numerics.density.quick.windows import EDGE, polynomial_sums
 from gamformula.numerics.kernels import Kernel
 
 EXACT_PAIRS = 4_000_000

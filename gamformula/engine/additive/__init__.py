@@ -1,0 +1,1 @@
+"""Backfitting, iteratively reweighted least squares, and the choice of smoothness."""

@@ -1,0 +1,219 @@
+"""REML, GCV and leave-one-out criteria of a small penalised regression, and their minima."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gamformula.engine.additive.gram import Gram
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats
+
+# The log distance from a penalty that leaves about one df to one that leaves none that shows.
+_OUT_OF_PLAY = 14.0
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Least squares with the diagonal penalty ``fixed`` + exp(rho) @ ``penalties``.
+
+    The response is the last column of ``gram``. The coefficients are those of the other columns,
+    followed by those of the indicators that it keeps apart.
+    """
+
+    gram: Gram
+    fixed: Floats
+    penalties: Floats
+    rows: int
+    known_scale: bool
+
+    @cached_property
+    def free_rows(self) -> float:
+        """The number of rows, less the number of coefficients without a penalty."""
+        free = np.count_nonzero(self.fixed + self.penalties.sum(axis=0) == 0)
+        return max(self.rows - int(free), 1)
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The rho at which a penalty has no effect, and at which it leaves nothing."""
+        information = np.concatenate((np.diag(self.gram.matrix)[:-1], self.gram.totals))
+        ratios = [np.maximum(information[row > 0], 1e-300) / row[row > 0] for row in self.penalties]
+        return (
+            np.log([max(ratio.min(), 1e-40 * ratio.max()) for ratio in ratios]) - _OUT_OF_PLAY,
+            np.log([ratio.sum() for ratio in ratios]) + _OUT_OF_PLAY,
+        )
+
+
+class Trial:
+    """The regression, solved at one rho. V is the inverse of the penalised cross-products."""
+
+    def __init__(self, regression: Regression, rho: Floats) -> None:
+        self.regression, self.rho = regression, rho
+        self.each = np.exp(rho)[:, None] * regression.penalties
+        self.penalty = regression.fixed + self.each.sum(axis=0)
+        gram = regression.gram
+        self.count = count = len(gram.matrix) - 1
+        matrix = gram.absorb(self.penalty[count:])
+        matrix.ravel()[: -1 : count + 2] += self.penalty[:count]
+        self.factor = cholesky.cholesky(matrix[:-1, :-1])
+        dense = cholesky.solve(self.factor, matrix[:-1, -1])
+        self.level_variances = 1 / (gram.totals + self.penalty[count:])
+        regressions = gram.cross * self.level_variances[:, None]
+        self.level_slopes = regressions[:, :-1]
+        self.coefficients = np.concatenate((dense, regressions[:, -1] - self.level_slopes @ dense))
+        self.penalised_rss = max(
+            float(matrix[-1, -1] - dense @ matrix[:-1, -1]), 1e-13 * gram.matrix[-1, -1], 1e-300
+        )
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """V, among the columns that are not kept apart."""
+        return cholesky.inverse(self.factor)
+
+    @cached_property
+    def _level_cross(self) -> Floats:
+        return np.asarray(-self.level_slopes @ self.inverse)
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of V."""
+        shared = -np.einsum("ij,ij->i", self._level_cross, self.level_slopes)
+        return np.concatenate((np.diag(self.inverse), self.level_variances + shared))
+
+    @cached_property
+    def reml(self) -> float:
+        """Minus twice the log restricted likelihood, up to a constant."""
+        regression = self.regression
+        misfit = self.penalised_rss
+        if not regression.known_scale:
+            misfit = regression.free_rows * np.log(misfit)
+        determinant = 2 * np.log(np.diag(self.factor)).sum() - np.log(self.level_variances).sum()
+        return float(misfit + determinant - np.log(self.penalty[self.penalty > 0]).sum())
+
+    @property
+    def gcv(self) -> float:
+        """GCV on the scale of a deviance; with a known scale, Mallows' Cp (UBRE)."""
+        rows = self.regression.rows
+        rss = max(self.penalised_rss - self.penalty @ self.coefficients**2, 1e-300)
+        trace = len(self.penalty) - self.penalty @ self.variances
+        if self.regression.known_scale:
+            return float(rss + 2 * trace)
+        return float(rows * (np.log(rss) - 2 * np.log(max(rows - trace, 1e-3))))
+
+    def reml_derivatives(self) -> "Derivatives":
+        """Return the derivatives of ``reml`` in rho."""
+        regression, count, each = self.regression, self.count, self.each
+        scale = 1.0 if regression.known_scale else self.penalised_rss / regression.free_rows
+        shares = each / np.maximum(self.penalty, 1e-300)
+        pulls = each * self.coefficients
+        roughness = pulls @ self.coefficients / scale
+        left = shares.sum(axis=1) - each @ self.variances
+
+        dense, levels = each[:, :count], each[:, count:]
+        moved = pulls[:, :count] - pulls[:, count:] @ self.level_slopes
+        pulled = moved @ self.inverse @ moved.T
+        squares = dense @ self.inverse**2 @ dense.T
+        if levels.size:
+            pulled += pulls[:, count:] * self.level_variances @ pulls[:, count:].T
+            mixed = levels @ self._level_cross**2 @ dense.T
+            inner = self.level_slopes.T @ self._level_cross
+            own = self.level_variances @ (2 * self.variances[count:] - self.level_variances)
+            # One parameter penalises all the levels, and each of them equally.
+            squares += mixed + mixed.T
+            squares += np.outer(levels[:, 0], levels[:, 0]) * (own + np.sum(inner * inner.T))
+        slopes = np.diag(roughness) - 2 * pulled / scale
+        if not regression.known_scale:
+            slopes -= np.outer(roughness, roughness) / regression.free_rows
+        return Derivatives(roughness, left, slopes, np.diag(left) + squares - shares @ shares.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """REML's gradient is each penalty's ``roughness`` less the df that it has ``left``."""
+
+    roughness: Floats
+    left: Floats
+    roughness_slopes: Floats
+    left_slopes: Floats
+
+    @property
+    def gradient(self) -> Floats:
+        """The first derivatives."""
+        return self.roughness - self.left
+
+    @property
+    def hessian(self) -> Floats:
+        """The second derivatives."""
+        return self.roughness_slopes - self.left_slopes
+
+    def stretches(self) -> Floats:
+        """Return how far to lengthen Newton's step for each term that is too smooth.
+
+        Its roughness falls exponentially, which Newton's method follows by one unit of rho a step.
+        The root of log(roughness / left) is the same, and that is nearly linear.
+        """
+        with np.errstate(all="ignore"):
+            slope = self.roughness_slopes.diagonal() / self.roughness
+            slope -= self.left_slopes.diagonal() / self.left
+            ratios = np.log(self.roughness / self.left) / slope * self.hessian.diagonal()
+            ratios /= self.gradient
+        return np.where((self.gradient > 0) & (slope > 0) & (ratios > 1), ratios, 1.0)
+
+
+def minimise_reml(regression: Regression, rho: Floats) -> Trial:
+    """Minimise REML by Newton's method within the bounds, from ``rho``."""
+    low, high = regression.bounds
+    # Far out the criterion is flat, so that a term which was straight could never bend again.
+    trial = Trial(regression, np.clip(rho, low, high - _OUT_OF_PLAY + 3))
+    for _ in range(100):
+        derivatives = trial.reml_derivatives()
+        gradient, hessian, left = derivatives.gradient, derivatives.hessian, derivatives.left
+        rising = gradient < 0
+        # Newton's steps creep towards a minimum at infinity, by one unit each.
+        vanishing = rising & (left < 0.06) & (np.diag(hessian) < -1.5 * gradient)
+        free = ~vanishing & np.where(rising, trial.rho < high, trial.rho > low)
+        step = np.where(vanishing, high - trial.rho, 0.0)
+        values, vectors = np.linalg.eigh(hessian[np.ix_(free, free)])
+        newton = -vectors @ (gradient[free] @ vectors / np.maximum(np.abs(values), 1e-5))
+        newton /= max(1.0, np.abs(newton).max(initial=0) / 4)
+        step[free] = np.maximum(newton * np.where(newton < 0, derivatives.stretches()[free], 1), -5)
+        last = -gradient[free] @ step[free] < 1e-3 and not step[vanishing].any()
+        for halvings in range(1 if last else 8):
+            candidate = Trial(regression, np.clip(trial.rho + step / 2**halvings, low, high))
+            if candidate.reml <= trial.reml + 1e-9:
+                break
+        else:
+            return trial
+        trial, gain = candidate, trial.reml - candidate.reml
+        if last or gain < 1e-6:
+            break
+    return trial
+
+
+def minimise(regression: Regression, rho: Floats, criterion: Callable[[Trial], float]) -> Trial:
+    """Minimise any criterion on the scale of a deviance, from ``rho``."""
+    from scipy import optimize
+
+    low, high = regression.bounds
+    start = np.clip(rho, low, high - _OUT_OF_PLAY)
+    base = criterion(Trial(regression, start))
+    options: Any = {"eps": 1e-4, "ftol": 1e-7, "gtol": 2e-3}
+
+    def change(rho: Floats) -> float:
+        return criterion(Trial(regression, rho)) - base
+
+    rho = optimize.minimize(
+        change,
+        start,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(low, high),
+        options=options,
+    ).x
+    # Finish the way to any minimum at infinity.
+    best = Trial(regression, rho)
+    for position in np.flatnonzero(rho > high - _OUT_OF_PLAY):
+        candidate = Trial(regression, np.where(np.arange(len(rho)) == position, high, best.rho))
+        best = min(best, candidate, key=criterion)
+    return best

@@ -1,0 +1,206 @@
+"""Weighted cross-products of blocks of columns: the one dense pass over the rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.numerics.arrays import Floats, consecutive, row_blocks
+from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
+from gamformula.numerics.basis import Basis, take_rows
+from gamformula.numerics.smoother import Weighted
+
+_PAIRED_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class DenseBlock:
+    """Dense columns that are made one slice of rows at a time."""
+
+    width: int
+    rows: Callable[[slice], Floats]
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "DenseBlock":
+        """Wrap columns that exist already."""
+        return cls(matrix.shape[1], matrix.__getitem__)
+
+
+@dataclass(frozen=True)
+class ReducedBasis(DenseBlock):
+    """The columns B U of a spline basis, whose products with each other have a shortcut.
+
+    ``local`` is U for the basis's ``rows``. A ``smoother`` may know the product of the columns with
+    themselves.
+    """
+
+    basis: BandedBasis
+    directions: Floats
+    local: Floats
+    smoother: Weighted | None
+
+    @cached_property
+    def banded(self) -> Floats:
+        """U for the ``banded`` form of the basis."""
+        return self.basis.to_banded(self.directions)
+
+    def information(self) -> Floats | None:
+        """Return the product of the columns with themselves, if that takes no pass over rows."""
+        return None if self.smoother is None else self.smoother.information(self.directions)
+
+
+Columns = DenseBlock | sparse.csr_array
+
+
+def reduced_basis(
+    basis: Basis, directions: Floats | None, smoother: Weighted | None = None
+) -> Columns:
+    """Return the columns B U. Without directions, B stays sparse.
+
+    Pass B's ``smoother`` if it has the weights that the columns will be multiplied under.
+    """
+    if directions is None:
+        return basis.tocsr()
+    local = np.ascontiguousarray(basis.local(directions))
+    lazy = DenseBlock(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
+    if isinstance(basis, BandedBasis):
+        return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, smoother)
+    return lazy
+
+
+def width(columns: Columns) -> int:
+    """Return the number of columns in a block."""
+    return columns.width if isinstance(columns, DenseBlock) else int(columns.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """X'WX, with the level indicators of one factor kept apart, since theirs is diagonal.
+
+    Attributes
+    ----------
+    matrix
+        The cross-products of all the other columns.
+    slices
+        Where each block is in ``matrix``; empty for the one kept apart.
+    cross, totals
+        The indicators' products with the other columns, and with themselves.
+    """
+
+    matrix: Floats
+    slices: tuple[slice, ...]
+    cross: Floats
+    totals: Floats
+
+    def absorb(self, penalty: Floats | float) -> Floats:
+        """Return ``matrix`` once the indicators, with a ridge ``penalty``, are fitted and gone."""
+        if not len(self.totals):
+            return self.matrix.copy()
+        scaled = self.cross / np.sqrt(self.totals + penalty)[:, None]
+        return np.asarray(self.matrix - scaled.T @ scaled)
+
+
+class _Sparse:
+    """Some rows of a block whose products are formed from sparse rows, and only then reduced."""
+
+    def __init__(
+        self, block: ReducedBasis | sparse.csr_array, rows: slice, weights: Floats
+    ) -> None:
+        self.block, self.weights = block, weights[rows]
+        self.basis = (block.basis if isinstance(block, ReducedBasis) else Basis(block)).take(rows)
+
+    @cached_property
+    def _banded(self) -> Banded:
+        assert isinstance(self.basis, BandedBasis)
+        return self.basis.banded()
+
+    @cached_property
+    def _weighted(self) -> Banded:
+        return self._banded.weighted(self.weights)
+
+    def product(self, other: "_Sparse") -> Floats | float:
+        left, right, rows = self.block, other.block, self.basis.rows
+        if isinstance(left, ReducedBasis) and isinstance(right, ReducedBasis):
+            if not self._banded.meets(other._banded):
+                return 0.0
+            return left.banded.T @ self._banded.cross(other._weighted) @ right.banded
+        data = rows.data * self.weights.repeat(np.diff(rows.indptr))
+        weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
+        return _reduce(right, _reduce(left, (weighted @ other.basis.rows).toarray()).T).T
+
+
+def _reduce(block: ReducedBasis | sparse.csr_array, product: Floats) -> Floats:
+    """Turn a product with a block's sparse rows into one with the block."""
+    return block.local.T @ product if isinstance(block, ReducedBasis) else product
+
+
+def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | None = None) -> Gram:
+    """Return the weighted cross-products of ``blocks``, keeping block ``absorbed`` apart."""
+    widths = [0 if position == absorbed else width(block) for position, block in enumerate(blocks)]
+    slices = consecutive(widths)
+    paired = pairs_repay([block.basis for block in blocks if isinstance(block, ReducedBasis)])
+    wide = {
+        position: block
+        for position, block in enumerate(blocks)
+        if isinstance(block, sparse.csr_array) or (paired and isinstance(block, ReducedBasis))
+    }
+    lazy = [
+        each for at, each in enumerate(blocks) if isinstance(each, DenseBlock) and at not in wide
+    ]
+    products, mixed = _dense_products(lazy, wide, weights)
+    if not wide:
+        return Gram(products, slices, np.zeros((0, len(products))), np.zeros(0))
+
+    is_dense = np.repeat([position not in wide for position in range(len(blocks))], widths)
+    strips = {position: np.zeros((width(wide[position]), len(is_dense))) for position in wide}
+    pairs = [(a, b) for a in wide for b in wide if b != absorbed and (b <= a or a == absorbed)]
+    for position, block in wide.items():
+        strips[position][:, is_dense] = _reduce(block, mixed[position])
+        if isinstance(block, ReducedBasis) and (own := block.information()) is not None:
+            strips[position][:, slices[position]] = own
+            pairs.remove((position, position))
+    for rows in row_blocks(len(weights), 1, _PAIRED_ROWS):
+        pieces = {position: _Sparse(block, rows, weights) for position, block in wide.items()}
+        for a, b in pairs:
+            strips[a][:, slices[b]] += pieces[a].product(pieces[b])
+    matrix = np.zeros((len(is_dense), len(is_dense)))
+    matrix[np.ix_(is_dense, is_dense)] = products
+    for position, strip in strips.items():
+        if position != absorbed:
+            matrix[slices[position]], matrix[:, slices[position]] = strip, strip.T
+    if absorbed is None:
+        return Gram(matrix, slices, np.zeros((0, len(matrix))), np.zeros(0))
+    return Gram(matrix, slices, strips[absorbed], weights @ _sparse_rows(wide[absorbed]))
+
+
+def _sparse_rows(block: ReducedBasis | sparse.csr_array) -> sparse.csr_array:
+    return block.basis.rows if isinstance(block, ReducedBasis) else block
+
+
+def _dense_products(
+    lazy: list[DenseBlock], wide: dict[int, ReducedBasis | sparse.csr_array], weights: Floats
+) -> tuple[Floats, dict[int, Floats]]:
+    """Return the products of the dense columns with themselves, and with each block's rows."""
+    slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
+    products = np.zeros((count, count))
+    mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
+    for rows in row_blocks(len(weights), min(count, 100), 60_000) if lazy else ():
+        # One column to a row of memory, so that the weights run along it.
+        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
+        for block, columns in zip(lazy, slices, strict=True):
+            np.multiply(block.rows(rows).T, root, out=dense[columns])
+        # BLAS's matrix product is slow on a few long rows.
+        is_thin = count <= 10 and dense.shape[1] > 1000
+        products += np.vecdot(dense[:, None], dense) if is_thin else dense @ dense.T
+        weighted = np.multiply(dense.T, root[:, None], order="C") if wide else dense
+        for position, sparse_block in wide.items():
+            mixed[position] += take_rows(_sparse_rows(sparse_block), rows).T @ weighted
+    return products, mixed
+
+
+def widest_sparse(blocks: Sequence[Columns], first: int) -> int | None:
+    """Return the position of the widest sparse block from ``first`` on: the one to keep apart."""
+    wide = [at for at in range(first, len(blocks)) if not isinstance(blocks[at], DenseBlock)]
+    return max(wide, key=lambda at: width(blocks[at]), default=None)

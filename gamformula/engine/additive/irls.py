@@ -1,0 +1,244 @@
+"""Local scoring: backfitting inside iteratively reweighted least squares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.engine.additive.backfitting import Estimate, Precision, backfit
+from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.working import WorkingModel
+from gamformula.errors import DataError
+from gamformula.families.base import Family
+from gamformula.numerics.arrays import Floats, in_blocks
+from gamformula.numerics.smoother import Smoother, Weighted
+
+_HALVINGS = 30
+_SLACK = 0.04
+# Weights that change by under this many times the tolerance count as unchanged.
+_NEGLIGIBLE = 5
+
+
+@dataclass(frozen=True)
+class Control:
+    """How hard to try, and by which criterion to choose smoothness."""
+
+    method: str = "reml"
+    tolerance: float = 1e-5
+    max_iterations: int = 100
+    max_sweeps: int = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model on its training rows, as arrays. The weights are the prior weights."""
+
+    family: Family
+    y: Floats
+    weights: Floats
+    offset: Floats
+    parametric: Parametric
+    smoothers: Sequence[Smoother]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The fit, and the weighted problem of which it is the solution.
+
+    Attributes
+    ----------
+    smoothers, working_weights
+        As in the last iteration.
+    working_residuals
+        The last working response, less the linear predictor.
+    last_step
+        The change in u during the last iteration.
+    """
+
+    u: Floats
+    coefficients: list[Floats]
+    linear_predictor: Floats
+    mean: Floats
+    deviance: float
+    smoothers: list[Weighted]
+    working_weights: Floats
+    working_residuals: Floats
+    last_step: Floats
+    iterations: int
+    sweeps: int
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    """A linear predictor, with its mean and its deviance, which is inf if it is not valid."""
+
+    problem: Problem
+    eta: Floats
+
+    @cached_property
+    def mu(self) -> Floats:
+        family = self.problem.family
+        return self.eta if family.link.name == "identity" else in_blocks(family.mean, self.eta)
+
+    @cached_property
+    def deviance(self) -> float:
+        family, problem = self.problem.family, self.problem
+        if not (family.is_valid(self.mu) and self.eta.min() > family.link.lowest):
+            return np.inf
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviance = family.deviance(problem.y, self.mu, problem.weights)
+        return deviance if math.isfinite(deviance) else np.inf
+
+
+def irls(problem: Problem, control: Control) -> Solution:
+    """Fit the model: form the working response and weights, backfit, and repeat."""
+    family, parametric = problem.family, problem.parametric
+    bases = [smoother.basis for smoother in problem.smoothers]
+    chooser = Chooser(parametric, bases, control.method, family.known_scale)
+    estimate, point = _constant_fit(problem)
+    guide = point if family.is_least_squares else _first_guess(problem)
+    stepper = _Stepper(problem, control, point, guide)
+    working = WorkingModel(parametric, problem.smoothers, _NEGLIGIBLE * control.tolerance)
+    curves: list[Floats | float] = [0.0] * len(bases)
+    sweeps, contraction, settled = 0, 1.0, False
+    for iteration in range(1, control.max_iterations + 1):
+        residuals, weights = family.working(problem.y, guide.eta, guide.mu, problem.weights)
+        residuals, weights = working.update(residuals, weights), working.weights
+        if guide is not point:
+            residuals += guide.eta - point.eta
+        if not settled and (family.is_least_squares or iteration > 1):
+            response = residuals + point.eta - problem.offset
+            working.smoothers, settled = chooser.choose(working, response)
+        precision = stepper.precision(point, contraction)
+        fit = backfit(working, bases, estimate, curves, residuals, precision)
+        sweeps, contraction = sweeps + fit.sweeps, fit.contraction
+
+        move = parametric.dot(fit.estimate.u)
+        for addition in (problem.offset, *curves):
+            move += addition
+        move -= point.eta
+        share, point, is_small = stepper.step(point, move, weights, residuals, guide is point)
+        last_u, guide = estimate.u, point
+        estimate = fit.estimate if share == 1 else estimate.towards(fit.estimate, share)
+        curves = curves if share == 1 else estimate.curves(bases)
+        converged = fit.converged and (family.is_least_squares or (is_small and settled))
+        if converged or share == 0 or family.is_least_squares:
+            break
+    if point.deviance == np.inf:
+        raise _no_valid_fit(family)
+    return Solution(
+        u=estimate.u,
+        coefficients=estimate.coefficients,
+        linear_predictor=point.eta,
+        mean=point.mu,
+        deviance=point.deviance,
+        smoothers=working.smoothers,
+        working_weights=weights,
+        working_residuals=fit.residuals if share == 1 else residuals - share * move,
+        last_step=estimate.u - last_u,
+        iterations=iteration,
+        sweeps=sweeps,
+        converged=converged,
+    )
+
+
+class _Stepper:
+    """Decides how much of each step to take, and whether it was small enough to stop."""
+
+    def __init__(self, problem: Problem, control: Control, constant: _Point, guess: _Point) -> None:
+        self.problem, self.control = problem, control
+        self.start = constant.deviance if constant.deviance < np.inf else guess.deviance
+        self.last: tuple[Floats, float, float] | None = None
+        self.is_slow = False
+
+    def _scale(self, point: _Point) -> float:
+        # Under separation the deviance falls to zero, and would never let a step count as small.
+        least = 0.01 * self.start if self.problem.family.closed else 1e-300
+        return max(min(point.deviance, self.start), least) / len(point.eta)
+
+    def precision(self, point: _Point, contraction: float) -> Precision:
+        """Return how closely to backfit: only loosely while the weights are still to change."""
+        limits = self.control.tolerance, self.control.max_sweeps
+        if self.problem.family.is_least_squares:
+            return Precision(*limits)
+        # Steps that hardly shrink show a slow direction that the measured contraction missed.
+        return Precision(*limits, self._scale(point), _SLACK, 1.0 if self.is_slow else contraction)
+
+    def step(
+        self, point: _Point, move: Floats, weights: Floats, residuals: Floats, local: bool
+    ) -> tuple[float, _Point, bool]:
+        """Halve ``move`` until it is valid and lowers the penalised deviance, by Armijo's rule.
+
+        A smoother's step may rightly raise the deviance. Its penalty is taken to have the slope
+        that makes the whole step best for the working response. A step that was not worked out at
+        ``point`` (not ``local``) only has to be valid and not far worse.
+        """
+        if self.problem.family.is_least_squares:
+            return 1.0, _Point(self.problem, point.eta + move), True
+        weighted = weights * move
+        size, gain = float(weighted @ move), float(weighted @ residuals)
+        # A step holds the error of two backfits, and the rounding in eta and in a long sum.
+        tolerance = self.control.tolerance * (10 if self.problem.smoothers else 1)
+        small = self._scale(point) * max(tolerance**2, 1e-4 * tolerance**2 * len(move))
+        small += 1e-26 * float(np.multiply(weights, point.eta, out=weighted) @ point.eta)
+        slop = 1e-10 * point.deviance + 1e-15 * self.start + small
+        self.is_slow = self.last is not None and size > 0.25 * self.last[1]
+        share = self._damping(move, weights, size)
+        for _ in range(_HALVINGS):
+            trial = _Point(self.problem, point.eta + (move if share == 1 else share * move))
+            allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
+            if trial.deviance < np.inf and trial.deviance <= point.deviance + allowed + slop:
+                self.last = (move, size, share) if local else None
+                return share, trial, size <= small
+            share /= 2
+        return 0.0, point, size <= small
+
+    def _damping(self, move: Floats, weights: Floats, size: float) -> float:
+        """Return Aitken's share of the step, which is under 1 if the steps swing to and fro."""
+        if self.last is None or size < 0.02 * self.last[1]:
+            return 1.0
+        last_move, _, last_share = self.last
+        weighted = weights * (change := last_move - move)
+        share = last_share * float(weighted @ last_move) / max(float(weighted @ change), 1e-300)
+        return 1.0 if not 0 < share < 0.9 else max(share, 0.05)
+
+
+def _first_guess(problem: Problem) -> _Point:
+    """Return a linear predictor near the response, which need not be additive."""
+    family = problem.family
+    start = family.start(problem.y, problem.weights)
+    with np.errstate(all="ignore"):
+        eta = family.link.forward(start)
+        usable = np.isfinite(eta) & (eta > family.link.lowest)
+    if not usable.any():
+        raise _no_valid_fit(family)
+    if not usable.all():
+        eta = np.where(usable, eta, np.median(eta[usable]))
+    return _Point(problem, eta)
+
+
+def _constant_fit(problem: Problem) -> tuple[Estimate, _Point]:
+    """Return the model that is closest to the mean response, for steps to fall back on."""
+    family, parametric, weights = problem.family, problem.parametric, problem.weights
+    u, eta = np.zeros(parametric.rank), problem.offset
+    if not family.is_least_squares:
+        mean = np.array([weights @ problem.y / weights.sum()])
+        if not family.is_valid(mean):
+            mean = family.start(mean, mean)
+        with np.errstate(all="ignore"):
+            level = np.nan_to_num(family.link.forward(mean), posinf=0.0, neginf=0.0)
+        u = parametric.fit(weights, level - problem.offset)
+        eta = eta + parametric.dot(u)
+    estimate = Estimate(u, [np.zeros(smoother.basis.size) for smoother in problem.smoothers])
+    return estimate, _Point(problem, eta)
+
+
+def _no_valid_fit(family: Family) -> DataError:
+    return DataError(
+        f"No coefficients were found that give valid means for the {family.name} family with the "
+        f"{family.link.name} link. Check the sign of the response, or use another link."
+    )

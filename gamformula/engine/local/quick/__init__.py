@@ -1,0 +1,1 @@
+"""Faster routes to local fits, each of which checks its own error."""

@@ -1,0 +1,1 @@
+"""The distributions of the response, one to a file, and their links."""

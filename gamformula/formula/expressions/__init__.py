@@ -1,0 +1,1 @@
+"""Evaluating the expressions of a formula on a table."""

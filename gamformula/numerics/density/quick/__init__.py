@@ -1,0 +1,1 @@
+"""Faster routes to the kernel sums that ``pairs`` defines."""

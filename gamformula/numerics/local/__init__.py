@@ -1,0 +1,1 @@
+"""Local polynomials in kernel windows."""

@@ -1,0 +1,1 @@
+"""Faster routes to the sums that local polynomials need."""

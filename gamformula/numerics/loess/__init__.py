@@ -1,0 +1,1 @@
+"""Loess: local polynomials at the vertices of a tree, and their interpolation."""

@@ -1,0 +1,1 @@
+"""Spline bases, and the smoothing spline as a smoother."""

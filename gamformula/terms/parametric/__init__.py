@@ -1,0 +1,1 @@
+"""Terms that are a fixed set of columns."""

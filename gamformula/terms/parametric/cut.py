@@ -1,0 +1,53 @@
+"""cut(): a step function of a numeric variable."""
+
+from dataclasses import dataclass
+
+from gamformula.formula.data.columns import Factor, Numeric
+from gamformula.formula.data.factors import with_levels
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.intervals import Intervals, choose_intervals
+from gamformula.formula.expressions.variable import Variable
+from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.terms.call import Call, Signature
+from gamformula.terms.parametric.categorical import Categorical, check_levels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cut(Categorical):
+    """A factor of intervals. Its variable is the numeric one; ``levels`` omits empty intervals."""
+
+    intervals: Intervals
+
+    signature = Signature(
+        {"breaks": None, "labels": None, "include_lowest": False, "right": True, "dig_lab": 3}
+    )
+    shown = ("breaks", "levels")
+
+    @classmethod
+    def learn(cls, call: Call, frame: Frame) -> "Cut":
+        column = _column(call.variables[0], frame)
+        intervals = choose_intervals(column, **call.options)
+        levels = intervals.assign(column).without_unused().levels
+        check_levels(levels)
+        return cls(call.label, call.variables, levels, "treatment", levels[0], intervals)
+
+    @property
+    def breaks(self) -> Floats:
+        """The ends of the intervals."""
+        return self.intervals.breaks
+
+    def codes(self, frame: Frame) -> Ints:
+        factor = self._assign(frame)
+        if factor.levels == self.levels:
+            return factor.codes
+        return with_levels(factor, self.levels, f"of {self.label} that had training rows").codes
+
+    def covers(self, frame: Frame) -> Bools:
+        return ~self._assign(frame).recode(self.levels).missing()
+
+    def _assign(self, frame: Frame) -> Factor:
+        return self.intervals.assign(_column(self.variables[0], frame), self.label)
+
+
+def _column(variable: Variable, frame: Frame) -> Numeric:
+    return Numeric(frame.numbers(variable.label), variable.unit)

@@ -1,0 +1,1 @@
+"""Terms that have a smoother or a penalty."""

@@ -1,0 +1,96 @@
+"""The term lo(): local regression on one or more predictors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamformula.formula.data.frame import Frame
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.loess.smoother import LoessBasis, LoessSmoother
+from gamformula.numerics.loess.vertices import MAX_PREDICTORS, MAX_SPAN
+from gamformula.numerics.smoother import Smoother
+from gamformula.terms.base import Term
+from gamformula.terms.call import Call, Signature
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoessTerm(Term):
+    """``lo(x, ..., span=0.5, degree=1, normalize=TRUE)``.
+
+    Its parametric columns are the monomials of the predictors up to the degree. Squares and
+    products are taken about the predictors' medians, so that a timestamp keeps its digits.
+    """
+
+    learned: LoessBasis
+
+    signature = Signature({"span": 0.5, "degree": 1, "normalize": True}, data=(1, MAX_PREDICTORS))
+    is_smoother = True
+    shown = ("span", "degree", "neighbors")
+
+    @classmethod
+    def learn(cls, call: Call, frame: Frame) -> "LoessTerm":
+        """Scale the predictors and place the vertices."""
+        labels = [variable.label for variable in call.variables]
+        span, degree = call.number("span", 0, MAX_SPAN), call.integer("degree", 1, 2)
+        x = np.array([frame.numbers(label) for label in labels])
+        learned = LoessBasis.learn(x, labels, span, degree, call.flag("normalize"))
+        return cls(call.label, call.variables, learned)
+
+    @property
+    def span(self) -> float:
+        """The share of the rows in each window; with one predictor, of its distinct values."""
+        return self.learned.vertices.neighbourhood.span
+
+    @property
+    def degree(self) -> int:
+        """The degree of the local polynomials."""
+        return self.learned.degree
+
+    @property
+    def neighbors(self) -> int:
+        """The number of rows in each window; with one predictor, of distinct values."""
+        return self.learned.vertices.neighbourhood.count
+
+    @property
+    def vertices(self) -> Floats:
+        """The points at which the local polynomials are fitted, vertices x predictors."""
+        scaling = self.learned.scaling
+        return (self.learned.vertices.tree.vertices * scaling.scale + scaling.centre).T
+
+    @property
+    def _pairs(self) -> list[tuple[int, int]]:
+        """The predictors that each second-degree column multiplies, in R's order."""
+        axes = range(len(self.variables)) if self.degree == 2 else ()
+        squares = [(axis, axis) for axis in axes]
+        return squares + [(a, b) for a in reversed(axes) for b in axes if b > a]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The label, followed by the predictor or, at degree 2, by the power of each predictor."""
+        axes = range(len(self.variables))
+        if self.degree == 1:
+            return tuple(self.label + (len(axes) > 1) * each.label for each in self.variables)
+        return tuple(
+            self.label + "".join(str(factors.count(axis)) for axis in axes)
+            for factors in [*((axis,) for axis in axes), *self._pairs]
+        )
+
+    def columns(self, frame: Frame) -> Floats:
+        """Return the monomials."""
+        x = self._predictors(frame)
+        if self.degree == 1:
+            return x.T
+        units = self.learned.scaling.scale[self._pairs, 0].prod(axis=1)
+        return np.hstack([x.T, self.learned.quadratics(x, self._pairs) * units])
+
+    def bases(self, frame: Frame) -> list[Basis]:
+        """Return the interpolation from the vertices."""
+        return [self.learned.basis(self._predictors(frame))]
+
+    def smoothers(self, frame: Frame) -> list[Smoother]:
+        """Return loess less its polynomial."""
+        return [LoessSmoother(self.learned, self._predictors(frame))]
+
+    def _predictors(self, frame: Frame) -> Floats:
+        return np.array([frame.numbers(variable.label) for variable in self.variables])
