@@ -14,7 +14,8 @@ from gamformula.errors import (
     RankWarning,
     SeparationWarning,
 )
-from gamformula.models.additive.fit import GAM, gam, load
+from gamformula.models.additive.fit import GAM, gam
+from gamformula.models.loading import load
 
 # Each of these is imported from its module under ``models`` when it is first used.
 _HOMES = {

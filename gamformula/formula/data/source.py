@@ -1,5 +1,6 @@
 """The caller's table, read one column at a time."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -124,3 +125,10 @@ def _shift(column: Column, lag: int) -> Column:
         return Numeric(np.concatenate([np.full(gap, np.nan), earlier.values]), earlier.unit)
     codes = np.concatenate([np.full(gap, -1), earlier.codes])
     return Factor(codes, earlier.levels, earlier.from_text)
+
+
+def private_copy(value: Any) -> Any:
+    """Return a copy that later edits by the caller cannot reach."""
+    if isinstance(value, pd.DataFrame):
+        return value.copy(deep=True)
+    return copy.deepcopy(value)

@@ -1,4 +1,4 @@
-"""``gam`` and ``load``, and the fit that they return."""
+"""``gam``, and the fit that it returns."""
 
 import copy
 import os
@@ -9,7 +9,6 @@ from typing import Any
 from gamformula.engine.additive.irls import Control
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.update import update_formula
-from gamformula.models import storage
 from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.plots import Plots
 from gamformula.models.additive.predictions import Predictions
@@ -77,14 +76,12 @@ class GAM(Predictions, Queries, Plots):
         return gam(text, **arguments | changes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, without its training rows, to a JSON file that ``load`` reads.
+        """Write the model, without its training rows, to a file that ``load`` reads.
 
         The file appears whole or not at all.
         """
         evidence = self._evidence
-        storage.write(
-            path, Saved(self._model, evidence.covariance, evidence.centres, self._summary)
-        )
+        Saved(self._model, evidence.covariance, evidence.centres, self._summary).write(path)
 
 
 @on_one_thread
@@ -146,30 +143,3 @@ def gam(
     """
     arguments = dict(locals())
     return GAM(estimate(arguments.pop("formula"), arguments))
-
-
-def load(path: str | os.PathLike[str], functions: Functions | None = None) -> GAM:
-    """Read a model that ``fit.save`` wrote. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str or path
-    functions : dict, optional
-        The functions that were passed to ``gam``, if any, since a file cannot hold them.
-
-    Returns
-    -------
-    GAM
-        It predicts, summarises and draws its terms, but has no training rows.
-
-    Examples
-    --------
-    >>> import gamformula as gf, pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     gf.gam("wage ~ s(age)", gf.datasets.wages()).save(pathlib.Path(folder, "wage.json"))
-    ...     gf.load(pathlib.Path(folder, "wage.json")).nobs
-    3000
-    """
-    saved = storage.read(path, Saved)
-    saved.model.design.bind(functions or {})
-    return GAM(saved)

@@ -1,12 +1,10 @@
 """From a formula and a table to a solved model, with a warning for whatever went wrong."""
 
-import copy
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gamformula.engine.additive.irls import Control, Problem, Solution, irls
 from gamformula.engine.additive.parametric import Parametric
@@ -14,6 +12,7 @@ from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import ConvergenceWarning, DataError, RankWarning, SeparationWarning, warn
 from gamformula.families.base import Family, get_family
 from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.separation import find_separation
@@ -24,7 +23,6 @@ from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.terms.design import INTERCEPT, Design, learn_design
 
 _READING = ("weights", "subset", "missing", "functions", "variables")
-_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
@@ -69,7 +67,7 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
             "sweep(s). Raise max_iterations or max_sweeps, lower the df, or try another link.",
             ConvergenceWarning,
         )
-    kept = {name: _private(arguments[name]) for name in ("data", "weights", "subset")}
+    kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
     kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
     return FitState(
         model, frame, problem, solution, control, response.trials, separation, arguments | kept
@@ -156,10 +154,3 @@ def _model(
         weighted=bool((problem.weights != 1).any()),
         converged=solution.converged,
     )
-
-
-def _private(value: Any) -> Any:
-    """Return a copy that later edits by the caller cannot reach."""
-    if isinstance(value, pd.DataFrame):
-        return value.copy(deep=not _COPY_ON_WRITE)
-    return copy.deepcopy(value)

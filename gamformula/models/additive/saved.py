@@ -1,8 +1,10 @@
 """What a saved file holds in place of the training rows."""
 
+import os
 from dataclasses import dataclass
 
 from gamformula.formula.data.frame import Frame
+from gamformula.models import storage
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.summary import Summary
 from gamformula.numerics.basis import Basis
@@ -31,3 +33,7 @@ class Saved:
     def llf(self) -> float:
         """The log-likelihood."""
         return self.summary.llf
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that ``load`` reads."""
+        storage.write(path, self)
