@@ -18,13 +18,13 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
     one, or if they keep the iterations from ending. A penalty can keep the estimates finite, so
     with smoothers it is enough that the linear predictor tells two classes apart.
     """
-    family, y = problem.family, problem.y
+    family, y = problem.likelihood.family, problem.likelihood.y
     if not family.closed:
         return None
     if problem.smoothers and _orders_the_classes(problem, solution):
         return np.ones(len(y), dtype=bool)
-    unit = 1.0 if family.limits[1] == 1 else max(float(y.mean()), 1.0 * (not y.any()))
-    perfect = np.abs(y - solution.mean) < _PERFECT * unit
+    unit = 1.0 if family.is_share else max(float(y.mean()), 1.0 * (not y.any()))
+    perfect = np.abs(y - solution.point.mu) < _PERFECT * unit
     perfect &= (y == family.limits[0]) | (y == family.limits[1])
     if not perfect.any():
         return None
@@ -41,8 +41,8 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
 
 
 def _orders_the_classes(problem: Problem, solution: Solution) -> bool:
-    y, eta = problem.y, solution.linear_predictor
-    if problem.family.limits[1] != 1 or y[eta.argmin()] != 0 or y[eta.argmax()] != 1:
+    y, eta = problem.likelihood.y, solution.point.eta
+    if not problem.likelihood.family.is_share or y[eta.argmin()] != 0 or y[eta.argmax()] != 1:
         return False
     return all(
         eta[rows].max(where=y[rows] < 1, initial=-np.inf)

@@ -85,7 +85,12 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
     trainings = [fit._training("anova()") for fit in fits]
     _check_comparable(
         [
-            (each.frame, each.problem.y, each.problem.weights, (fit.family, fit.link))
+            (
+                each.frame,
+                each.problem.likelihood.y,
+                each.problem.likelihood.weights,
+                (fit.family, fit.link),
+            )
             for each, fit in zip(trainings, fits, strict=True)
         ]
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.families.base import Family
+from gamformula.families.likelihood import Likelihood
 from gamformula.formula.data.columns import Factor, Level, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.text import not_numbers
@@ -16,25 +17,18 @@ from gamformula.numerics.arrays import Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
-    """The response as the engine sees it.
+class Response(Likelihood):
+    """A likelihood, with the names that the response has in the formula.
 
     Attributes
     ----------
     label
         The left side of the formula.
-    y, weights
-        For a binomial family, the share of successes, and the prior weights times the trials.
-    trials
-        The totals of cbind(successes, failures); otherwise the prior weights, as in R.
     levels
         What 0 and 1 stand for if the response is logical or a factor; otherwise empty.
     """
 
     label: str
-    y: Floats
-    weights: Floats
-    trials: Floats
     levels: tuple[Level, ...] = ()
 
 
@@ -59,21 +53,18 @@ def read_response(reader: Reader, frame: Frame, family: Family) -> Response:
         elif frame.failures is not None:
             response = _counts(left.label, frame.response.values, frame.failures, frame, family)
         else:
-            response = _numbers(left.label, frame.response, frame)
+            response = _numbers(left.label, frame.response, frame, family)
         _check_range(response, frame, family)
-    _check_whole(response, family)
+    if doubt := family.doubt(response.y, response.trials):
+        warn(f"{response.label} {doubt}", DataWarning)
     return response
-
-
-def _is_binomial(family: Family) -> bool:
-    return family.name.endswith("binomial")
 
 
 def _two_valued(label: str, factor: Factor, frame: Frame, family: Family) -> Response:
     levels, y = factor.levels, factor.codes.astype(np.float64)
     if all(isinstance(level, bool) for level in levels):
         levels, y = (False, True), np.array(levels, dtype=np.float64)[factor.codes]
-    elif not _is_binomial(family):
+    elif not family.is_share:
         if len(levels) == 2:
             raise DataError(
                 f"{label} has the levels {listing(levels)}, but the {family.name} family needs "
@@ -85,13 +76,13 @@ def _two_valued(label: str, factor: Factor, frame: Frame, family: Family) -> Res
             f"A binomial response needs two levels, but {label} has {len(levels)}: "
             f"{listing(levels)}. To model one against the rest, write I({label} == {levels[-1]!r})."
         )
-    return Response(label, y, frame.weights, frame.weights, levels)
+    return Response(family, y, frame.weights, frame.weights, label, levels)
 
 
 def _counts(
     label: str, successes: Floats, failures: Floats, frame: Frame, family: Family
 ) -> Response:
-    if not _is_binomial(family):
+    if not family.is_share:
         raise FormulaError(f'{label} is a binomial response. Pass family="binomial".')
     negative = (successes < 0) | (failures < 0)
     if negative.any():
@@ -101,50 +92,27 @@ def _counts(
         )
     trials = successes + failures
     y = np.divide(successes, trials, out=np.zeros(frame.size), where=trials > 0)
-    return Response(label, y, frame.weights * trials, trials)
+    return Response(family, y, frame.weights * trials, trials, label)
 
 
-def _numbers(label: str, column: Numeric, frame: Frame) -> Response:
+def _numbers(label: str, column: Numeric, frame: Frame, family: Family) -> Response:
     if column.unit.kind == "date":
         raise DataError(
             f"The response {label} holds dates. Subtract a date to model a number of days, as in "
             f'I({label} - "2024-01-01").'
         )
-    return Response(label, column.values, frame.weights, frame.weights)
+    return Response(family, column.values, frame.weights, frame.weights, label)
 
 
 def _check_range(response: Response, frame: Frame, family: Family) -> None:
     outside = ~family.admits(response.y)
     if outside.any():
-        advice = (
-            f"Write cbind(successes, failures) for counts, or factor({response.label})."
-            if _is_binomial(family)
-            else "Correct or leave out those rows, or choose another family."
-        )
         raise DataError(
             f"The {family.name} family needs a response that is {family.support}, but "
             f"{response.label} is not {_where(outside, frame)}, where it is "
-            f"{response.y[outside][0]:g}. {advice}"
+            f"{response.y[outside][0]:g}. {family.alternative(response.y[outside])}"
         )
 
 
 def _where(bad: Bools, frame: Frame) -> str:
     return f"in {count_rows(int(bad.sum()))}, first at index {frame.index[int(np.argmax(bad))]}"
-
-
-def _check_whole(response: Response, family: Family) -> None:
-    """Warn of fractional counts, for which a dispersion of 1 has no basis."""
-    if family.name == "poisson":
-        counts, advice = response.y, "For a rate, model the count with offset(log(exposure))"
-    elif family.name == "binomial":
-        mixed = (response.y > 0) & (response.y < 1)
-        counts = response.y[mixed] * response.trials[mixed]
-        advice = "For proportions, pass the numbers of trials as weights"
-    else:
-        return
-    if (np.abs(counts - np.rint(counts)) > 1e-3).any():
-        warn(
-            f"{response.label} gives counts that are not whole numbers. {advice}, or use "
-            f'family="quasi{family.name}".',
-            DataWarning,
-        )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gamformula as gf
-from gamformula.families.base import get_family
+from gamformula.families.registry import get_family
 from gamformula.models.response import read_response
 from gamformula.terms.design import learn_design
 

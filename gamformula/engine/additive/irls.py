@@ -1,9 +1,7 @@
 """Local scoring: backfitting inside iteratively reweighted least squares."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +11,8 @@ from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.errors import DataError
 from gamformula.families.base import Family
-from gamformula.numerics.arrays import Floats, in_blocks
+from gamformula.families.likelihood import Likelihood, Point
+from gamformula.numerics.arrays import Floats
 from gamformula.numerics.smoother import Smoother, Weighted
 
 _HALVINGS = 30
@@ -34,11 +33,9 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model on its training rows, as arrays. The weights are the prior weights."""
+    """A model on its training rows, as arrays."""
 
-    family: Family
-    y: Floats
-    weights: Floats
+    likelihood: Likelihood
     offset: Floats
     parametric: Parametric
     smoothers: Sequence[Smoother]
@@ -60,9 +57,7 @@ class Solution:
 
     u: Floats
     coefficients: list[Floats]
-    linear_predictor: Floats
-    mean: Floats
-    deviance: float
+    point: Point
     smoothers: list[Weighted]
     working_weights: Floats
     working_residuals: Floats
@@ -72,31 +67,9 @@ class Solution:
     converged: bool
 
 
-@dataclass(frozen=True, eq=False)
-class _Point:
-    """A linear predictor, with its mean and its deviance, which is inf if it is not valid."""
-
-    problem: Problem
-    eta: Floats
-
-    @cached_property
-    def mu(self) -> Floats:
-        family = self.problem.family
-        return self.eta if family.link.name == "identity" else in_blocks(family.mean, self.eta)
-
-    @cached_property
-    def deviance(self) -> float:
-        family, problem = self.problem.family, self.problem
-        if not (family.is_valid(self.mu) and self.eta.min() > family.link.lowest):
-            return np.inf
-        with np.errstate(over="ignore", invalid="ignore"):
-            deviance = family.deviance(problem.y, self.mu, problem.weights)
-        return deviance if math.isfinite(deviance) else np.inf
-
-
 def irls(problem: Problem, control: Control) -> Solution:
     """Fit the model: form the working response and weights, backfit, and repeat."""
-    family, parametric = problem.family, problem.parametric
+    family, parametric = problem.likelihood.family, problem.parametric
     bases = [smoother.basis for smoother in problem.smoothers]
     chooser = Chooser(parametric, bases, control.method, family.known_scale)
     estimate, point = _constant_fit(problem)
@@ -106,7 +79,7 @@ def irls(problem: Problem, control: Control) -> Solution:
     curves: list[Floats | float] = [0.0] * len(bases)
     sweeps, contraction, settled = 0, 1.0, False
     for iteration in range(1, control.max_iterations + 1):
-        residuals, weights = family.working(problem.y, guide.eta, guide.mu, problem.weights)
+        residuals, weights = guide.working()
         residuals, weights = working.update(residuals, weights), working.weights
         if guide is not point:
             residuals += guide.eta - point.eta
@@ -133,9 +106,7 @@ def irls(problem: Problem, control: Control) -> Solution:
     return Solution(
         u=estimate.u,
         coefficients=estimate.coefficients,
-        linear_predictor=point.eta,
-        mean=point.mu,
-        deviance=point.deviance,
+        point=point,
         smoothers=working.smoothers,
         working_weights=weights,
         working_residuals=fit.residuals if share == 1 else residuals - share * move,
@@ -149,36 +120,36 @@ def irls(problem: Problem, control: Control) -> Solution:
 class _Stepper:
     """Decides how much of each step to take, and whether it was small enough to stop."""
 
-    def __init__(self, problem: Problem, control: Control, constant: _Point, guess: _Point) -> None:
+    def __init__(self, problem: Problem, control: Control, constant: Point, guess: Point) -> None:
         self.problem, self.control = problem, control
         self.start = constant.deviance if constant.deviance < np.inf else guess.deviance
         self.last: tuple[Floats, float, float] | None = None
         self.is_slow = False
 
-    def _scale(self, point: _Point) -> float:
+    def _scale(self, point: Point) -> float:
         # Under separation the deviance falls to zero, and would never let a step count as small.
-        least = 0.01 * self.start if self.problem.family.closed else 1e-300
+        least = 0.01 * self.start if self.problem.likelihood.family.closed else 1e-300
         return max(min(point.deviance, self.start), least) / len(point.eta)
 
-    def precision(self, point: _Point, contraction: float) -> Precision:
+    def precision(self, point: Point, contraction: float) -> Precision:
         """Return how closely to backfit: only loosely while the weights are still to change."""
         limits = self.control.tolerance, self.control.max_sweeps
-        if self.problem.family.is_least_squares:
+        if self.problem.likelihood.family.is_least_squares:
             return Precision(*limits)
         # Steps that hardly shrink show a slow direction that the measured contraction missed.
         return Precision(*limits, self._scale(point), _SLACK, 1.0 if self.is_slow else contraction)
 
     def step(
-        self, point: _Point, move: Floats, weights: Floats, residuals: Floats, local: bool
-    ) -> tuple[float, _Point, bool]:
+        self, point: Point, move: Floats, weights: Floats, residuals: Floats, local: bool
+    ) -> tuple[float, Point, bool]:
         """Halve ``move`` until it is valid and lowers the penalised deviance, by Armijo's rule.
 
         A smoother's step may rightly raise the deviance. Its penalty is taken to have the slope
         that makes the whole step best for the working response. A step that was not worked out at
         ``point`` (not ``local``) only has to be valid and not far worse.
         """
-        if self.problem.family.is_least_squares:
-            return 1.0, _Point(self.problem, point.eta + move), True
+        if self.problem.likelihood.family.is_least_squares:
+            return 1.0, self.problem.likelihood.at(point.eta + move), True
         weighted = weights * move
         size, gain = float(weighted @ move), float(weighted @ residuals)
         # A step holds the error of two backfits, and the rounding in eta and in a long sum.
@@ -189,7 +160,7 @@ class _Stepper:
         self.is_slow = self.last is not None and size > 0.25 * self.last[1]
         share = self._damping(move, weights, size)
         for _ in range(_HALVINGS):
-            trial = _Point(self.problem, point.eta + (move if share == 1 else share * move))
+            trial = self.problem.likelihood.at(point.eta + (move if share == 1 else share * move))
             allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
             if trial.deviance < np.inf and trial.deviance <= point.deviance + allowed + slop:
                 self.last = (move, size, share) if local else None
@@ -207,10 +178,10 @@ class _Stepper:
         return 1.0 if not 0 < share < 0.9 else max(share, 0.05)
 
 
-def _first_guess(problem: Problem) -> _Point:
+def _first_guess(problem: Problem) -> Point:
     """Return a linear predictor near the response, which need not be additive."""
-    family = problem.family
-    start = family.start(problem.y, problem.weights)
+    family = problem.likelihood.family
+    start = family.start(problem.likelihood.y)
     with np.errstate(all="ignore"):
         eta = family.link.forward(start)
         usable = np.isfinite(eta) & (eta > family.link.lowest)
@@ -218,23 +189,24 @@ def _first_guess(problem: Problem) -> _Point:
         raise _no_valid_fit(family)
     if not usable.all():
         eta = np.where(usable, eta, np.median(eta[usable]))
-    return _Point(problem, eta)
+    return problem.likelihood.at(eta)
 
 
-def _constant_fit(problem: Problem) -> tuple[Estimate, _Point]:
+def _constant_fit(problem: Problem) -> tuple[Estimate, Point]:
     """Return the model that is closest to the mean response, for steps to fall back on."""
-    family, parametric, weights = problem.family, problem.parametric, problem.weights
+    likelihood, parametric = problem.likelihood, problem.parametric
+    family, weights = likelihood.family, likelihood.weights
     u, eta = np.zeros(parametric.rank), problem.offset
     if not family.is_least_squares:
-        mean = np.array([weights @ problem.y / weights.sum()])
+        mean = np.array([weights @ likelihood.y / weights.sum()])
         if not family.is_valid(mean):
-            mean = family.start(mean, mean)
+            mean = family.start(mean)
         with np.errstate(all="ignore"):
             level = np.nan_to_num(family.link.forward(mean), posinf=0.0, neginf=0.0)
         u = parametric.fit(weights, level - problem.offset)
         eta = eta + parametric.dot(u)
     estimate = Estimate(u, [np.zeros(smoother.basis.size) for smoother in problem.smoothers])
-    return estimate, _Point(problem, eta)
+    return estimate, problem.likelihood.at(eta)
 
 
 def _no_valid_fit(family: Family) -> DataError:

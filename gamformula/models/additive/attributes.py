@@ -115,12 +115,12 @@ class Attributes(OnOneThread):
     @property
     def fittedvalues(self) -> pd.Series[float]:
         """The fitted means of the rows used."""
-        return self._by_row(self._training("fittedvalues").solution.mean, "fit")
+        return self._by_row(self._training("fittedvalues").mean, "fit")
 
     @property
     def linear_predictor(self) -> pd.Series[float]:
         """The fitted values on the link scale, with any offset."""
-        return self._by_row(self._training("linear_predictor").solution.linear_predictor, "link")
+        return self._by_row(self._training("linear_predictor").solution.point.eta, "link")
 
     @property
     def hatvalues(self) -> pd.Series[float]:

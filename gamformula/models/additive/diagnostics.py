@@ -9,7 +9,6 @@ from gamformula.engine.additive.gram import Columns, DenseBlock, reduced_basis
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.inference.diagnostics import Concurvity, pattern_test
 from gamformula.inference.distributions import ratio
-from gamformula.inference.responses import quantile_residuals
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
@@ -60,8 +59,12 @@ class Diagnostics(Attributes):
         training = self._training("residuals()")
         if kind != "quantile":
             return training.residuals(kind)
-        y, mean, rng = training.problem.y, training.solution.mean, np.random.default_rng(seed)
-        return quantile_residuals(self._model.family, y, mean, training.sizes, rng)
+        y, mean, rng = (
+            training.problem.likelihood.y,
+            training.solution.point.mu,
+            np.random.default_rng(seed),
+        )
+        return self._model.family.quantile_residuals(y, mean, training.sizes, rng)
 
     def _effects(self, training: FitState) -> dict[str, Floats]:
         labels = self._model.design.terms
@@ -157,7 +160,9 @@ def _span(training: FitState, label: str) -> list[Columns]:
     design = training.model.design
     columns = design.terms[label].columns(training.frame)
     columns = columns[:, training.model.shown[design.slices[label]]]
-    own = Parametric.of([np.ones((training.frame.size, 1)), columns], training.problem.weights)
+    own = Parametric.of(
+        [np.ones((training.frame.size, 1)), columns], training.problem.likelihood.weights
+    )
     blocks = [DenseBlock.of(own.dense[:, 1:]), *own.blocks[1:]]
     for at in training.model.smoothers_of(label):
         leading = training.tests.system.reduced[at].directions[:, : len(training.tests.own[at])]

@@ -212,7 +212,7 @@ class Effect:
         link = self.values(rows, {at: -row for at, row in others.items()}, interval)
         mean = model.family.mean(link["fit"])
         lower, upper = model.family.mean_limits(link["fit"], link["upper"] - link["fit"])
-        se = link["se"] * np.abs(model.family.link.slope(link["fit"], mean))
+        se = link["se"] * np.abs(model.family.mean_slope(link["fit"], mean))
         return {"fit": mean, "se": se, "lower": lower, "upper": upper}
 
     def table(self, frame: Frame, values: dict[str, Floats], without: str = "") -> pd.DataFrame:

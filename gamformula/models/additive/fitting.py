@@ -10,7 +10,7 @@ from gamformula.engine.additive.irls import Control, Problem, Solution, irls
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import ConvergenceWarning, DataError, RankWarning, SeparationWarning, warn
-from gamformula.families.base import Family, get_family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
@@ -33,7 +33,7 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     response = read_response(design.reader, frame, family)
     conditioning = response.weights
     while True:
-        problem, parts = _pose(design, frame, family, response, conditioning)
+        problem, parts = _pose(design, frame, response, conditioning)
         solution = irls(problem, control)
         model = _model(design, parts, problem, solution)
         separation = find_separation(model, frame, problem, solution)
@@ -69,9 +69,7 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         )
     kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
     kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
-    return FitState(
-        model, frame, problem, solution, control, response.trials, separation, arguments | kept
-    )
+    return FitState(model, frame, problem, solution, control, separation, arguments | kept)
 
 
 def _check_digits(model: Model, solution: Solution) -> None:
@@ -98,7 +96,7 @@ def _control(arguments: dict[str, Any]) -> Control:
 
 
 def _pose(
-    design: Design, frame: Frame, family: Family, response: Response, conditioning: Floats
+    design: Design, frame: Frame, response: Response, conditioning: Floats
 ) -> tuple[Problem, dict[str, tuple[int, ...]]]:
     """Return the arrays for the engine, and where each term's parts are among them."""
     terms = design.terms
@@ -113,13 +111,17 @@ def _pose(
         smoothers += term.smoothers(frame)
         parts[label] += tuple(range(first, len(blocks) + len(smoothers)))
     parametric = Parametric.of(list(blocks.values()), conditioning)
-    return Problem(family, response.y, response.weights, frame.offset, parametric, smoothers), parts
+    return Problem(response, frame.offset, parametric, smoothers), parts
 
 
 def _model(
     design: Design, parts: dict[str, tuple[int, ...]], problem: Problem, solution: Solution
 ) -> Model:
-    family, parametric, count = problem.family, problem.parametric, len(problem.y)
+    family, parametric, count = (
+        problem.likelihood.family,
+        problem.parametric,
+        len(problem.likelihood.y),
+    )
     dfs = [max(smoother.df, 0.0) for smoother in solution.smoothers]
     df_resid = count - parametric.rank - sum(dfs, 0.0)
     if df_resid < -1e-3:
@@ -129,10 +131,10 @@ def _model(
         )
     scale = 1.0
     if not family.known_scale:
-        precision = problem.weights / family.variance(solution.mean)
-        pearson = float(precision @ (problem.y - solution.mean) ** 2)
+        precision = problem.likelihood.weights / family.variance(solution.point.mu)
+        pearson = float(precision @ (problem.likelihood.y - solution.point.mu) ** 2)
         # Residuals that are only rounding would make every tiny coefficient significant.
-        pearson *= pearson > 1e-26 * float(precision @ problem.y**2)
+        pearson *= pearson > 1e-26 * float(precision @ problem.likelihood.y**2)
         scale = pearson / df_resid if df_resid > 1e-3 else np.nan
     coefficients = parametric.coefficients(solution.u)
     kept = [parametric.kept[span] for span in consecutive([len(each) for each in coefficients])]
@@ -148,9 +150,9 @@ def _model(
             label: tuple(dfs[at - len(parts)] for at in parts[label][1:]) for label in design.terms
         },
         nobs=count,
-        deviance=solution.deviance,
+        deviance=solution.point.deviance,
         df_resid=df_resid if df_resid > 1e-3 else 0.0,
         scale=scale,
-        weighted=bool((problem.weights != 1).any()),
+        weighted=bool((problem.likelihood.weights != 1).any()),
         converged=solution.converged,
     )

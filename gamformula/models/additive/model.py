@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gamformula.errors import DataError
-from gamformula.families.base import Family, get_family
+from gamformula.families.base import Family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
@@ -122,11 +122,3 @@ class Model:
     def information_criterion(self, llf: float, per_parameter: float) -> float:
         """Return AIC or BIC."""
         return self.family.information_criterion(llf, self.nobs - self.df_resid, per_parameter)
-
-    def sizes(self, weights: Floats) -> Floats:
-        """Return what sets the spread of each response: its trials, or weight over scale."""
-        if self.family_name == "poisson":
-            return np.ones(len(weights))
-        if self.family_name == "binomial" and (np.abs(weights - np.rint(weights)) > 1e-6).any():
-            raise DataError("The binomial weights are not whole numbers, so they are not trials.")
-        return weights / max(self.scale, 1e-200)

@@ -105,11 +105,11 @@ class Plots(Diagnostics):
         4
         """
         training = self._training("plot_diagnostics()")
-        if self.family.startswith("quasi"):
+        if self._model.family.is_quasi:
             name, residuals = "Deviance residual", self._residuals("deviance") / self.scale**0.5
         else:
             name, residuals = "Quantile residual", self._residuals("quantile", seed)
-        eta, spread = training.solution.linear_predictor, np.sqrt(np.abs(residuals))
+        eta, spread = training.solution.point.eta, np.sqrt(np.abs(residuals))
         across = "Fitted value" if self.link == "identity" else "Linear predictor"
         normal = special.ndtri((np.arange(self.nobs) + 0.5) / self.nobs)
         diagonal = Line(normal[[0, -1]], normal[[0, -1]], style="reference")

@@ -8,7 +8,6 @@ import pandas as pd
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.distributions import critical_value
-from gamformula.inference.responses import distribution, prediction_limits
 from gamformula.models.additive.attributes import Attributes
 from gamformula.models.options import check_choice
 from gamformula.models.prediction import Prediction, prediction_frame, row_table
@@ -80,12 +79,14 @@ class Predictions(Attributes):
             return prediction_frame(frame, fit, training=training)
         limits = None
         if interval == "prediction":
-            limits = self._prediction_limits(eta, se, self._sizes(frame, training, weights), level)
+            sizes = self._sizes(frame, training, weights)
+            multiple = critical_value(level, self._model.test_df)
+            limits = family.prediction_limits(eta, se, sizes, level, multiple)
         elif interval:
             half = se * self._estimates.multiple(frame, None, se, interval, level, seed)
             limits = (eta - half, eta + half) if type == "link" else family.mean_limits(eta, half)
         if type == "response":
-            se = se * np.abs(family.link.slope(eta, fit))
+            se = se * np.abs(family.mean_slope(eta, fit))
         return prediction_frame(frame, fit, se, limits, training=training)
 
     def simulate(
@@ -116,7 +117,7 @@ class Predictions(Attributes):
         (200, 3)
         """
         family, training = self._model.family, newdata is None
-        law = distribution(family, "responses to simulate")
+        family.require_distribution("responses to simulate")
         if not isinstance(nsim, int | np.integer) or nsim < 1:
             raise ValueError(f"nsim must be a whole number from 1 up, not {nsim!r}.")
         frame = self._rows_of(newdata, "simulate() without newdata")
@@ -124,13 +125,13 @@ class Predictions(Attributes):
         if frame.size and not family.is_valid(mean):
             raise DataError(f"Some rows have means that the {family.name} family does not allow.")
         size = self._sizes(frame, training, weights)
-        draws = law.draw(np.random.default_rng(seed), mean, size, (nsim, frame.size)).T
+        draws = family.draw(np.random.default_rng(seed), mean, size, (nsim, frame.size)).T
         names = [f"sim_{draw + 1}" for draw in range(nsim)]
         return row_table(frame, draws, pd.Index(names), training)
 
     def _linear_predictor(self, frame: Frame, training: bool) -> Floats:
         if training:
-            return self._training("predict()").solution.linear_predictor
+            return self._training("predict()").solution.point.eta
         return self._estimates.on(frame, None, False)[0] + frame.offset
 
     def _rows_of(self, newdata: Any, purpose: str) -> Frame:
@@ -164,7 +165,7 @@ class Predictions(Attributes):
         model = self._model
         if weights is None and training:
             return self._training("weights").sizes
-        if weights is None and model.weighted and model.family_name != "poisson":
+        if weights is None and model.weighted and model.family.weights_set_spread:
             raise ValueError(
                 "The fit has prior weights, on which the spread of a response depends. "
                 "Pass weights= for the new rows."
@@ -175,19 +176,4 @@ class Predictions(Attributes):
         given = np.broadcast_to(given, len(frame.full_index))[frame.kept]
         if not (np.isfinite(given) & (given > 0)).all():
             raise DataError("weights must be positive and finite.")
-        return model.sizes(given)
-
-    def _prediction_limits(
-        self, eta: Floats, se: Floats, sizes: Floats, level: float
-    ) -> tuple[Floats, Floats]:
-        family, multiple = self._model.family, critical_value(level, self._model.test_df)
-        if family.name == "gaussian":
-            mean = family.mean(eta)
-            half = multiple * np.hypot(se * family.link.slope(eta, mean), sizes**-0.5)
-            return mean - half, mean + half
-        if family.name == "binomial":
-            raise ValueError(
-                "A binomial response has no useful prediction interval. "
-                'Use interval="confidence" for its probability, or simulate().'
-            )
-        return prediction_limits(family, eta, se, sizes, level)
+        return model.family.sizes(given, model.scale)

@@ -49,7 +49,10 @@ def find_separation(
     push: Floats = np.concatenate(pushes)
     names = tuple(np.array(design.names)[push > 0.01 * min(push.max(), 1.0)].tolist())
 
-    levels = {label: _pure_levels(design.terms[label], frame, rows, problem.y) for label in terms}
+    levels = {
+        label: _pure_levels(design.terms[label], frame, rows, problem.likelihood.y)
+        for label in terms
+    }
     factors = {
         label: getattr(design.terms[label], "by", None) or design.terms[label] for label in terms
     }
@@ -59,7 +62,7 @@ def find_separation(
     if causes:
         cause = f"the response never varies where {' or '.join(causes)}"
         remedy = "Merge such a level with another, or leave its rows out."
-    elif np.ptp(problem.y) == 0:
+    elif np.ptp(problem.likelihood.y) == 0:
         cause, remedy = "the response is the same in every row", "Check the response."
     else:
         culprits = [label for label in terms if reach[label] > 0.25 * largest]

@@ -27,8 +27,6 @@ class FitState:
 
     Attributes
     ----------
-    trials
-        The number of binomial trials behind each row, or ones.
     arguments
         Those of the call but the formula, with private copies of the data, for refitting.
     """
@@ -38,7 +36,6 @@ class FitState:
     problem: Problem
     solution: Solution
     control: Control
-    trials: Floats
     separation: Separation | None
     arguments: dict[str, Any]
 
@@ -57,7 +54,7 @@ class FitState:
     def working_response(self) -> Floats:
         """The last working response, without the offset."""
         solution = self.solution
-        return solution.linear_predictor - self.problem.offset + solution.working_residuals
+        return solution.point.eta - self.problem.offset + solution.working_residuals
 
     @cached_property
     def _for_errors(self) -> list[Weighted]:
@@ -121,40 +118,51 @@ class FitState:
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
         problem = self.problem
-        family, y, weights = problem.family, problem.y, problem.weights
+        family, y, weights = (
+            problem.likelihood.family,
+            problem.likelihood.y,
+            problem.likelihood.weights,
+        )
         if not self.model.design.intercept:
             mean = family.mean(problem.offset)
             return family.deviance(y, mean, weights) if family.is_valid(mean) else np.nan
         if problem.offset.any():
             constant = Parametric.of([np.ones((len(y), 1))], weights)
             null = replace(problem, parametric=constant, smoothers=[])
-            return irls(null, Control()).deviance
+            return irls(null, Control()).point.deviance
         return (
             family.deviance(y, np.full(len(y), weights @ y / weights.sum()), weights)
             if np.ptp(y)
             else 0.0
         )
 
-    @cached_property
+    @property
     def llf(self) -> float:
         """The log-likelihood, as R's glm defines it; NaN for a quasi-family."""
-        problem, solution = self.problem, self.solution
-        if problem.family.log_likelihood is None:
-            return np.nan
-        return problem.family.log_likelihood(
-            problem.y, solution.mean, problem.weights, self.trials, solution.deviance
-        )
+        return self.solution.point.llf
+
+    @property
+    def mean(self) -> Floats:
+        """The fitted mean of each row."""
+        return self.model.family.mean(self.solution.point.eta)
 
     @property
     def sizes(self) -> Floats:
         """What sets the spread of each response. The weights of 0/1 rows are not trials."""
-        y, weights = self.problem.y, self.problem.weights
-        if self.model.family_name == "binomial":
-            is_binary = self.frame.failures is None and ((y == 0) | (y == 1)).all()
-            weights = np.ones(len(y)) if is_binary else self.trials
-        return self.model.sizes(weights)
+        likelihood, family = self.problem.likelihood, self.model.family
+        is_binary = family.is_share and self.frame.failures is None
+        if is_binary and not likelihood.can_overdisperse:
+            return np.ones(self.frame.size)
+        return family.sizes(likelihood.trials, self.model.scale)
 
     def residuals(self, kind: str) -> Floats:
         """Return the "response", "working", "pearson" or "deviance" residuals."""
-        problem, eta, mean = self.problem, self.solution.linear_predictor, self.solution.mean
-        return residuals_of(kind, problem.family, problem.y, eta, mean, problem.weights)
+        problem, eta, mean = self.problem, self.solution.point.eta, self.solution.point.mu
+        return residuals_of(
+            kind,
+            problem.likelihood.family,
+            problem.likelihood.y,
+            eta,
+            mean,
+            problem.likelihood.weights,
+        )

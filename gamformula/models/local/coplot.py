@@ -11,7 +11,7 @@ from gamformula.engine.local.likelihood import FamilyLikelihood
 from gamformula.engine.local.newton import LocalModel
 from gamformula.engine.local.smoother import LocalSmoother
 from gamformula.errors import DataError
-from gamformula.families.base import get_family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.caller import Functions

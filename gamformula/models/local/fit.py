@@ -16,7 +16,6 @@ from gamformula.families.base import Family
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.distributions import critical_value
-from gamformula.inference.responses import prediction_limits
 from gamformula.models.local.common import LocalResults
 from gamformula.models.local.forecast import forecast
 from gamformula.models.local.problem import LocalProblem
@@ -164,7 +163,11 @@ class LocalRegression(LocalResults, SmootherFit):
             return self._with_limits(mean, se, interval, level)
         if family.limits[1] == 1:
             raise ValueError('A binomial outcome has no prediction interval. Use "confidence".')
-        return mean, se, prediction_limits(family, eta, error, np.array([1 / self.scale]), level)
+        return (
+            mean,
+            se,
+            family.prediction_limits(eta, error, np.array([1 / self.scale]), level, critical),
+        )
 
     def derivative(
         self,

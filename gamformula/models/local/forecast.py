@@ -13,7 +13,6 @@ from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.algebra import sides
-from gamformula.inference.responses import distribution
 from gamformula.models.prediction import Prediction
 from gamformula.numerics.arrays import Floats
 
@@ -124,5 +123,5 @@ def _noise(fit: LocalRegression, rng: np.random.Generator) -> Callable[[Floats],
         residuals = fit.residuals("pearson").to_numpy()
         residuals = (residuals - residuals.mean()) * np.sqrt(fit.nobs / max(fit.df_resid, 1.0))
         return lambda mean: mean + rng.choice(residuals, len(mean))
-    law = distribution(fit._family, "prediction intervals")
-    return lambda mean: law.draw(rng, mean, np.full(len(mean), 1 / fit.scale), mean.shape)
+    fit._family.require_distribution("prediction intervals")
+    return lambda mean: fit._family.draw(rng, mean, np.full(len(mean), 1 / fit.scale), mean.shape)

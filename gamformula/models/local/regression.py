@@ -11,7 +11,8 @@ from gamformula.engine.local.newton import LocalModel
 from gamformula.engine.local.smoother import LocalSmoother
 from gamformula.engine.local.width import choose_width
 from gamformula.errors import DataError, FormulaError
-from gamformula.families.base import Family, get_family
+from gamformula.families.base import Family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source

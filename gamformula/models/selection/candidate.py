@@ -16,7 +16,6 @@ from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
-from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import parts_of
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats, Ints
@@ -45,7 +44,6 @@ class Candidate:
 
     design: Design
     arguments: dict[str, Any]
-    shared: SharedColumns | None = None
 
     @cached_property
     def _source(self) -> Source:
@@ -88,10 +86,6 @@ class Candidate:
             return type(error)(f"With a fold held out: {error}")
 
     def _score(self, fold: Ints) -> FoldScore:
-        if self.shared and (predicted := self.shared.predict(fold)):
-            problem = self.shared.problem
-            deviance = _deviance(problem.family, *predicted)
-            return FoldScore(predicted[2], deviance, problem.parametric.rank, [])
         rows, weights = self.arguments["subset"].copy(), self.arguments["weights"]
         rows[fold] = False
         with collect_warnings() as notes:
@@ -107,8 +101,11 @@ class Candidate:
 
 
 def _check_outcomes(training: FitState) -> None:
-    y, response = training.problem.y, cast(Variable, training.model.design.reader.response)
-    if training.model.family.limits[1] == 1 and (y.max() == 0 or y.min() == 1):
+    y, response = (
+        training.problem.likelihood.y,
+        cast(Variable, training.model.design.reader.response),
+    )
+    if training.model.family.is_share and (y.max() == 0 or y.min() == 1):
         raise DataError(
             f"{response.label} has the same outcome in all the other rows. There are too few "
             "events to cross-validate: both outcomes must occur in at least two folds."

@@ -44,10 +44,6 @@ class Scope:
         """Write the formula of one model."""
         return self._write(self._forms(state))
 
-    def labels(self, state: State) -> list[str]:
-        """List the terms of one model."""
-        return list(map(term_label, self._terms(self._forms(state))))
-
     @property
     def everything(self) -> str:
         """A formula with every form, to find the rows that all models can use."""
@@ -72,7 +68,7 @@ class Scope:
         return replace(self.base, terms=self._terms(forms)).expanded
 
     def _keeps_margins(self, state: State) -> bool:
-        labels = set(self.labels(state))
+        labels = set(map(term_label, self._terms(self._forms(state))))
         return all(labels.issuperset(self.margins.get(label, ())) for label in labels)
 
 

@@ -17,12 +17,10 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.selection.notes import reason, warn_once
 from gamformula.models.selection.progress import progress_bar
-from gamformula.models.selection.reuse import SharedTerms
 from gamformula.models.selection.scope import Scope, State, describe, read_scope
 from gamformula.models.selection.study import narrow_table
 from gamformula.models.threads import on_one_thread
 from gamformula.report.tables import Report, Table
-from gamformula.terms.design import learn_design
 from gamformula.terms.plan import plan_terms
 
 _MOVES = {"both": (-1, 1), "backward": (-1,), "forward": (1,)}
@@ -81,7 +79,6 @@ class _Search:
         self.tried: dict[State, _Trial] = {}
         with collect_warnings() as self.notes:
             self.arguments, nobs = _on_common_rows(scope.everything, first)
-            self.shared = _share_terms(scope.everything, self.arguments, first)
         self.penalty = 2 if criterion == "aic" else math.log(nobs)
 
     def value(self, state: State, step: int) -> float:
@@ -89,25 +86,13 @@ class _Search:
         if state not in self.tried:
             formula = self.scope.formula(state)
             try:
-                self.tried[state] = self._quick(state, formula, step) or self._fit(formula, step)
+                self.tried[state] = self._fit(formula, step)
             except (DataError, FormulaError) as error:
                 if not step:
                     raise
                 self.tried[state] = _Trial(step, formula, math.nan, reason=reason(error))
             self.advance(1)
         return math.inf if self.tried[state].reason else self.tried[state].value
-
-    def _quick(self, state: State, formula: str, step: int) -> _Trial | None:
-        if not (self.shared and (solved := self.shared.solve(self.scope.labels(state)))):
-            return None
-        (problem, solution), trials = solved, self.shared.response.trials
-        family, count, deviance = problem.family, len(problem.y), solution.deviance
-        df = problem.parametric.rank + sum(max(each.df, 0.0) for each in solution.smoothers)
-        if df > count - 1 or family.log_likelihood is None:
-            return None
-        llf = family.log_likelihood(problem.y, solution.mean, problem.weights, trials, deviance)
-        value = family.information_criterion(llf, df, self.penalty)
-        return _Trial(step, formula, value, count - df, deviance)
 
     def _fit(self, formula: str, step: int) -> _Trial:
         with collect_warnings() as notes:
@@ -191,7 +176,7 @@ def step(
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise ValueError(f"steps must be a whole number from 0 up, not {steps!r}.")
     training = fit._training("step()")
-    if training.model.family.log_likelihood is None:
+    if training.model.family.is_quasi:
         raise DataError(
             f"The {fit.family} family has no likelihood, and so no {criterion.upper()}. "
             "Compare its models with tune() or anova()."
@@ -231,15 +216,6 @@ def _on_common_rows(formula: str, training: FitState) -> tuple[dict[str, Any], i
         rows[frame.kept] = True
     data, subset = narrow_table(learner.source, [formula]), None if rows.all() else rows
     return arguments | {"data": data, "weights": weights, "subset": subset}, frame.size
-
-
-def _share_terms(formula: str, arguments: dict[str, Any], first: FitState) -> SharedTerms | None:
-    """Learn all the terms of a scope together, unless the rows cannot support one of them."""
-    options = {name: arguments[name] for name in ("weights", "subset", "functions", "variables")}
-    try:
-        return SharedTerms(*learn_design(formula, arguments["data"], **options), first)
-    except DataError:
-        return None
 
 
 def _path_table(path: Sequence[tuple[str, str, _Trial]], criterion: str) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, Note, collect_warnings
-from gamformula.families.base import get_family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
@@ -27,7 +27,6 @@ from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
 from gamformula.models.selection.folds import Folds, deal
 from gamformula.models.selection.notes import warn_once
 from gamformula.models.selection.progress import progress_bar, run
-from gamformula.models.selection.reuse import SharedColumns
 from gamformula.models.selection.shortcut import has_fixed_span, needs_refit
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.terms.design import Design, learn_design
@@ -35,8 +34,6 @@ from gamformula.terms.design import Design, learn_design
 MAX_REFITS = 20_000
 # The table is sent with each task, so the folds of one formula go in at most this many.
 _MOST_TASKS = 50
-# Columns are shared between folds if those of all candidates hold at most this many values.
-_MOST_SHARED = 5_000_000
 _GAM = inspect.signature(gam)
 
 
@@ -185,18 +182,15 @@ class Study:
         reader, count = design.reader, len(folds.sizes)
         candidate = Candidate(design, self._refitting | {"variables": reader.constants})
         is_linear = folds.are_single_rows and self.family.is_least_squares
-        is_small = self.frame.size * len(design.names) * len(self._designs) <= _MOST_SHARED
-        if (is_linear or is_small) and has_fixed_span(design, self.source.names):
+        if is_linear and has_fixed_span(design, self.source.names):
             try:
                 with collect_warnings() as notes:
                     training = candidate.fit(self.rows)
             except DataError as error:
                 return error
-            if is_linear:
-                self._trials.append((reader.formula, notes))
-                shortcut = _from_hat_values(training, folds)
-                return _Plan(candidate, shortcut.refits, shortcut)
-            candidate = replace(candidate, shared=SharedColumns.of(training))
+            self._trials.append((reader.formula, notes))
+            shortcut = _from_hat_values(training, folds)
+            return _Plan(candidate, shortcut.refits, shortcut)
         if count > MAX_REFITS:
             raise DataError(
                 f"{reader.formula} would be refitted {count:,} times; the limit is "
@@ -255,9 +249,9 @@ def _from_hat_values(training: FitState, folds: Folds) -> Score:
     """Score each row by e / (1 - h), and list those for which that is not exact."""
     refit, problem = needs_refit(training), training.problem
     residuals = training.residuals("response") / np.where(refit, 1, 1 - training.hat_values)
-    deviances = np.bincount(folds.labels, problem.weights * residuals**2).astype(float)
+    deviances = np.bincount(folds.labels, problem.likelihood.weights * residuals**2).astype(float)
     dfs = np.full(len(refit), float(problem.parametric.rank))
-    return Score(problem.y - residuals, deviances, dfs, folds.labels[refit])
+    return Score(problem.likelihood.y - residuals, deviances, dfs, folds.labels[refit])
 
 
 def no_candidate(formulas: Sequence[str], first: object) -> Exception:

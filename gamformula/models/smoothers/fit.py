@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
-from gamformula.families.base import get_family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable

@@ -1,0 +1,74 @@
+"""A family together with its responses: all that the engine knows of the data's distribution."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.families.base import Family
+from gamformula.numerics.arrays import Floats, in_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The likelihood of the training rows, as a function of their linear predictor.
+
+    Attributes
+    ----------
+    y, weights
+        For a binomial family, the share of successes, and the prior weights times the trials.
+    trials
+        The totals of cbind(successes, failures); otherwise the prior weights, as in R.
+    """
+
+    family: Family
+    y: Floats
+    weights: Floats
+    trials: Floats
+
+    def at(self, eta: Floats) -> "Point":
+        """Return the likelihood at one linear predictor."""
+        return Point(self, eta)
+
+    @cached_property
+    def can_overdisperse(self) -> bool:
+        """Whether the responses are counts, whose variance may exceed their family's."""
+        return self.family.can_overdisperse(self.y, self.trials)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A likelihood at one linear predictor: its value, and its derivatives in that predictor."""
+
+    likelihood: Likelihood
+    eta: Floats
+
+    @cached_property
+    def mu(self) -> Floats:
+        """The location of each row's distribution."""
+        family = self.likelihood.family
+        return self.eta if family.link.name == "identity" else in_blocks(family.location, self.eta)
+
+    @cached_property
+    def deviance(self) -> float:
+        """The deviance, which is infinite if some row has no distribution."""
+        likelihood, family = self.likelihood, self.likelihood.family
+        if not (family.is_valid(self.mu) and self.eta.min() > family.link.lowest):
+            return np.inf
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviance = family.deviance(likelihood.y, self.mu, likelihood.weights)
+        return deviance if math.isfinite(deviance) else np.inf
+
+    @cached_property
+    def llf(self) -> float:
+        """The log-likelihood; NaN for a quasi-family."""
+        data, family = self.likelihood, self.likelihood.family
+        if family.is_quasi:
+            return np.nan
+        return family.log_likelihood(data.y, self.mu, data.weights, data.trials, self.deviance)
+
+    def working(self) -> tuple[Floats, Floats]:
+        """Return each row's score over its information, and that information."""
+        data = self.likelihood
+        return data.family.working(data.y, self.eta, self.mu, data.weights)
