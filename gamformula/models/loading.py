@@ -2,10 +2,12 @@
 
 import os
 
+from gamformula.errors import DataError
 from gamformula.formula.expressions.caller import Functions
-from gamformula.models import storage
 from gamformula.models.additive.fit import GAM
 from gamformula.models.additive.saved import Saved
+from gamformula.models.schema import SCHEMA
+from gamformula.saving import files
 
 
 def load(path: str | os.PathLike[str], functions: Functions | None = None) -> GAM:
@@ -30,6 +32,8 @@ def load(path: str | os.PathLike[str], functions: Functions | None = None) -> GA
     ...     gf.load(pathlib.Path(folder, "wage.json")).nobs
     3000
     """
-    saved = storage.read(path, Saved)
+    saved = files.read(path, SCHEMA)
+    if not isinstance(saved, Saved):
+        raise DataError(f"{path} is damaged, or is not a saved model: it holds no fit.")
     saved.model.design.bind(functions or {})
     return GAM(saved)

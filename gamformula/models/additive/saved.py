@@ -4,11 +4,12 @@ import os
 from dataclasses import dataclass
 
 from gamformula.formula.data.frame import Frame
-from gamformula.models import storage
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.summary import Summary
+from gamformula.models.schema import SCHEMA
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
+from gamformula.saving import files
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,4 +37,4 @@ class Saved:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the file that ``load`` reads."""
-        storage.write(path, self)
+        files.write(path, self, SCHEMA)

@@ -1,0 +1,74 @@
+"""The schema of saved files: every record and field, with the class and attribute it stands for.
+
+The names of records and fields are the file format, and never change. When an attribute is
+renamed, its field becomes ``field="new_attribute"``. A new record, or a new field whose attribute
+has a default, needs no new version. docs/saving.md lists them all.
+"""
+
+from gamformula.saving.records import Record, Schema
+
+_TERM = ("label", "variables")
+_FACTOR = (*_TERM, "levels", "contrasts", "reference")
+_REGRESSION_SPLINE = (*_TERM, "knots", "boundary_knots", "intercept")
+
+# fmt: off
+SCHEMA = Schema(
+    # How a formula reads a table.
+    Record("reader", "formula.reader:Reader",
+           "formula", "expanded", "predictors", "conditions", "offsets", "response", "failures",
+           "bounded", "constants"),
+    Record("variable", "formula.expressions.variable:Variable",
+           "label", "sources", "unit", "range", "levels", "allows_unseen", "constants", "learned",
+           "function_names"),
+    Record("unit", "formula.data.columns:Unit", "kind", "timezone"),
+    Record("intervals", "formula.expressions.intervals:Intervals",
+           "breaks", "labels", "right", "closed", "open_ended"),
+
+    # An additive model.
+    Record("gam", "models.additive.saved:Saved", "model", "covariance", "centres", "summary"),
+    Record("model", "models.additive.model:Model",
+           "design", "parts", "coefficients", "estimable", "smoother_df", "nobs", "deviance",
+           "df_resid", "scale", "weighted", "converged", family="family_name", link="link_name"),
+    Record("design", "terms.design:Design", "reader", "intercept", "terms", "contains"),
+    Record("summary", "models.additive.summary:Summary",
+           "formula", "family", "link", "nobs", "dropped", "residual_quartiles", "scale",
+           "null_deviance", "df_null", "deviance", "df_resid", "llf", "aic", "iterations", "sweeps",
+           "converged", "separation", "coefficients", "parametric", "nonparametric", "terms",
+           "pointwise", "smoothness"),
+    Record("separation", "models.additive.separation:Separation",
+           "message", "terms", "coefficients"),
+
+    # Its terms.
+    Record("linear", "terms.parametric.linear:Linear", *_TERM),
+    Record("factor", "terms.parametric.categorical:Categorical", *_FACTOR),
+    Record("cut", "terms.parametric.cut:Cut", *_FACTOR, "intervals"),
+    Record("poly", "terms.parametric.polynomial:Polynomial",
+           *_TERM, "degree", "raw", "spread", "shifts", "norms", centre="center"),
+    Record("bs", "terms.parametric.regression_spline:BSpline", *_REGRESSION_SPLINE, "degree"),
+    Record("ns", "terms.parametric.regression_spline:NaturalSpline", *_REGRESSION_SPLINE),
+    Record("piecewise", "terms.parametric.piecewise:Piecewise",
+           *_TERM, "knots", "degree", "continuity", "origin"),
+    Record("interaction", "terms.parametric.interaction:Interaction", *_TERM, "parts"),
+    Record("s", "terms.smooth.spline:Smooth", *_TERM, "df", "period", "curves"),
+    Record("curve", "terms.smooth.spline:Curve", "space", "distinct", "mean"),
+    Record("spline space", "numerics.splines.space:SplineSpace", "knots", "cyclic"),
+    Record("te", "terms.smooth.tensor:Tensor", *_TERM, "margins"),
+    Record("margin", "terms.smooth.tensor:Margin",
+           "space", "functions", "roughness", "mean", "own_curve"),
+    Record("re", "terms.smooth.random:Random", *_TERM),
+    Record("lo", "terms.smooth.loess:LoessTerm", *_TERM, basis="learned"),
+    Record("loess basis", "numerics.loess.smoother:LoessBasis", "scaling", "vertices"),
+    Record("scaling", "numerics.loess.vertices:Scaling", "centre", "scale"),
+    Record("vertices", "numerics.loess.vertices:Vertices", "neighbourhood", "tree", "radii"),
+    Record("neighbourhood", "numerics.loess.vertices:Neighbourhood", "span", "degree", "count"),
+    Record("tree", "numerics.loess.tree:Tree", "vertices", "corners", "axes", "children"),
+
+    # Its covariance.
+    Record("covariance", "numerics.quadratic:QuadraticForm", "core", "parts"),
+    Record("part", "numerics.quadratic:Part", "where", "directions", "remainder", "variances"),
+    Record("spline remainder", "numerics.splines.system:SplineRemainder",
+           "system", "lam", "leading"),
+    Record("spline system", "numerics.splines.system:SplineSystem", "space", "gram"),
+    Record("factored remainder", "numerics.splines.ridge:FactoredRemainder", "factor"),
+)
+# fmt: on
