@@ -13,10 +13,6 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 CACHED_ROWS = 14_000
 
-# Until it has freed one large block, glibc hands each mid-sized temporary back to the kernel, and
-# then pays a page fault for every 4 kB of the next. Freeing one here, untouched, ends that.
-np.empty(30 * 2**20, dtype=np.uint8)
-
 
 def constant(value: float, size: int) -> Floats:
     """Return a read-only array of one value, which takes no memory and no time to fill."""

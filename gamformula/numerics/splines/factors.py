@@ -124,7 +124,9 @@ class SaddlePoint(Factored):
     def solve(self, right: Floats) -> Floats:
         padded = np.zeros((2 * len(right), *right.shape[1:]), order="F")
         padded[::2] = right
-        solution, _ = lapack.dgbtrs(self.lu, _BAND, _BAND, padded, self.pivots, overwrite_b=True)
+        # scipy renumbers the pivots in place, which read-only memory and other threads cannot bear.
+        pivots = self.pivots.copy()
+        solution, _ = lapack.dgbtrs(self.lu, _BAND, _BAND, padded, pivots, overwrite_b=True)
         return np.asarray(solution[::2] / self.unit)
 
     def band(self) -> Floats:
