@@ -17,6 +17,8 @@ from gamformula.errors import (
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.loading import load
 
+__version__ = "0.2.0"
+
 # Each of these is imported from its module under ``models`` when it is first used.
 _HOMES = {
     "anova": "anova",

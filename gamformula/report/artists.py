@@ -60,10 +60,12 @@ def _place(values: ArrayLike, axis: Axis) -> Floats:
     index = pd.Index(given, copy=False)
     if isinstance(index, pd.DatetimeIndex):
         dates = import_extra("matplotlib.dates", "plot")
-        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        locator = dates.AutoDateLocator(index.tz, minticks=3, maxticks=7)
         axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        return np.asarray(dates.date2num(index.tz_localize(None).to_numpy()))
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, index.tz))
+        # matplotlib places zoned dates by their time in UTC, and so the user's own must meet ours.
+        instants = index if index.tz is None else index.tz_convert(None)
+        return np.asarray(dates.date2num(instants.to_numpy()))
     if isinstance(index, pd.TimedeltaIndex):
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g} d"))
         return np.asarray(index / pd.Timedelta(days=1))

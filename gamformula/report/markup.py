@@ -1,6 +1,7 @@
 """Lay out cells of text as plain text, HTML, Markdown or LaTeX, each label as it was typed."""
 
 import html
+import math
 import re
 import textwrap
 import unicodedata
@@ -9,9 +10,13 @@ from itertools import chain, zip_longest
 from operator import add
 from typing import NamedTuple
 
+from gamformula.report import latex
+
 WIDTH = 100
 _GAP = 2
 _NARROWEST_WRAP = 24
+# A tabular cannot break across pages, so one of more rows is set in parts, two to a page.
+_MOST_UNBROKEN_ROWS, _ROWS_PER_PART = 30, 20
 
 
 class Cells(NamedTuple):
@@ -143,10 +148,17 @@ def _html_cell(sheet: Sheet, row: int, column: int) -> str:
 
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$~^&#@]|(?<=-)-")
 _MARKDOWN_LIST = re.compile(r"^(\d+(?=[.)] )|(?=[-+=:](?:[ \\=]|$)))")
+_MARKDOWN_WORD = re.compile(r"([^\s`|\\]+)")
+# GitHub draws :b: as an emoji even if it is escaped, but not in a code span. 10:30:00 has none.
+_EMOJI = re.compile(r":(?!\d\d:)[\w+-]+:")
 
 
 def _markdown_escape(text: str) -> str:
-    return _MARKDOWN_MARKS.sub(r"\\\g<0>", text)
+    pieces = _MARKDOWN_WORD.split(text) if _EMOJI.search(text) else [text]
+    return "".join(
+        f"`{piece}`" if _EMOJI.search(piece) else _MARKDOWN_MARKS.sub(r"\\\g<0>", piece)
+        for piece in pieces
+    )
 
 
 def as_markdown(block: str | Sheet) -> str:
@@ -160,51 +172,20 @@ def as_markdown(block: str | Sheet) -> str:
     return "\n\n".join(filter(None, [title, table, *map(as_markdown, block.notes)]))
 
 
-# pdfLaTeX reads accented Latin letters, but stops at Greek ones and at most mathematical signs.
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
-    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
-)
-_MATH = {
-    unicodedata.lookup(
-        f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.replace('mbd', 'md')}"
-    ): name
-    for name in _GREEK.split()
-} | {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd"}
-
-# Brackets and stars are braced because a line break would take them as its own arguments.
-_LATEX_MARKS = str.maketrans(
-    {mark: "\\" + mark for mark in "#$%&_{}"}
-    | {mark: "{" + mark + "}" for mark in "[]*"}
-    | {mark: f"$\\{name}$" for mark, name in _MATH.items()}
-    | {
-        "\N{MINUS SIGN}": "$-$",
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"$\sim$",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        "'": r"\textquotesingle{}",
-        '"': r"\texttt{\char34}",
-    }
-)
-
-
-def _latex_escape(text: str, numeric: bool = False) -> str:
-    escaped = re.sub("-(?=-)", "-{}", text.translate(_LATEX_MARKS))
-    return re.sub(r"^-(?=\d)", "$-$", escaped) if numeric else escaped
-
-
 def as_latex(block: str | Sheet) -> str:
     """Write a paragraph or ``tabular`` as LaTeX that needs no package."""
     if isinstance(block, str):
-        lines = (_latex_escape(line.strip()) for line in block.splitlines() if line.strip())
+        lines = (latex.escape(line.strip()) for line in block.splitlines() if line.strip())
         return "\\medskip\\noindent " + " \\\\\n".join(lines)
-    escaped = ([_latex_escape(text, c.numeric) for text in c.texts] for c in block.columns)
+    escaped = ([latex.escape(text, c.numeric) for text in c.texts] for c in block.columns)
     heading, *rows = zip(*escaped, strict=True)
     # The starred line break keeps a title on the page of its table.
-    title = block.title and f"\\textbf{{{_latex_escape(block.title)}}} \\\\*[0.5ex]\n"
-    table = f"\\bigskip\\noindent\n{title}" + _tabulate(rows, block.columns, "latex_raw", heading)
+    title = block.title and f"\\textbf{{{latex.escape(block.title)}}} \\\\*[0.5ex]\n"
+    count = 1 if len(rows) <= _MOST_UNBROKEN_ROWS else math.ceil(len(rows) / _ROWS_PER_PART)
+    step = math.ceil(len(rows) / count)
+    parts = (
+        _tabulate(rows[start : start + step], block.columns, "latex_raw", heading)
+        for start in range(0, len(rows), step)
+    )
+    table = f"\\bigskip\\noindent\n{title}" + "\n\n\\smallskip\\noindent\n".join(parts)
     return "\n\n".join([table, *map(as_latex, block.notes)])
