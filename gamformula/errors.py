@@ -79,5 +79,6 @@ def collect_warnings() -> Iterator[list[Note]]:
         _NOTES.reset(token)
 
 
-# functools stands between our own frames whenever a cached property is computed.
-_OUR_FRAMES = ("gamformula", "functools")
+# functools stands between our own frames whenever a cached property is computed, and scikit-learn
+# and joblib between the user and an estimator in a pipeline or a search.
+_OUR_FRAMES = ("gamformula", "functools", "sklearn", "joblib")

@@ -4,6 +4,7 @@
 # mypy: allow-subclassing-any
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ import pandas as pd
 from scipy import special
 
 from gamformula.errors import DataError, FormulaError
+from gamformula.families.base import get_family
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.source import Source, as_dataframe
-from gamformula.formula.expressions.caller import Functions
+from gamformula.formula.expressions.caller import Caller, Functions
 from gamformula.formula.reader import missing_rows
 from gamformula.formula.syntax.blame import count_rows, listing
 from gamformula.formula.syntax.parser import parse, quote_name
@@ -44,6 +46,26 @@ class _Estimator(BaseEstimator):
     method: str
     functions: Functions | None
     variables: Mapping[str, Any] | None
+    _remembered: Mapping[str, Any] = {}
+
+    def __sklearn_clone__(self) -> Self:
+        """Hand the caller's variables on to the clone, which a worker may fit out of their sight.
+
+        The original remembers them too, since joblib makes later clones in a thread of its own.
+        """
+        clone: Self = super().__sklearn_clone__()
+        if constants := self._constants():
+            self._remembered = clone._remembered = constants
+        return clone
+
+    def _constants(self) -> dict[str, Any]:
+        """Return the caller's variables that the formula names, as they are or were last seen."""
+        caller = Caller(None, None)
+        with suppress(FormulaError):  # which fit() reports
+            for node in parse(self.formula).walk() if isinstance(self.formula, str) else ():
+                if node.kind == "name":
+                    caller.has(node.value)
+        return {**self._remembered, **caller.used}
 
     def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
         """Check X, and name its columns as in training: by their own names, or x0, x1, ..."""
@@ -95,7 +117,7 @@ class _Estimator(BaseEstimator):
             missing="raise",
             method=self.method,
             functions=self.functions,
-            variables=self.variables,
+            variables=self._constants() | dict(self.variables or {}),
             **family,
         )
 
@@ -104,7 +126,7 @@ class _Estimator(BaseEstimator):
         source = Source(self._table(X, fitting=False))
         trainings = [fit._training("predict()") for fit in fits]
         reader = trainings[0].model.design.reader
-        inputs = [each for v in (*reader.variables, *reader.offsets) for each in v.sources]
+        inputs = [each for v in (*reader.variables, *reader.offsets) for each in v.inputs(source)]
         if (missing := missing_rows(source, inputs)) is not None:
             names = [name for name, lag in inputs if source.column(name, lag).missing().any()]
             raise DataError(
@@ -186,6 +208,12 @@ class GAMRegressor(RegressorMixin, _Estimator):
         self.method = method
         self.functions = functions
         self.variables = variables
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(ValueError):  # an unknown family, which fit() reports
+            tags.target_tags.positive_only = bool(get_family(self.family, self.link).limits[0] >= 0)
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. ``sample_weight`` holds prior weights, and a zero drops its row."""

@@ -4,6 +4,7 @@ import importlib
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
@@ -136,3 +138,26 @@ def test_a_missing_scikit_learn_gives_the_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "gamformula.sklearn")
     with pytest.raises(ImportError, match=r'pip install "\.\[sklearn\]"'):
         importlib.import_module("gamformula.sklearn")
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_callers_variable_is_seen_through_pipelines_and_searches(n_jobs):
+    data = gf.datasets.additive(200)
+    X, y = data[["x1"]], data.y
+    pipeline = make_pipeline(GAMRegressor("s(x1, df=k)"))
+    for k in (3, 7):
+        expected = cross_val_score(GAMRegressor(f"s(x1, df={k})"), X, y, cv=8)
+        with joblib.parallel_config("threading"):
+            scores = cross_val_score(pipeline, X, y, cv=8, n_jobs=n_jobs)
+            search = GridSearchCV(pipeline, {}, cv=8, n_jobs=n_jobs).fit(X, y)
+        assert scores == pytest.approx(expected)
+        assert search.best_score_ == pytest.approx(expected.mean())
+        assert pipeline.fit(X, y)[-1].gam_.edf.iloc[0] == pytest.approx(k, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "positive"),
+    [("gaussian", False), ("poisson", True), ("Gamma", True), ("binomial", True), ("typo", False)],
+)
+def test_the_tags_say_when_the_target_cannot_be_negative(family, positive):
+    assert get_tags(GAMRegressor(family=family)).target_tags.positive_only is positive

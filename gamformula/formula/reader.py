@@ -10,6 +10,7 @@ import numpy as np
 from gamformula.errors import DataError, ExtrapolationWarning, FormulaError, warn
 from gamformula.formula.data.columns import Column, Numeric
 from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.lags import Lag
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.operations import Value
@@ -87,7 +88,9 @@ def read_rows(
     """Evaluate learned variables on the rows of a table that have all their inputs."""
     source = Source(data)
     needed = [*variables, *offsets, *left]
-    missing = missing_rows(source, (each for variable in needed for each in variable.sources))
+    missing = missing_rows(
+        source, (each for variable in needed for each in variable.inputs(source))
+    )
     rows = None if missing is None else np.flatnonzero(~missing)
     incomplete = 0 if rows is None else source.size - len(rows)
     columns = [_evaluate(text, variable, source, rows) for variable in needed]
@@ -115,7 +118,7 @@ def _evaluate(text: str, variable: Variable, source: Source, rows: Ints | None) 
             raise
 
 
-def missing_rows(source: Source, columns: Iterable[tuple[str, int]]) -> Bools | None:
+def missing_rows(source: Source, columns: Iterable[tuple[str, Lag]]) -> Bools | None:
     """Mark the rows in which any of some columns, each at its lag, is missing; None if none is."""
     read = (source.column(name, lag) for name, lag in dict.fromkeys(columns))
     marks = [column.missing() for column in read if not column.is_complete]

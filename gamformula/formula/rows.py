@@ -10,7 +10,8 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.data.columns import Column, Factor, Numeric
-from gamformula.formula.data.dtypes import clean_column
+from gamformula.formula.data.dtypes import clean_column, is_foreign, to_series
+from gamformula.formula.data.lags import Lag
 from gamformula.formula.data.source import Source
 from gamformula.formula.data.text import not_numbers
 from gamformula.formula.expressions.caller import Caller
@@ -64,7 +65,7 @@ class Selection:
 def select_rows(
     source: Source,
     caller: Caller,
-    columns: Sequence[tuple[str, int]],
+    columns: Sequence[tuple[str, Lag]],
     weights: Any,
     subset: Any,
     missing: str,
@@ -98,7 +99,7 @@ def select_rows(
 
 
 def _describe_missing(
-    source: Source, columns: Sequence[tuple[str, int]], selection: Selection
+    source: Source, columns: Sequence[tuple[str, Lag]], selection: Selection
 ) -> str:
     """Count the missing values by column. Rows that merely lack history for a lag are not."""
     marks = {name: source.column(name).missing() for name, _ in columns}
@@ -120,6 +121,8 @@ def read_per_row(argument: str, value: Any, source: Source, caller: Caller) -> C
         if not is_column(result):
             raise DataError(f"{argument}={value!r} must name or use a column of the data.")
         return result if isinstance(result, Factor) else Numeric(result.values, result.unit)
+    if is_foreign(value):
+        value = to_series(value).to_numpy()
     if np.shape(value) != (source.size,):
         raise DataError(
             f"{argument} must have one value for each of the {source.size:,} rows of the data, "
@@ -153,11 +156,15 @@ def _weights(weights: Any, source: Source, caller: Caller) -> Numeric:
 
 
 def _check_weights(argument: Any, weights: Floats, selection: Selection, source: Source) -> None:
-    bad = selection.among((weights < 0) | (weights > MAX_MAGNITUDE))
-    if bad.any():
-        name, first = f" ({argument})" if isinstance(argument, str) else "", int(np.argmax(bad))
-        raise DataError(
-            f"The weights{name} must be finite and not negative, but are not in "
-            f"{count_rows(int(bad.sum()))}, such as {weights[first]:g} at index "
-            f"{source.index[first]}."
-        )
+    name = f" ({argument})" if isinstance(argument, str) else ""
+    rules = {
+        "finite and not negative": (weights < 0) | np.isinf(weights),
+        f"rescaled to at most {MAX_MAGNITUDE:g}": weights > MAX_MAGNITUDE,
+    }
+    for rule, broken in rules.items():
+        if (bad := selection.among(broken)).any():
+            first = int(np.argmax(bad))
+            raise DataError(
+                f"The weights{name} must be {rule}, but are not in {count_rows(int(bad.sum()))}, "
+                f"such as {weights[first]:g} at index {source.index[first]}."
+            )

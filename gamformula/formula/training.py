@@ -9,7 +9,8 @@ import numpy as np
 from gamformula.errors import FormulaError, GAMWarning, warn
 from gamformula.formula.data.columns import Column, Numeric
 from gamformula.formula.data.frame import Frame
-from gamformula.formula.data.source import Source
+from gamformula.formula.data.lags import Lag
+from gamformula.formula.data.source import Source, private_copy
 from gamformula.formula.expressions.caller import Caller, Functions
 from gamformula.formula.expressions.evaluate import Scope
 from gamformula.formula.expressions.functions import CONSTANTS
@@ -73,6 +74,7 @@ class Learner:
         sides(formula)
         self.text = formula
         self.source = Source(data)
+        self.source.index = private_copy(self.source.index)
         self.formula = expand(formula, self.source.names)
         self.caller = Caller(variables, functions)
         self.rows: Ints | None = None
@@ -95,6 +97,7 @@ class Learner:
         for node in formula.removed:
             if node.kind == "name" and node.value not in self.source.names:
                 raise node.error(self.text, self.source.unknown(node.value))
+        formula.warn_of_absent()
         for node in formula.idle_powers:
             meaning = f"As in R, the term {node.label} is only {node.args[0].label}."
             warn(f"{meaning} For a power, write I({node.label}).", GAMWarning)
@@ -167,12 +170,12 @@ class Learner:
             return [(arg.args[0] if arg.kind == "keyword" else arg, "numeric") for arg in node.args]
         return [(node, role)] if node else []
 
-    def _sources(self, nodes: Iterable[Node]) -> list[tuple[str, int]]:
+    def _sources(self, nodes: Iterable[Node]) -> list[tuple[str, Lag]]:
         """List the columns that are read, and clean them while their place is known."""
         scope, sources = self._scope(), []
         for node in nodes:
             with node.blame(self.text):
-                for name, lag in scope.sources(node):
+                for name, lag in scope.inputs(node):
                     self.source.column(name)
                     sources.append((name, lag))
         return sources

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gamformula.formula.syntax.blame import suggestion
-from gamformula.formula.syntax.parser import Node
+from gamformula.formula.syntax.parser import MGCV, Node, parse
 from gamformula.terms.call import Signature
 
 _CHOSEN = 'Set the smoothness with df=, or let df="auto" choose it.'
@@ -52,6 +52,8 @@ def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:
         advice = " For a surface, write te(x, z) or lo(x, z)." * (len(data) > most == 1)
         message = f"{call.value}() takes {count}{'s' * (1 < least == most)}, not {len(data)}."
         raise call.error(text, message + advice)
+    if call.label.startswith(MGCV):
+        named.setdefault("df", parse('"auto"'))
     by = named.pop("by", None)
     return Arguments(tuple(data), named, by)
 

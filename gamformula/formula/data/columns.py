@@ -1,7 +1,8 @@
 """The two kinds of clean column: numbers with a unit, and codes with levels."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -23,7 +24,7 @@ class Unit:
     """What the numbers of a column stand for.
 
     Dates count days since 1970 (in UTC if they have a time zone), durations count days, and
-    logical values are 0 and 1.
+    logical values are 0 and 1. ``timezone`` is a name that pandas knows, or "UTC+09:00".
     """
 
     kind: Literal["number", "logical", "date", "duration"] = "number"
@@ -64,15 +65,30 @@ class Unit:
         if isinstance(value, int | float):
             return float(value)
         if not (self.is_time and isinstance(value, str)):
-            raise DataError(f"Expected a number, but found {value!r}.")
+            found = "a column" if isinstance(value, Numeric | Factor) else repr(value)
+            raise DataError(f"Expected a number, but found {found}.")
         try:
-            time = pd.Timedelta(value) if self.kind == "duration" else pd.Timestamp(value)
-            if isinstance(time, pd.Timedelta):
-                return time / pd.Timedelta(days=1)
+            if self.kind == "duration":
+                return _days(value)
+            time = pd.Timestamp(value)
             seconds = (time if time.tz else time.tz_localize(self.timezone)).timestamp()
         except (ValueError, OverflowError, NotImplementedError):
-            raise DataError(f"{value!r} cannot be read as a {self.kind}.") from None
+            example = '"7 days"' if self.kind == "duration" else '"2024-03-01"'
+            raise DataError(
+                f"{value!r} cannot be read as a {self.kind}. Write it like {example}."
+            ) from None
         return seconds / SECONDS_PER_DAY
+
+
+def _days(text: str) -> float:
+    """Read a duration. A bare number counts days, where pandas would take nanoseconds."""
+    if re.search(r"[a-df-zµ:]", text, re.IGNORECASE):
+        days = pd.Timedelta(text) / pd.Timedelta(days=1)
+    else:
+        days = float(text)
+    if not math.isfinite(days):
+        raise ValueError(text)
+    return days
 
 
 NUMBER, LOGICAL, DURATION = Unit(), Unit("logical"), Unit("duration")
@@ -119,6 +135,10 @@ class Numeric:
         """Return some rows."""
         return Numeric(self.values[rows], self.unit)
 
+    def pick(self, rows: Ints) -> "Numeric":
+        """Return some rows, with a missing value for the position -1."""
+        return Numeric(np.append(self.values, np.nan)[rows], self.unit)
+
     def owned(self) -> "Numeric":
         """Return the column in memory that later edits by the caller cannot reach."""
         return self if self.values.flags.writeable else Numeric(self.values.copy(), self.unit)
@@ -130,12 +150,14 @@ class Factor:
 
     The code -1 marks a missing value. In a Frame, which has none, it marks a level that training
     did not show, and only where the variable allows that. ``from_text`` says that nobody has
-    declared the column a factor: it was found as text.
+    declared the column a factor: it was found as text. ``ordered`` says that the levels were
+    declared to rise, so that they can be compared.
     """
 
     codes: Ints
     levels: tuple[Level, ...]
     from_text: bool = False
+    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -156,7 +178,11 @@ class Factor:
 
     def take(self, rows: Ints | Bools | slice) -> "Factor":
         """Return some rows."""
-        return Factor(self.codes[rows], self.levels, self.from_text)
+        return Factor(self.codes[rows], self.levels, self.from_text, self.ordered)
+
+    def pick(self, rows: Ints) -> "Factor":
+        """Return some rows, with a missing value for the position -1."""
+        return replace(self, codes=np.append(self.codes, -1)[rows])
 
     def owned(self) -> "Factor":
         """Return the column itself, since codes are never a view of the caller's table."""
@@ -168,7 +194,7 @@ class Factor:
             return self
         position = {level_name(level): code for code, level in enumerate(levels)}
         codes = np.array([*(position.get(name, -1) for name in self.names), -1])
-        return Factor(codes[self.codes], levels, self.from_text)
+        return Factor(codes[self.codes], levels, self.from_text, self.ordered)
 
     def without_unused(self) -> "Factor":
         """Drop the levels that no row has."""

@@ -1,11 +1,12 @@
-"""Turn a pandas column of any storage type into numbers or a factor."""
+"""Turn a column of any storage type into numbers or a factor."""
 
 import numbers
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import get_polars, get_pyarrow, is_polars_series
 from pandas.api.types import infer_dtype
 
 from gamformula.errors import DataError
@@ -20,8 +21,37 @@ from gamformula.formula.data.columns import (
     Unit,
     level_name,
 )
+from gamformula.formula.data.zones import column_zone, zone_name
 
 AnySeries: TypeAlias = "pd.Series[Any]"
+
+
+def is_arrow(column: object) -> bool:
+    """Whether a value is a pyarrow array, in one piece or in chunks."""
+    arrow = get_pyarrow()
+    return arrow is not None and isinstance(column, arrow.Array | arrow.ChunkedArray)
+
+
+def is_foreign(column: object) -> bool:
+    """Whether a value is a column of polars or pyarrow."""
+    return is_arrow(column) or is_polars_series(column)
+
+
+def to_series(column: Any) -> AnySeries:
+    """Convert a column of polars or pyarrow.
+
+    A polars Categorical, and an Arrow dictionary that is not marked as ordered, list their values
+    as the rows happened to show them. That order must not choose a reference level or an event.
+    """
+    if is_polars_series(column):
+        is_coded = column.dtype == get_polars().Categorical
+        return (column.cast(str) if is_coded else column).to_pandas()
+    if get_pyarrow().types.is_dictionary(column.type) and not column.type.ordered:
+        coded = column.to_pandas()
+        if infer_dtype(coded.cat.categories) == "string":
+            return cast(AnySeries, coded.astype(object))
+        return cast(AnySeries, coded.cat.reorder_categories(coded.cat.categories.sort_values()))
+    return cast(AnySeries, column.to_pandas())
 
 
 def clean_column(series: AnySeries, name: str) -> Column:
@@ -38,13 +68,14 @@ def clean_column(series: AnySeries, name: str) -> Column:
         return _text(stored)
     if isinstance(dtype, pd.CategoricalDtype):
         levels = tuple(map(_level, dtype.categories.tolist()))
-        return _merge_namesakes(Factor(stored.codes.astype(np.intp), levels))
+        codes = stored.codes.astype(np.intp)
+        return _merge_namesakes(Factor(codes, levels, ordered=bool(dtype.ordered)))
     if isinstance(dtype, pd.ArrowDtype):
-        return clean_column(stored.__arrow_array__().to_pandas(), name)
+        return clean_column(to_series(stored.__arrow_array__()), name)
     if isinstance(dtype, pd.PeriodDtype):
-        return _times(pd.PeriodIndex(series).to_timestamp())
+        return _times(pd.PeriodIndex(series).to_timestamp(), name)
     if dtype.kind in "Mm":
-        return _times(pd.Index(series))
+        return _times(pd.Index(series), name)
     if dtype.kind in "fiub":
         return _numbers(series, LOGICAL if dtype.kind == "b" else NUMBER)
     return _objects(series, name)
@@ -80,22 +111,25 @@ def _merge_namesakes(factor: Factor) -> Factor:
     return factor if len(named) == len(factor.levels) else factor.recode(tuple(named.values()))
 
 
-def _times(times: Any) -> Numeric:
+def _times(times: Any, name: str) -> Numeric:
     ticks_per_day = np.timedelta64(1, "D") / np.timedelta64(1, times.unit)
     whole_days, ticks = np.divmod(times.asi8, int(ticks_per_day))
     days = np.where(times.isna(), np.nan, whole_days + ticks / ticks_per_day)
     if isinstance(times, pd.TimedeltaIndex):
         return Numeric(days, DURATION)
-    return Numeric(days, Unit("date", None if times.tz is None else _zone_name(times.tz)))
+    return Numeric(days, Unit("date", column_zone(times, name)))
 
 
-def _zone_name(zone: object) -> str:
-    """Name a time zone so that pandas finds it again. One without such a name is shown as UTC."""
-    try:
-        pd.Timestamp(0, tz=str(zone))
-    except (KeyError, ValueError, OSError):
-        return "UTC"
-    return str(zone)
+def _date_objects(series: AnySeries, present: AnySeries, name: str) -> Numeric:
+    """Read dates that each carry their own zone. If the zones differ, the column's is UTC."""
+    zones = {id(zone := getattr(value, "tzinfo", None)): zone for value in present}.values()
+    if all(zone is None for zone in zones):
+        return _times(pd.Index(pd.to_datetime(series)), name)
+    if any(zone is None for zone in zones):
+        raise DataError(f"Column {name!r} mixes dates with and without a time zone.")
+    dates = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
+    is_shared = len(set(map(zone_name, zones))) == 1
+    return _times(dates.tz_convert(next(iter(zones))) if is_shared else dates, name)
 
 
 def _objects(series: AnySeries, name: str) -> Column:
@@ -115,12 +149,9 @@ def _objects(series: AnySeries, name: str) -> Column:
         except OverflowError:
             raise DataError(f"Column {name!r} holds numbers too large for float64.") from None
     if content in ("timedelta", "timedelta64"):
-        return _times(pd.Index(pd.to_timedelta(series)))
+        return _times(pd.Index(pd.to_timedelta(series)), name)
     if content in ("date", "datetime", "datetime64"):
-        zoned = {getattr(value, "tzinfo", None) is not None for value in present}
-        if len(zoned) > 1:
-            raise DataError(f"Column {name!r} mixes dates with and without a time zone.")
-        return _times(pd.Index(pd.to_datetime(series, utc=zoned == {True})))
+        return _date_objects(series, present, name)
     for each in types:
         if issubclass(each, (complex, list, tuple, dict, set, np.ndarray)):
             raise DataError(

@@ -1,5 +1,7 @@
 """Make factors from other columns, and give them the levels that were asked for or learned."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,7 @@ from gamformula.formula.syntax.blame import listing, suggestion
 def as_factor(column: Column) -> Factor:
     """Return a column as a declared factor without unused levels; numbers are sorted."""
     if isinstance(column, Factor):
-        return Factor(column.codes, column.levels).without_unused()
+        return Factor(column.codes, column.levels, ordered=column.ordered).without_unused()
     if column.unit.kind == "logical":
         return Factor(np.fmax(column.values, -1).astype(np.intp), (False, True)).without_unused()
     codes, values = pd.factorize(column.values, sort=True)
@@ -30,6 +32,24 @@ def as_factor(column: Column) -> Factor:
     distinct = tuple(dict.fromkeys(found))
     factor = Factor(codes, tuple(found))
     return factor if len(distinct) == len(found) else factor.recode(distinct)
+
+
+def cells(columns: Sequence[Column]) -> Factor:
+    """Return a factor with a level such as "a:1" for each combination of labels that occurs."""
+    factors = [as_factor(column) for column in columns]
+    present = ~np.logical_or.reduce([factor.missing() for factor in factors])
+    found = np.zeros(np.count_nonzero(present), dtype=np.intp)
+    for factor in factors:
+        pairs = found * len(factor.levels) + factor.codes[present]
+        _, first, found = np.unique(pairs, return_index=True, return_inverse=True)
+    parts = []
+    for factor in factors:
+        # Quotes keep the cell of "a:b" and "c" apart from that of "a" and "b:c".
+        names = [repr(name) if ":" in name else name for name in factor.names]
+        parts.append([names[code] for code in factor.codes[present][first].tolist()])
+    codes = np.full(len(present), -1)
+    codes[present] = found
+    return Factor(codes, tuple(map(":".join, zip(*parts, strict=True))))
 
 
 def with_levels(factor: Factor, levels: tuple[Level, ...], origin: str) -> Factor:

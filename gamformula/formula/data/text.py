@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from itertools import compress
+
+import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, warn
 from gamformula.formula.data.columns import Factor
@@ -11,9 +14,28 @@ MAX_NUMBER_LIKE_LEVELS = 20
 
 # Digits with any grouping or decimal marks, perhaps with a sign, a currency or a percent sign.
 _NUMBER = re.compile(
-    r"[-+\u2212(<>']?\s?[$€£¥]?\s?-?(?:\d[\d,.'\u2019\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s?[%$€£¥)]?"
+    r"[-+\u2212(']?\s?[$€£¥]?\s?-?(?:\d[\d,.'\u2019\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s?[%$€£¥)]?"
 )
-_DATE = re.compile(r"(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|\d\d?:\d\d)(?:[ T:].*)?")
+_NUMBER_OR_BOUND = re.compile(rf"(?:[<>≤≥]=?\s?)?{_NUMBER.pattern}")
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY, _YEAR, _GAP = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:1[6-9]|2[01])\d\d", r"[-/., ]{0,2}"
+_DATE = re.compile(
+    rf"""(?:[^\W\d]{{2,10}}\.?,?\ )?                            # Monday,
+    (?:\d{{1,4}}[-/.]\ ?\w{{1,3}}[-/.]\ ?\d{{2,4}}              # 2024-03-01, 1/3/24
+    |{_YEAR}[-/.\ ]\d\d?[-/.\ ]\d\d?|\d\d?\ \d\d?\ {_YEAR}      # 2024/3/1, 01 03 2024
+    |(?:{_DAY}|{_YEAR}){_GAP}(?:of\ )?{_MONTH}(?:{_GAP}\d{{1,4}})?  # 1 March 2024, 01MAR24
+    |{_MONTH}{_GAP}{_DAY}(?:{_GAP}\d{{2,4}})?                   # March 1, 2024; Mar-24
+    |{_DAY}\ (?:de\ )?[^\W\d]{{3,12}}\.?\ (?:de\ )?{_YEAR}      # 1. März 2024
+    |{_YEAR}[-/M](?:0?[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])[-/]{_YEAR}  # 2024-03, 03/2024
+    |{_YEAR}[-\ ]?(?:Q[1-4]|W\d\d(?:-\d)?)|Q[1-4][-/\ ]?{_YEAR}  # 2024Q1, 2024-W09
+    |{_YEAR}\d{{4}}(?=T)|{_YEAR}[年년].+                        # 20240301T1200, 2024年3月1日
+    )(?:,?[\ T:_].*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_TIME = re.compile(r"\d\d?:\d\d(?:[ :].*|[ap]m)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+")
 _MERGE = "If they are the same, clean the column, as with .str.strip().str.lower()."
 _BLANKS = ("", "na", "nan", "n/a", "#n/a", "null")
@@ -27,11 +49,15 @@ def _mostly(pattern: re.Pattern[str], factor: Factor) -> bool:
 def _conversion(label: str, factor: Factor) -> str | None:
     """If the text mostly reads as numbers or dates, say so and how to convert it."""
     found = f"{label} is text, such as {factor.levels[len(factor.levels) // 2]!r}, that reads as"
-    if _mostly(_DATE, factor):
+    if _mostly(_DATE, factor) or _mostly(_TIME, factor):
         return f"{found} dates or times. Convert it with pd.to_datetime"
-    if not _mostly(_NUMBER, factor):
+    if not _mostly(_NUMBER_OR_BOUND, factor):
         return None
-    odd = [name for name in factor.names[:10_000] if not _NUMBER.fullmatch(name.strip())]
+    names = factor.names
+    odd = list(compress(names, pd.to_numeric(pd.Series(names), errors="coerce").isna()))
+    if 2 * len(odd) > len(names):
+        # Most have marks such as decimal commas, so those are not what stands out.
+        odd = [name for name in odd if not _NUMBER.fullmatch(name.strip())]
     exceptions = f", apart from {listing(odd, 3)}" if odd else ""
     comma = ' or pd.read_csv(..., decimal=",")' if _mostly(_DECIMAL_COMMA, factor) else ""
     return f"{found} numbers{exceptions}. Convert it with pd.to_numeric{comma}"
@@ -49,13 +75,24 @@ def not_numbers(label: str, factor: Factor) -> DataError:
     )
 
 
+def not_ordered(label: str, factor: Factor) -> DataError:
+    """Return the error for a factor without an order in a comparison such as ``<``."""
+    factor = factor.without_unused()
+    if factor.from_text and factor.levels and (conversion := _conversion(label, factor)):
+        return DataError(f"{conversion}.")
+    return DataError(
+        f"{label} has the levels {listing(factor.levels, 4)}, which have no order to compare by. "
+        f"Write ordered({label}, levels=c(...)), or make the column an ordered categorical."
+    )
+
+
 def check_undeclared(label: str, factor: Factor) -> None:
     """Refuse to take text as a factor unasked if it is more likely numbers or dates."""
     if len(factor.levels) > MAX_NUMBER_LIKE_LEVELS:
         if conversion := _conversion(label, factor):
             count = len(factor.levels)
             raise DataError(f"{conversion}, or write factor({label}) to fit {count:,} levels.")
-    elif "," in "".join(factor.names) and _mostly(_DECIMAL_COMMA, factor):
+    elif _mostly(_DATE, factor) or _mostly(_DECIMAL_COMMA, factor):
         warn(f"{_conversion(label, factor)}. It is taken as factor({label}).", DataWarning)
 
 

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,8 +13,10 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.data.columns import NUMBER, Column, Factor, Numeric
 from gamformula.formula.data.dtypes import clean_column
+from gamformula.formula.data.factors import as_factor, cells, with_levels
+from gamformula.formula.data.lags import NO_LAG, Lag
 from gamformula.formula.data.source import Source
-from gamformula.formula.data.text import not_numbers
+from gamformula.formula.data.text import not_numbers, not_ordered
 from gamformula.formula.expressions.caller import Caller
 from gamformula.formula.expressions.functions import (
     CONSTANTS,
@@ -26,6 +28,7 @@ from gamformula.formula.expressions.functions import (
 )
 from gamformula.formula.expressions.operations import (
     COMPARISONS,
+    RANKINGS,
     NotNumbersError,
     Value,
     binary,
@@ -80,24 +83,26 @@ class Scope:
     def evaluate(self, node: Node) -> Value:
         """Return the column or constant that an expression stands for."""
         if node.kind == "name":
-            return self._name(node.value, 0)
+            return self._name(node.value, NO_LAG)
         if node.kind == "constant":
             return node.value
         with np.errstate(all="ignore"):
-            return self._value(node, 0)
+            return self._value(node, NO_LAG)
 
-    def sources(self, node: Node, lag: int = 0) -> Iterator[tuple[str, int]]:
+    def inputs(self, node: Node, lag: Lag = NO_LAG) -> Iterator[tuple[str, Lag]]:
         """Yield each column that an expression reads, with the lag at which it does."""
-        if node.kind == "name" and node.value in self.source.names:
-            yield node.value, lag
+        if node.kind == "name":
+            if node.value in self.source.names and node.value not in self.constants:
+                yield node.value, lag
         elif self._is_lag(node):
-            inner, steps = self._lag(node)
-            yield from self.sources(inner, lag + steps)
+            inner, lag = self._lag(node, lag)
+            yield from self.inputs(inner, lag)
+            yield from ((name, NO_LAG) for name in lag.by)
         else:
             for arg in node.args:
-                yield from self.sources(arg, lag)
+                yield from self.inputs(arg, lag)
 
-    def _value(self, node: Node, lag: int) -> Value:
+    def _value(self, node: Node, lag: Lag) -> Value:
         if node.kind == "name":
             return self._name(node.value, lag)
         if node.kind == "constant":
@@ -105,20 +110,21 @@ class Scope:
         if node.kind == "dot":
             raise FormulaError("A dot can only stand for terms; it cannot be computed with.")
         if self._is_lag(node):
-            inner, steps = self._lag(node)
-            return self._value(inner, lag + steps)
+            return self._value(*self._lag(node, lag))
         if node.kind != "call" and any(arg.kind == "keyword" for arg in node.args):
             raise FormulaError("Only a function takes name=value. To compare, write ==.")
         function = self._function(node, lag) if node.kind == "call" else _operation(node)
         args = [arg.args[0] if arg.kind == "keyword" else arg for arg in node.args]
         values = [self._value(arg, lag) for arg in args]
+        if node.kind == "chain" and RANKINGS.intersection(node.value):
+            values = list(map(self._in_training_order, args, values))
         try:
             return function(values)
         except NotNumbersError as error:
             named = (arg for arg, value in zip(args, values, strict=True) if value is error.factor)
             raise not_numbers(next(named, node).label, error.factor) from None
 
-    def _name(self, name: str, lag: int) -> Value:
+    def _name(self, name: str, lag: Lag) -> Value:
         if name in self.constants:
             return self.constants[name]
         if self.caller is None or name in self.source.names:
@@ -148,28 +154,53 @@ class Scope:
             )
         return Numeric(column.values, unit) if unit.is_time else column
 
+    def _in_training_order(self, node: Node, value: Value) -> Value:
+        """Give a factor that is compared its order in training, which new data need not declare."""
+        key = f"order of {node.label}"
+        if self.caller and isinstance(value, Factor):
+            if not value.ordered:
+                raise not_ordered(node.label, value)
+            self.learned.setdefault(key, value.levels)
+        if key not in self.learned:
+            if isinstance(value, Factor):
+                raise not_numbers(node.label, value)
+            return value
+        origin = f"of {node.label} in training"
+        return replace(with_levels(as_factor(value), self.learned[key], origin), ordered=True)
+
     def _is_lag(self, node: Node) -> bool:
         return node.is_call("lag") and "lag" not in (self.caller or self).functions
 
-    def _lag(self, node: Node) -> tuple[Node, int]:
-        """Return what lag(x, k) shifts, and by how many rows."""
-        if not 1 <= len(node.args) <= 2 or node.args[0].kind == "keyword":
-            raise FormulaError("Write lag(x, k) for the value of x that is k rows earlier.")
-        steps = 1
-        for arg in node.args[1:]:
-            steps = self.evaluate(arg.args[0] if arg.kind == "keyword" else arg)
+    def _lag(self, node: Node, outer: Lag) -> tuple[Node, Lag]:
+        """Return what lag(x, k, by=) shifts, and its lag together with any around the call."""
+        # dplyr calls the number of rows n.
+        names = [arg.value if arg.kind == "keyword" else "k" for arg in node.args[1:]]
+        given = {
+            "k" if name == "n" else name: arg.args[0] if arg.kind == "keyword" else arg
+            for name, arg in zip(names, node.args[1:], strict=True)
+        }
+        is_valid = len(given) == len(names) and given.keys() <= {"k", "by"}
+        if not node.args or node.args[0].kind == "keyword" or not is_valid:
+            raise FormulaError(
+                "Write lag(x, k) for the value of x that is k rows earlier, or lag(x, k, by=id) "
+                "to stay within each id."
+            )
+        steps = self.evaluate(given["k"]) if "k" in given else 1
         if not isinstance(steps, int | float) or not (0 <= steps < 2**31 and steps == int(steps)):
             raise FormulaError("The k of lag(x, k) must be a whole number of rows, 0 or more.")
-        return node.args[0], int(steps)
+        by = _subject_columns(given["by"]) if "by" in given else ()
+        if outer != NO_LAG and by != outer.by:
+            raise FormulaError("A lag() inside another must have the same by=.")
+        return node.args[0], Lag(outer.steps + int(steps), by)
 
-    def _function(self, node: Node, lag: int) -> Callable[[list[Value]], Value]:
+    def _function(self, node: Node, lag: Lag) -> Callable[[list[Value]], Value]:
         if self.caller and node.value in self.caller.functions:
             self.functions[node.value] = self.caller.functions[node.value]
         if node.value in self.functions:
             return lambda values: self._call_theirs(node, values)
         name = node.value.removeprefix("np.").removeprefix("numpy.")
         if name in LEARNING_FUNCTIONS:
-            freeze = self._freezer(f"{node.label} at lag {lag}")
+            freeze = self._freezer(" by ".join([f"{node.label} at lag {lag.steps}", *lag.by]))
             return lambda values: _call(LEARNING_FUNCTIONS[name], node, values, freeze)
         function = is_na if name == "is.na" and self.sees_missing else FUNCTIONS.get(name)
         if found := function or _ufunc(name):
@@ -215,6 +246,15 @@ _ufunc = lru_cache(maxsize=128)(ufunc)
 _signature = lru_cache(maxsize=256)(inspect.signature)
 
 
+def _subject_columns(by: Node) -> tuple[str, ...]:
+    parts = by.args if by.has_operator(":") else (by,)
+    if any(part.kind != "name" for part in parts):
+        raise FormulaError(
+            f"The by= of lag() must name columns, as in by=id or by=site:id, not {by.label}."
+        )
+    return tuple(part.value for part in parts)
+
+
 def _exported(value: Value) -> Any:
     if isinstance(value, Factor):
         return np.array([*value.levels, None], dtype=object)[value.codes]
@@ -253,6 +293,8 @@ def _operation(node: Node) -> Callable[[list[Value]], Value]:
 
 
 def _chain(symbols: tuple[str, ...], values: list[Value]) -> Value:
+    if symbols[0] == ":" and all(map(is_column, values)):
+        return cells(values)
     result = binary(symbols[0], values[0], values[1])
     for symbol, previous, value in zip(symbols[1:], values[1:-1], values[2:], strict=True):
         if symbol in COMPARISONS:

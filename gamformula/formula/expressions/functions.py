@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -154,7 +155,7 @@ def _factor(
     x: Value,
     levels: Value = None,
     labels: Value = None,
-    ordered: Value = False,
+    ordered: Value = None,
     ref: Value = None,
 ) -> Factor:
     factor = as_factor(_column(x))
@@ -165,7 +166,9 @@ def _factor(
         names = combine(labels)
         if len(names) != len(factor.levels):
             raise FormulaError(f"labels must have {len(factor.levels)} values, one per level.")
-        factor = Factor(factor.codes, names).recode(_distinct(names))
+        factor = replace(factor, levels=names).recode(_distinct(names))
+    if ordered is not None:
+        factor = replace(factor, ordered=bool(ordered))
     return factor if ref is None else _first(freeze, factor, ref, by_position=False)
 
 
@@ -250,5 +253,6 @@ LEARNING_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "scale": _scale,
     "cut": _cut,
     "relevel": _relevel,
-    **dict.fromkeys(("factor", "as.factor", "ordered", "C"), _factor),
+    **dict.fromkeys(("factor", "as.factor", "C"), _factor),
+    **dict.fromkeys(("ordered", "as.ordered"), partial(_factor, ordered=True)),
 }

@@ -43,9 +43,8 @@ class Intervals:
                     f"{self.labels[0]} to {self.labels[-1]}. Widen the breaks (-Inf and Inf are "
                     "allowed), or add include.lowest=TRUE for a value on the outer break."
                 )
-        return Factor(
-            codes if column.is_complete else np.where(np.isnan(x), -1, codes), self.labels
-        )
+        codes = codes if column.is_complete else np.where(np.isnan(x), -1, codes)
+        return Factor(codes, self.labels, ordered=True)
 
 
 def choose_intervals(

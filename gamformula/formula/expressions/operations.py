@@ -18,6 +18,7 @@ from gamformula.formula.data.columns import (
     Unit,
     level_name,
 )
+from gamformula.formula.data.factors import level_position
 from gamformula.formula.data.text import check_matches, not_numbers
 
 MAX_LIST = 2_000
@@ -34,6 +35,7 @@ COMPARISONS = {
     "==": np.equal,
     "!=": np.not_equal,
 }
+RANKINGS = frozenset(("<", "<=", ">", ">="))
 _ARITHMETIC = {
     "+": np.add,
     "-": np.subtract,
@@ -141,6 +143,8 @@ def binary(symbol: str, left: Value, right: Value) -> Value:
 
 def sequence(start: Value, stop: Value, by: Value = None, length_out: Value = None) -> Value:
     """Return R's seq(): from ``start`` to ``stop``, by a step or in a number of values."""
+    if is_column(start) or is_column(stop):
+        raise FormulaError("A sequence runs between two constants, and a:b crosses two columns.")
     first, last = NUMBER.read(start), NUMBER.read(stop)
     if length_out is not None:
         count = NUMBER.read(length_out)
@@ -166,10 +170,13 @@ def _result_unit(symbol: str, left: Value, right: Value) -> Unit:
 
 
 def _compare(symbol: str, left: Value, right: Value) -> Value:
-    if isinstance(right, Factor) and not isinstance(left, Factor) and symbol in ("==", "!="):
-        left, right = right, left
-    if not isinstance(left, Factor) or symbol not in ("==", "!="):
+    factor = left if isinstance(left, Factor) else right
+    if not isinstance(factor, Factor):
         return elementwise(COMPARISONS[symbol], [left, right])
+    if symbol in RANKINGS:
+        return elementwise(COMPARISONS[symbol], [_rank(left, factor), _rank(right, factor)])
+    if factor is not left:
+        left, right = right, left
     if isinstance(right, Factor):
         same = left.codes == right.recode(left.levels).codes
         equal = Numeric(np.where(left.missing() | right.missing(), np.nan, same), LOGICAL)
@@ -180,6 +187,18 @@ def _compare(symbol: str, left: Value, right: Value) -> Value:
     else:
         equal = _among(left, as_list(right))
     return equal if symbol == "==" else unary("!", equal)
+
+
+def _rank(value: Value, scale: Factor) -> Value:
+    """Return the position of a level, or of each row's, among those of an ordered factor."""
+    if not is_column(value):
+        return level_position(scale.levels, value)
+    if not (isinstance(value, Factor) and value.ordered and value.names == scale.names):
+        raise DataError(
+            "An ordered factor can be compared only with one of its levels, or with a factor that "
+            "has the same levels in the same order."
+        )
+    return Numeric(np.where(value.missing(), np.nan, value.codes))
 
 
 def _among(column: Value, choices: tuple[Any, ...]) -> Value:

@@ -11,8 +11,14 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.formula.data.columns import NUMBER, Column, Factor, Level, Numeric, Unit
 from gamformula.formula.data.dtypes import clean_column
 from gamformula.formula.data.factors import as_factor, with_levels
+from gamformula.formula.data.lags import NO_LAG, Lag
 from gamformula.formula.data.source import Source
-from gamformula.formula.data.text import check_spelling, check_undeclared, not_numbers
+from gamformula.formula.data.text import (
+    MAX_NUMBER_LIKE_LEVELS,
+    check_spelling,
+    check_undeclared,
+    not_numbers,
+)
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.evaluate import Scope
 from gamformula.formula.expressions.operations import Value, is_column
@@ -74,6 +80,15 @@ class Variable:
         """Take the functions that this variable needs, if they are among ``functions``."""
         self.functions.update({n: functions[n] for n in self.function_names if n in functions})
 
+    def inputs(self, source: Source) -> list[tuple[str, Lag]]:
+        """Return the columns of a table that a row needs, each with its lag."""
+        if not any(steps for _, steps in self.sources):
+            return [(name, NO_LAG) for name, _ in self.sources]
+        return list(self._scope(source, None).inputs(parse(self.label)))
+
+    def _scope(self, source: Source, rows: Ints | None) -> Scope:
+        return Scope(source, rows, None, self.constants, self.learned, self.functions)
+
     def evaluate(self, source: Source, rows: Ints | None) -> Column:
         """Evaluate on complete rows of any table, with the training unit or levels."""
         if len(self.functions) < len(self.function_names):
@@ -82,9 +97,9 @@ class Variable:
         if (source.size if rows is None else len(rows)) == 0:
             empty = Factor(np.empty(0, dtype=np.intp), self.levels)
             return empty if self.is_factor else Numeric(np.empty(0), self.unit)
-        scope = Scope(source, rows, None, self.constants, self.learned, self.functions)
-        column = scope.evaluate(parse(self.label))
-        _check_values(self.label, column, scope, self.sources)
+        scope, node = self._scope(source, rows), parse(self.label)
+        column = scope.evaluate(node)
+        _check_values(node, column, scope)
         return self._as_in_training(column)
 
     def given(self, values: Any) -> Column:
@@ -113,11 +128,14 @@ class Variable:
 
 def learn_variable(node: Node, role: Role, scope: Scope) -> tuple[Variable, Column]:
     """Evaluate an expression on the training rows, and record what it is."""
-    label, sources = node.label, tuple(dict.fromkeys(scope.sources(node)))
+    label = node.label
+    sources = tuple(dict.fromkeys((name, lag.steps) for name, lag in scope.inputs(node)))
+    if role == "either":
+        _check_crossed_labels(node, scope)
     column = scope.evaluate(node)
     if not is_column(column) or not sources:
         raise _not_a_column(node, scope)
-    _check_values(label, column, scope, sources)
+    _check_values(node, column, scope)
     if scope.functions:
         _check_row_by_row(node, column, scope)
     seen: dict[str, Any]
@@ -151,6 +169,20 @@ def _training_factor(label: str, column: Column, role: Role) -> Factor:
     return factor
 
 
+def _check_crossed_labels(node: Node, scope: Scope) -> None:
+    """Refuse by=a:b for a measurement, where a product is more likely meant than cells."""
+    for arg in (arg for part in node.walk() if part.has_operator(":") for arg in part.args):
+        value = scope.evaluate(arg)
+        if not isinstance(value, Numeric) or value.unit.is_time:
+            continue
+        count = len(np.unique(value.values))
+        if count > MAX_NUMBER_LIKE_LEVELS and (value.values > np.floor(value.values)).any():
+            raise DataError(
+                f"Here : crosses labels, but {arg.label} is a number with {count:,} values. "
+                f"For a product write * in place of :, and for labels factor({arg.label})."
+            )
+
+
 def _not_a_column(node: Node, scope: Scope) -> FormulaError:
     names = [part.value for part in node.walk() if part.kind == "name"]
     if unknown := [name for name in names if name not in scope.source.names]:
@@ -159,36 +191,33 @@ def _not_a_column(node: Node, scope: Scope) -> FormulaError:
     return FormulaError(f"{node.label} is a constant, but a column is needed here.")
 
 
-def _check_values(
-    label: str, column: Column, scope: Scope, sources: tuple[tuple[str, int], ...]
-) -> None:
+def _check_values(node: Node, column: Column, scope: Scope) -> None:
     """Refuse values that are not finite."""
     if isinstance(column, Factor):
         if not column.is_complete:
-            raise _not_finite(label, column.missing(), scope, sources)
+            raise _not_finite(node, column.missing(), scope)
         return
     low, high = column.extent
     if not -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
         if not np.isfinite(column.values).all():
-            raise _not_finite(label, ~np.isfinite(column.values), scope, sources)
+            raise _not_finite(node, ~np.isfinite(column.values), scope)
         raise DataError(
-            f"{label} reaches {max(-low, high):.3g}; the limit is {MAX_MAGNITUDE:g}. Rescale it."
+            f"{node.label} reaches {max(-low, high):.3g}; the limit is {MAX_MAGNITUDE:g}. "
+            "Rescale it."
         )
 
 
-def _not_finite(
-    label: str, bad: Bools, scope: Scope, sources: tuple[tuple[str, int], ...]
-) -> DataError:
+def _not_finite(node: Node, bad: Bools, scope: Scope) -> DataError:
     first = int(np.argmax(bad))
     position = first if scope.rows is None else int(scope.rows[first])
     inputs = [
         f"{name} is {column.unit.format(column.values[position])}"
-        for name, lag in sources
+        for name, lag in dict.fromkeys(scope.inputs(node))
         if isinstance(column := scope.source.column(name, lag), Numeric)
     ]
     where = f", where {' and '.join(inputs)}" if inputs else ""
     return DataError(
-        f"{label} is infinite or undefined in {count_rows(int(bad.sum()))}, first at index "
+        f"{node.label} is infinite or undefined in {count_rows(int(bad.sum()))}, first at index "
         f"{scope.source.index[position]}{where}. Correct such rows, or leave them out."
     )
 

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, reduce
 from typing import Any, TypeAlias
 
 from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.types import Factor, OrderedSet, Term
 
-from gamformula.errors import FormulaError
+from gamformula.errors import FormulaError, GAMWarning, warn
+from gamformula.formula.syntax.blame import suggestion
 from gamformula.formula.syntax.parser import Node, parse, quote_name
 
 MAX_TERMS = 2_000
@@ -31,6 +32,8 @@ class Formula:
         The variables after a ``|``.
     removed
         What was only named after a minus sign.
+    absent
+        The labels of the terms after a minus sign that were not there to be removed.
     idle_powers
         Terms such as ``x^2``, which cross a variable with itself and so are not a power.
     """
@@ -42,6 +45,7 @@ class Formula:
     offsets: tuple[Node, ...]
     conditions: tuple[Node, ...]
     removed: tuple[Node, ...]
+    absent: tuple[str, ...]
     idle_powers: tuple[Node, ...]
 
     @cached_property
@@ -57,6 +61,16 @@ class Formula:
         if self.conditions:
             right += " | " + " + ".join(node.label for node in self.conditions)
         return f"{self.response.label} ~ {right}" if self.response else f"~ {right}"
+
+    def warn_of_absent(self) -> None:
+        """Say which terms after a minus sign removed nothing."""
+        if self.absent:
+            near = suggestion(self.absent[0], set(map(term_label, self.terms)) - set(self.absent))
+            warn(
+                f"Nothing is removed by - {' - '.join(self.absent[:8])}: no such term comes before "
+                f"the minus sign.{near} To subtract, write I(a - b).",
+                GAMWarning,
+            )
 
 
 def term_label(parts: Iterable[Node]) -> str:
@@ -110,6 +124,10 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
         offsets,
         _conditions(text, given),
         tuple(node for node in algebra.nodes if node not in used),
+        # A dot leaves out the columns on the left, so removing one of them again is harmless.
+        tuple(
+            label for label in algebra.absent if not (columns and label in map(quote_name, taken))
+        ),
         tuple(algebra.idle_powers),
     )
 
@@ -145,6 +163,7 @@ class _Algebra:
         self.nodes: list[Node] = []
         self.known: dict[str, Term] = {}
         self.idle_powers: list[Node] = []
+        self.absent: dict[str, None] = {}
         self.intercept = True
         self.products = 0
 
@@ -159,6 +178,8 @@ class _Algebra:
 
     def terms(self, node: Node, adding: bool = True) -> _Terms:
         """Expand one node; ``adding`` is False after a minus sign, where 1 and 0 swap roles."""
+        if node.is_call("re") and node.args:
+            return dict.fromkeys(map(self.placeholder, _random_terms(self.text, node)))
         if node.kind in ("name", "call"):
             return {self.placeholder(node): None}
         if node.kind == "dot":
@@ -192,9 +213,18 @@ class _Algebra:
                 total.update(terms)
             else:
                 for term in terms:
-                    total.pop(term, None)
+                    if term in total:
+                        del total[term]
+                    else:
+                        self.note_absent(arg, self.parts(term))
             self.check_size(node, len(total), products=len(terms))
         return total
+
+    def note_absent(self, node: Node, parts: tuple[Node, ...]) -> None:
+        if parts[0].is_call("offset"):
+            message = f"A minus sign removes a term, but there is no {parts[0].label} to remove. "
+            raise node.error(self.text, message + "To subtract z, write + offset(-z).")
+        self.absent[term_label(parts)] = None
 
     def product(self, node: Node, adding: bool) -> _Terms:
         left, *others = (self.operand(arg, adding) for arg in node.args)
@@ -238,6 +268,38 @@ class _Algebra:
         if terms > MAX_TERMS or self.products > _MAX_PRODUCTS:
             message = f"This expands to too many terms; the limit is {MAX_TERMS:,}."
             raise node.error(self.text, message)
+
+
+def _random_terms(text: str, call: Node) -> list[Node]:
+    """Write re(a/b) as re(a) and re(a:b). Groups are labels, so nothing is computed from them."""
+    group, *options = call.args
+    if not _is_nesting(text, group):
+        return [call]
+    algebra, calls = _Algebra(text, []), []
+    for parts in map(algebra.parts, algebra.terms(group)):
+        colons = (":",) * (len(parts) - 1)
+        crossed = Node("chain", colons, parts, term_label(parts), group.start, group.end)
+        args = (crossed if colons else parts[0], *options)
+        label = f"re({', '.join(arg.label for arg in args)})"
+        calls.append(replace(call, args=args, label=label))
+    return calls
+
+
+def _is_nesting(text: str, node: Node) -> bool:
+    """Whether a group is written with / or :. The other operators of formulas are refused."""
+    if node.kind == "group":
+        return _is_nesting(text, node.args[0])
+    if node.kind != "chain" or not set(node.value) & set("+-*^/:"):
+        return False
+    if set(node.value) - set("/:") or any(arg.kind == "constant" for arg in node.args):
+        raise node.error(
+            text,
+            f"re() takes labels, so {node.label} is not computed. Write re(a) + re(b) for crossed "
+            "groups, re(a/b) for nested ones, re(a:b) for their cells, or arithmetic in I().",
+        )
+    for arg in node.args:
+        _is_nesting(text, arg)
+    return True
 
 
 def _not_a_term(node: Node) -> str:

@@ -17,10 +17,13 @@ Kind: TypeAlias = Literal[
 ]
 
 _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
+# A package's name is dropped, but for mgcv's s(), which does not mean what gam's does.
+MGCV = "mgcv::"
+_MGCV_SMOOTH = rf"{MGCV}s(?=\s*\()"
 _TOKEN = re.compile(
-    rf"""(?P<space>\s+|\w+::(?=\w))
+    rf"""(?P<space>\s+|(?!{_MGCV_SMOOTH})\w+::(?=\w))
     |(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-    |(?P<name>{_NAME})
+    |(?P<name>{_MGCV_SMOOTH}|{_NAME})
     |(?P<quoted>`(?:[^`\\]|\\.)*`)
     |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
     |(?P<symbol>%in%|%/%|%%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:~|&!<>%=,()\[\]])
@@ -185,7 +188,9 @@ class _Parser:
         if kind == "name" and self.next.text == "(":
             self.take()
             args = self.arguments(")", depth)
-            return self.node("call", text, args, f"{text}({_joined(args)})", start)
+            return self.node(
+                "call", text.removeprefix(MGCV), args, f"{text}({_joined(args)})", start
+            )
         if kind in ("number", "string") or text in _WORDS:
             return self.node("constant", _constant(kind, text), [], text, start)
         if text == ".":

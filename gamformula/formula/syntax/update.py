@@ -25,6 +25,7 @@ def update_formula(old: str, change: str) -> str:
         if node.label not in known:
             near = suggestion(node.label, known)
             raise node.error(updated.text, f"The model has no {node.label} to remove.{near}")
+    updated.warn_of_absent()
     return updated.expanded
 
 
