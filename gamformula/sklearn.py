@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from gamformula.errors import DataError, FormulaError
-from gamformula.families.base import get_family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.source import Source, as_dataframe
 from gamformula.formula.expressions.caller import Caller, Functions
