@@ -199,6 +199,12 @@ def test_text_among_numbers_is_shown(odd, term):
         gf.gam(f"y ~ {term}", {"lead": [*X[1:].round(3).tolist(), odd], "y": Y})
 
 
+def test_a_stray_entry_among_few_numbers_is_shown():
+    with pytest.warns(gf.DataWarning, match="apart from '<1'"):
+        gf.gam("y ~ visits", {"visits": ["<1", *"12345"] * 20, "y": Y})
+    assert len(gf.gam("y ~ children", {"children": [*"012", "3+"] * 30, "y": Y}).params) == 4
+
+
 def test_huge_weights_are_told_to_be_rescaled():
     with pytest.raises(gf.DataError, match=r"must be rescaled to at most 1e\+100"):
         gf.gam("y ~ x", {"x": X, "y": Y}, weights=np.full(120, 1e101))

@@ -11,6 +11,7 @@ from gamformula.formula.data.columns import Factor
 from gamformula.formula.syntax.blame import listing
 
 MAX_NUMBER_LIKE_LEVELS = 20
+_LEAST_NUMBERS = 5
 
 # Digits with any grouping or decimal marks, perhaps with a sign, a currency or a percent sign.
 _NUMBER = re.compile(
@@ -46,6 +47,22 @@ def _mostly(pattern: re.Pattern[str], factor: Factor) -> bool:
     return 2 * sum(bool(pattern.fullmatch(str(level).strip())) for level in sample) > len(sample)
 
 
+def _odd_entries(names: list[str]) -> list[str]:
+    """Return the entries that keep a column of numbers from being read as one."""
+    odd = list(compress(names, pd.to_numeric(pd.Series(names), errors="coerce").isna()))
+    if 2 * len(odd) > len(names):
+        # Most have marks such as decimal commas, so those are not what stands out.
+        return [name for name in odd if not _NUMBER.fullmatch(name.strip())]
+    return odd
+
+
+def _has_stray_entry(factor: Factor) -> bool:
+    """Whether a few entries such as "?" or "<1" have made text of five or more numbers."""
+    if len(factor.levels) <= _LEAST_NUMBERS or not _mostly(_NUMBER, factor):
+        return False
+    return 0 < len(_odd_entries(factor.names)) <= len(factor.levels) - _LEAST_NUMBERS
+
+
 def _conversion(label: str, factor: Factor) -> str | None:
     """If the text mostly reads as numbers or dates, say so and how to convert it."""
     found = f"{label} is text, such as {factor.levels[len(factor.levels) // 2]!r}, that reads as"
@@ -53,11 +70,7 @@ def _conversion(label: str, factor: Factor) -> str | None:
         return f"{found} dates or times. Convert it with pd.to_datetime"
     if not _mostly(_NUMBER_OR_BOUND, factor):
         return None
-    names = factor.names
-    odd = list(compress(names, pd.to_numeric(pd.Series(names), errors="coerce").isna()))
-    if 2 * len(odd) > len(names):
-        # Most have marks such as decimal commas, so those are not what stands out.
-        odd = [name for name in odd if not _NUMBER.fullmatch(name.strip())]
+    odd = _odd_entries(factor.names)
     exceptions = f", apart from {listing(odd, 3)}" if odd else ""
     comma = ' or pd.read_csv(..., decimal=",")' if _mostly(_DECIMAL_COMMA, factor) else ""
     return f"{found} numbers{exceptions}. Convert it with pd.to_numeric{comma}"
@@ -92,7 +105,7 @@ def check_undeclared(label: str, factor: Factor) -> None:
         if conversion := _conversion(label, factor):
             count = len(factor.levels)
             raise DataError(f"{conversion}, or write factor({label}) to fit {count:,} levels.")
-    elif _mostly(_DATE, factor) or _mostly(_DECIMAL_COMMA, factor):
+    elif _mostly(_DATE, factor) or _mostly(_DECIMAL_COMMA, factor) or _has_stray_entry(factor):
         warn(f"{_conversion(label, factor)}. It is taken as factor({label}).", DataWarning)
 
 
