@@ -8,7 +8,7 @@ Each side of a job runs in a fresh process, on one thread, on the same table, al
 time is CPU time, the best of several batches after a warm-up. The memory is what the first call
 adds to the process at its peak, so it leaves out free memory that the process already held. A peer
 that passes its time limit is stopped: its figures are "more than", and its answer is not compared.
-The exit status is 1 if a job fails or the answers disagree.
+The exit status is 1 if a job fails or the answers disagree. timings.md records the tables.
 
 It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071,
 knitr and jsonlite. The jobs are in additive.py, uses.py, kernels.py and plots.py under timing/.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import api
 from vignettes.render import run_page
 
 ROOT = Path(__file__).parents[1]
@@ -56,6 +57,10 @@ def test_the_page_runs_and_is_up_to_date(page):
     pairs = zip_longest(recorded.splitlines(), fresh.splitlines(), fillvalue="")
     stale = [pair for pair in pairs if not same_line(*pair)]
     assert not stale, f"Run python vignettes/render.py {page}, and check the prose against it."
+
+
+def test_the_api_reference_is_up_to_date():
+    assert api.PAGE.read_text(encoding="utf-8") == api.render(), "Run python docs/api.py."
 
 
 def test_a_warning_is_an_error_unless_the_page_shows_it(tmp_path):

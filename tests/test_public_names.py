@@ -1,5 +1,6 @@
 """The models other than the GAM are imported when they are first used."""
 
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,10 @@ def test_every_public_name_is_listed_and_found():
     assert all(getattr(gf, name).__name__.endswith(name) for name in gf.__all__)
     with pytest.raises(AttributeError, match="has no attribute 'lowess'"):
         _ = gf.lowess
+
+
+def test_the_version_is_plain_text():
+    assert re.fullmatch(r"\d+\.\d+\.\d+", gf.__version__)
 
 
 def test_a_model_is_imported_on_first_use():
