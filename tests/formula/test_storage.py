@@ -194,9 +194,10 @@ def test_ordinary_labels_are_not_taken_for_dates(labels):
 
 @pytest.mark.parametrize("odd", ["<0.5", ">= 10", "≤1", "1,200", "n.d."])
 @pytest.mark.parametrize("term", ["s(lead)", "lead", "log(lead)"])
-def test_text_among_numbers_is_shown(odd, term):
+@pytest.mark.parametrize("subset", [None, np.arange(120) < 119])
+def test_text_among_numbers_is_shown(odd, term, subset):
     with pytest.raises(gf.DataError, match=f"apart from '{odd}'"):
-        gf.gam(f"y ~ {term}", {"lead": [*X[1:].round(3).tolist(), odd], "y": Y})
+        gf.gam(f"y ~ {term}", {"lead": [*X[1:].round(3).tolist(), odd], "y": Y}, subset=subset)
 
 
 def test_a_stray_entry_among_few_numbers_is_shown():

@@ -78,32 +78,33 @@ def _conversion(label: str, factor: Factor) -> str | None:
 
 def not_numbers(label: str, factor: Factor) -> DataError:
     """Return the error for a factor found where numbers are needed."""
-    factor = factor.without_unused()
     if factor.from_text and factor.levels and (conversion := _conversion(label, factor)):
         return DataError(f"{conversion}, or make factor({label}) a term of its own in gam().")
     return DataError(
         f"{label} is {'text' if factor.from_text else 'a factor'} with the levels "
-        f"{listing(factor.levels, 4)}, but numbers are needed here. "
+        f"{listing(factor.without_unused().levels, 4)}, but numbers are needed here. "
         "Convert it with pd.to_numeric or leave it out; gam() takes it as a term of its own."
     )
 
 
 def not_ordered(label: str, factor: Factor) -> DataError:
     """Return the error for a factor without an order in a comparison such as ``<``."""
-    factor = factor.without_unused()
     if factor.from_text and factor.levels and (conversion := _conversion(label, factor)):
         return DataError(f"{conversion}.")
     return DataError(
-        f"{label} has the levels {listing(factor.levels, 4)}, which have no order to compare by. "
-        f"Write ordered({label}, levels=c(...)), or make the column an ordered categorical."
+        f"{label} has the levels {listing(factor.without_unused().levels, 4)}, which have "
+        f"no order to compare by. Write ordered({label}, levels=c(...)), or make "
+        "the column an ordered categorical."
     )
 
 
 def check_undeclared(label: str, factor: Factor) -> None:
-    """Refuse to take text as a factor unasked if it is more likely numbers or dates."""
-    if len(factor.levels) > MAX_NUMBER_LIKE_LEVELS:
+    """Refuse to take text as a factor unasked if it is more likely numbers or dates.
+
+    The entry that made the column text may be in a row that is left out, so all levels are read.
+    """
+    if (count := len(factor.without_unused().levels)) > MAX_NUMBER_LIKE_LEVELS:
         if conversion := _conversion(label, factor):
-            count = len(factor.levels)
             raise DataError(f"{conversion}, or write factor({label}) to fit {count:,} levels.")
     elif _mostly(_DATE, factor) or _mostly(_DECIMAL_COMMA, factor) or _has_stray_entry(factor):
         warn(f"{_conversion(label, factor)}. It is taken as factor({label}).", DataWarning)

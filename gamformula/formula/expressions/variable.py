@@ -164,7 +164,7 @@ def _training_factor(label: str, column: Column, role: Role) -> Factor:
     factor = as_factor(column)
     if isinstance(column, Factor):
         if column.from_text and role == "either":
-            check_undeclared(label, factor)
+            check_undeclared(label, column)
         check_spelling(label, factor)
     return factor
 
