@@ -10,13 +10,16 @@ import pandas as pd
 
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.reader import Reader
+from gamformula.models.schema import SCHEMA
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
+from gamformula.saving import files
+from gamformula.saving.container import FilePath
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FormulaFit(OnOneThread):
-    """A fit that keeps the rows it was given."""
+    """A fit that keeps the rows it was given. Its fields are plain data, and are what is saved."""
 
     _reader: Reader
     _frame: Frame
@@ -33,6 +36,13 @@ class FormulaFit(OnOneThread):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.formula}: {self.nobs} rows>"
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit, with the rows that it used, to a file that ``load`` reads.
+
+        The file appears whole or not at all.
+        """
+        files.write(path, self, SCHEMA)
 
     def _rows(self, newdata: Any) -> Frame:
         """Read the complete rows of new data; or return the rows used."""

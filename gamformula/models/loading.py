@@ -1,28 +1,30 @@
 """``load``: from a saved file to a fit."""
 
-import os
+from typing import Any
 
 from gamformula.errors import DataError
 from gamformula.formula.expressions.caller import Functions
 from gamformula.models.additive.fit import GAM
 from gamformula.models.additive.saved import Saved
+from gamformula.models.fit import FormulaFit
 from gamformula.models.schema import SCHEMA
 from gamformula.saving import files
+from gamformula.saving.container import FilePath
 
 
-def load(path: str | os.PathLike[str], functions: Functions | None = None) -> GAM:
+def load(path: FilePath, functions: Functions | None = None) -> Any:
     """Read a model that ``fit.save`` wrote. No code in the file is run.
 
     Parameters
     ----------
     path : str or path
     functions : dict, optional
-        The functions that were passed to ``gam``, if any, since a file cannot hold them.
+        The functions that were passed to the fit, if any, since a file cannot hold them.
 
     Returns
     -------
-    GAM
-        It predicts, summarises and draws its terms, but has no training rows.
+    GAM, or the other kind of fit that was saved
+        A GAM predicts, summarises and draws its terms, but has no training rows. Others are whole.
 
     Examples
     --------
@@ -33,6 +35,9 @@ def load(path: str | os.PathLike[str], functions: Functions | None = None) -> GA
     3000
     """
     saved = files.read(path, SCHEMA)
+    if isinstance(saved, FormulaFit):
+        saved._reader.bind(functions or {})
+        return saved
     if not isinstance(saved, Saved):
         raise DataError(f"{path} is damaged, or is not a saved model: it holds no fit.")
     saved.model.design.bind(functions or {})

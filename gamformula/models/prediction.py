@@ -6,11 +6,37 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from gamformula.families.base import Family
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 
 Prediction: TypeAlias = "pd.Series[float] | pd.DataFrame"
 _COLUMNS = ("fit", "se", "lower", "upper")
+
+
+def on_response_scale(
+    family: Family,
+    eta: Floats,
+    mean: Floats,
+    se: Floats,
+    multiple: float | None,
+    new_rows: tuple[Floats, float] | None = None,
+) -> tuple[Floats, tuple[Floats, Floats] | None]:
+    """Turn the error ``se`` of eta into that of the mean, and with a ``multiple`` into limits.
+
+    The limits are for the mean; or, given the sizes of ``new_rows`` and a level, for a response.
+    Where there is no mean or no error, there are no limits.
+    """
+    error = se * np.abs(family.mean_slope(eta, mean))
+    error[np.isnan(mean)] = np.nan
+    if multiple is None:
+        return error, None
+    if new_rows:
+        lower, upper = family.prediction_limits(eta, se, *new_rows, multiple)
+    else:
+        lower, upper = family.mean_limits(eta, multiple * se)
+    unknown = np.isnan(error)
+    return error, (np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper))
 
 
 def prediction_frame(

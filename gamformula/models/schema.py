@@ -10,6 +10,8 @@ from gamformula.saving.records import Record, Schema
 _TERM = ("label", "variables")
 _FACTOR = (*_TERM, "levels", "contrasts", "reference")
 _REGRESSION_SPLINE = (*_TERM, "knots", "boundary_knots", "intercept")
+_FIT = {"reader": "_reader", "rows": "_frame"}
+_CLASSIFIER = {"title": "_title", "settings": "_settings", "priors": "_priors", "parts": "_parts"}
 
 # fmt: off
 SCHEMA = Schema(
@@ -70,5 +72,45 @@ SCHEMA = Schema(
            "system", "lam", "leading"),
     Record("spline system", "numerics.splines.system:SplineSystem", "space", "gram"),
     Record("factored remainder", "numerics.splines.ridge:FactoredRemainder", "factor"),
+
+    # The training rows, which every other fit holds.
+    Record("rows", "formula.data.frame:Frame",
+           "columns", "weights", "offset", "response", "failures", "dropped",
+           index="full_index", kept="rows"),
+    Record("numbers", "formula.data.columns:Numeric", "values", "unit"),
+    Record("codes", "formula.data.columns:Factor", "codes", "levels", "from_text", "ordered"),
+
+    # Smoothers.
+    Record("loess", "models.smoothers.loess:Loess",
+           "span", "degree", "family", **_FIT, surface="_surface_name", normalize="_normalize"),
+    Record("smoothing spline", "models.smoothers.spline_fit:SmoothSpline",
+           "method", **_FIT, given="_given", knots="_knot_count", lam="_pool_lam"),
+    Record("local regression", "models.local.fit:LocalRegression",
+           **_FIT, plan="_plan", settings="_options", history="_history"),
+    Record("local classifier", "models.local.classes:LocalClassifier",
+           **_FIT, **_CLASSIFIER, plan="_plan"),
+    Record("local plan", "models.local.problem:LocalPlan",
+           "family", "link", "degree", "distance", "kernel", "bandwidth", "neighbors", "tried"),
+    Record("distance", "numerics.local.space:Distance", "root", "norm"),
+
+    # Densities and classifiers.
+    Record("kde", "models.densities.kde:KernelDensity",
+           **_FIT, density="_density", chosen="_chosen"),
+    Record("parzen", "numerics.density.estimates:Parzen",
+           "points", "weights", "bandwidths", "kernel", "lower", "upper"),
+    Record("gaussian mixture", "models.densities.mixture:GaussianMixture",
+           "covariance", **_FIT, density="_density", best="_best", tried="_tried"),
+    Record("candidate", "numerics.density.mixture:Candidate",
+           "mixture", "llf", "parameters", "bic", "collapsed", "iterations", "converged"),
+    Record("mixture", "numerics.density.mixture:Mixture", "centre", "scale", "components"),
+    Record("components", "numerics.density.em:Components",
+           "shares", "means", "axes", "variances", "collapsed"),
+    Record("classifier", "models.densities.classifier_fit:Classifier", **_FIT, **_CLASSIFIER),
+    Record("class densities", "models.densities.classifier_fit:Densities",
+           "variables", "by_class", "details"),
+    Record("class normals", "models.densities.classifier_fit:Normals",
+           "variables", "means", "deviations"),
+    Record("class frequencies", "models.densities.classifier_fit:Frequencies",
+           "variable", "shares"),
 )
 # fmt: on

@@ -73,10 +73,3 @@ KERNELS = {
         Kernel("uniform", _uniform, 1.0, 1 / 3, (1,)),
     )
 }
-
-
-def find_kernel(name: str) -> Kernel:
-    """Return the kernel of this name, in any letter case."""
-    if str(name).lower() not in KERNELS:
-        raise ValueError(f"kernel must be one of {', '.join(map(repr, KERNELS))}, not {name!r}.")
-    return KERNELS[name.lower()]

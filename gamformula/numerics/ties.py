@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, Ints
 
 TIE_SHARE = 1e-9
 
@@ -31,3 +31,35 @@ def distinct_values(x: Floats) -> Floats:
     """Return the smallest value of each group of ties, in order."""
     ordered = np.sort(x)
     return ordered[starts_group(ordered)]
+
+
+def arrange(x: Floats, merge: bool) -> tuple[Floats, Ints]:
+    """Make near ties exact, and sort the points by their first predictor.
+
+    Returns the points, and the position among them of each column of ``x``. With ``merge``, which
+    is for one predictor, each group of ties becomes one point.
+    """
+    order, ordered, first = _sort(x[0])
+    positions = np.empty_like(order)
+    if merge:
+        positions[order] = first.cumsum() - 1
+        return ordered[first][None], positions
+    positions[order] = np.arange(len(order))
+    points = np.empty(x.shape)
+    points[0] = _exact_ties(ordered, first)
+    for values, row in zip(x[1:], points[1:], strict=True):
+        order, ordered, first = _sort(values)
+        row[positions.take(order)] = _exact_ties(ordered, first)
+    return points, positions
+
+
+def _sort(values: Floats) -> tuple[Ints, Floats, Bools]:
+    order = np.argsort(values)
+    return order, (ordered := values.take(order)), starts_group(ordered)
+
+
+def _exact_ties(ordered: Floats, first: Bools) -> Floats:
+    """Let the largest stand for its group, which a cut at that value then leaves on one side."""
+    if first.all():
+        return ordered
+    return np.asarray(ordered[np.append(first[1:], True)].take(first.cumsum() - 1))

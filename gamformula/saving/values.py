@@ -3,6 +3,8 @@
 import contextlib
 import datetime
 import math
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -67,7 +69,7 @@ def decode(stored: Any, other: Any) -> Any:
 
 
 def _encode_labels(index: Any) -> dict[str, Any]:
-    """Store an index or a column. Objects of a type that a file cannot hold become their text."""
+    """Store an index or a column. Objects of other types become floats or text."""
     match index:
         case pd.RangeIndex():
             return {"range": [index.start, index.stop, index.step]}
@@ -89,7 +91,14 @@ def _encode_labels(index: Any) -> dict[str, Any]:
         return _encode_labels(pd.Index(index.array.__arrow_array__().to_pandas()))
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "fiub":
         return {"numbers": index.to_numpy()}
-    return {"values": encode(index.tolist(), str), "objects": index.dtype == object}
+    values = encode(index.tolist(), _plain)
+    if getattr(index.dtype, "na_value", None) is pd.NA:
+        return {"nullable": values}
+    return {"values": values, "objects": index.dtype == object}
+
+
+def _plain(label: object) -> Any:
+    return encode(float(label), None) if isinstance(label, Decimal | Fraction) else str(label)
 
 
 def _decode_labels(stored: dict[str, Any]) -> Any:
@@ -111,6 +120,8 @@ def _decode_labels(stored: dict[str, Any]) -> Any:
             return _regular(pd.TimedeltaIndex(ticks.astype(f"timedelta64[{unit}]")), stored)
         case {"numbers": numbers}:
             return pd.Index(numbers)
+        case {"nullable": entries}:
+            return pd.Index(pd.array(list(decode(entries, None))))
     values = list(decode(stored["values"], None))
     dtype: Any = object if stored["objects"] else None
     return pd.Index(values, dtype, tupleize_cols=False)

@@ -172,7 +172,8 @@ def test_constant_response_is_an_exact_fit(family):
 def test_singular_windows_warn_and_an_interpolating_fit_has_no_scale():
     with pytest.warns(gf.RankWarning, match="degree 2 in x"):
         fit = gf.loess("y ~ x", simulate(12), span=0.25, surface="direct")
-    assert fit.predict(interval="confidence")["se"].isna().all()
+    with pytest.warns(gf.DataWarning, match="12 rows, which leaves 0"):
+        assert fit.predict(interval="confidence")["se"].isna().all()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from gamformula.numerics.kernels import KERNELS, find_kernel
+from gamformula.models.options import read_kernel
+from gamformula.numerics.kernels import KERNELS
 
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
@@ -21,6 +22,6 @@ def test_only_the_uniform_kernel_weighs_the_edge_of_its_window():
 
 
 def test_look_up():
-    assert find_kernel("Gaussian") is KERNELS["gaussian"]
+    assert read_kernel("Gaussian") is KERNELS["gaussian"]
     with pytest.raises(ValueError, match="'tricube'"):
-        find_kernel("box")
+        read_kernel("box")

@@ -56,6 +56,30 @@ GAMS = {
     "dates": ("y ~ s(day, 2) + s(zoned, 2) + s(wait, 2)", {}),
     "other-times": ("y ~ s(month, 2) + ns(date, 2) + cut(day, 2) + s(shifted, 2)", {}),
 }
+OTHERS = {
+    "loess": ("loess", "y ~ bend(x)", {"weights": "w"}),
+    "loess-robust": ("loess", "y ~ x + z", {"family": "symmetric", "surface": "direct"}),
+    "spline": ("smooth_spline", "y ~ w", {}),
+    "spline-dates": ("smooth_spline", "y ~ zoned", {"df": 4, "subset": "v > 0.1"}),
+    "spline-lam": ("smooth_spline", "y ~ w", {"lam": 0.01, "all_knots": True}),
+    "local": ("local_regression", "y ~ nullable", {"degree": 2}),
+    "local-plane": ("local_regression", "y ~ x + z", {"span": 0.6, "norm": "maximum"}),
+    "local-varying": ("local_regression", "y ~ g + z | day", {"bandwidth": "200 days"}),
+    "local-lagged": ("local_regression", "y ~ lag(y, 1)", {"span": 0.7}),
+    "local-classes": ("local_regression", "grade ~ x", {"span": 0.9, "family": "multinomial"}),
+    **{
+        f"local-{family}": ("local_regression", f"{y} ~ x", {"family": family, "span": 0.9})
+        for family, (y, _) in LINKS.items()
+    },
+    "average": ("kernel_smooth", "count ~ x + offset(z)", {"family": "poisson", "link": "sqrt"}),
+    "kde": ("kde", "~ w", {"bounds": (0.5, None), "kernel": "tricube"}),
+    "kde-plane": ("kde", "~ y + day", {"weights": "w"}),
+    "mixture": ("gaussian_mixture", "~ y + w", {"components": [1, 2], "restarts": 2}),
+    "kde-classifier": ("kde_classifier", "g ~ y + w", {}),
+    "naive-bayes": ("naive_bayes", "hit ~ y + grade", {"laplace": 1}),
+    "naive-bayes-gaussian": ("naive_bayes", "g ~ y + zoned", {"density": "gaussian"}),
+    "mixture-classifier": ("mixture_classifier", "answer ~ y", {"components": 2, "restarts": 2}),
+}
 
 
 def data(rows=60):
@@ -124,14 +148,30 @@ def answers(fit):
     return found | {"printed": lines}
 
 
+def fit_other(name):
+    call, formula, options = OTHERS[name]
+    rows = data().set_axis(pd.date_range("2020", periods=60, name="when"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gf.GAMWarning)
+        return getattr(gf, call)(formula, rows, **options, functions=FUNCTIONS)
+
+
+def other_answers(fit):
+    new = data().iloc[1:9]
+    method = getattr(fit, "pdf", None) or getattr(fit, "predict_proba", None)
+    return (method(new) if method else fit.predict(new, interval="confidence")).to_numpy().tolist()
+
+
 def record(path):
+    kinds = [(GAMS, fit_gam, answers), (OTHERS, fit_other, other_answers)]
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
-        for name in GAMS:
-            if f"{name}.model" not in archive.namelist():
-                with tempfile.TemporaryDirectory() as folder:
-                    (fit := fit_gam(name)).save(Path(folder, "model"))
-                    archive.write(Path(folder, "model"), f"{name}.model")
-                archive.writestr(f"{name}.answers", json.dumps(answers(fit)))
+        for names, make, ask in kinds:
+            for name in names:
+                if f"{name}.model" not in archive.namelist() and hasattr(fit := make(name), "save"):
+                    with tempfile.TemporaryDirectory() as folder:
+                        fit.save(Path(folder, "model"))
+                        archive.write(Path(folder, "model"), f"{name}.model")
+                    archive.writestr(f"{name}.answers", json.dumps(ask(fit)))
 
 
 if __name__ == "__main__":

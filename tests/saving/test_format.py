@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import typing
 import uuid
 import zipfile
@@ -48,6 +49,14 @@ def test_a_record_has_every_field_of_its_class(record):
     assert record.home == f"{record.kind.__module__}:{record.kind.__name__}"
 
 
+def field_types(kind):
+    """Return the types of the fields. Of one that is written as text, return each name in it."""
+    names = vars(sys.modules[kind.__module__])
+    for field in dataclasses.fields(kind):
+        words = re.findall(r"\w+", field.type) if isinstance(field.type, str) else ()
+        yield from (field.type, *map(names.get, words))
+
+
 def test_every_class_that_a_fit_can_hold_has_a_record():
     known = {record.kind for record in SCHEMA.records.values()}
     pending, seen = [*known, *KINDS.values()], []
@@ -58,10 +67,9 @@ def test_every_class_that_a_fit_can_hold_has_a_record():
             seen.append(hint)
             pending += hint.__subclasses__()
             if hint in known:
-                hints = typing.get_type_hints(hint)
-                pending += [hints[field.name] for field in dataclasses.fields(hint)]
+                pending += field_types(hint)
     leaves = {each for each in seen if dataclasses.is_dataclass(each) and not each.__subclasses__()}
-    assert leaves <= known
+    assert leaves - known == set()
 
 
 def test_the_manual_lists_the_schema():

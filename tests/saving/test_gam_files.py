@@ -18,7 +18,7 @@ RECORDED = [
     pytest.param(path, member.stem, id=f"{path.stem}-{member.stem}")
     for path in sorted((Path(__file__).parents[1] / "saved").glob("*.zip"))
     for member in zipfile.Path(path).iterdir()
-    if member.suffix == ".model"
+    if member.suffix == ".model" and member.stem in GAMS
 ]
 
 

@@ -1,7 +1,7 @@
 """Local fits to one data set, at any targets and width, by the quickest route that is accurate.
 
 Up to ``EXACT_ROWS`` rows, nothing is approximated. Beyond, least squares at the rows and at a fixed
-bandwidth on a line is binned (``numerics.local_grid``). All else goes by ``local_routes``.
+bandwidth on a line is binned (``numerics.local.quick.grid``). All else goes by ``quick.routes``.
 """
 
 from dataclasses import dataclass, replace

@@ -13,7 +13,7 @@ import pandas as pd
 from gamformula.formula.data.columns import Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
-from gamformula.models.densities.fit import DensitySummary, FromDensities, points_of
+from gamformula.models.densities.fit import DensitySummary, FromDensities, origins, points_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.estimates import Density, heights
 from gamformula.numerics.density.pairs import standardised
@@ -42,7 +42,7 @@ class Densities:
 
 @dataclass(frozen=True, eq=False)
 class Normals:
-    """The Gaussian density of one numeric predictor in each class."""
+    """The Gaussian density of one numeric predictor in each class, about its ``origins``."""
 
     variables: tuple[Variable]
     means: Floats
@@ -51,7 +51,8 @@ class Normals:
     @property
     def details(self) -> dict[str, Sequence[Any]]:
         label, show = self.variables[0].label, self.variables[0].unit.show
-        return {f"{label}: mean": show(self.means), f"{label}: sd": self.deviations.tolist()}
+        means = self.means + origins(self.variables)[0]
+        return {f"{label}: mean": show(means), f"{label}: sd": self.deviations.tolist()}
 
     def logs(self, frame: Frame) -> Floats:
         return self._logs(frame.numbers(self.variables[0].label))
@@ -60,7 +61,7 @@ class Normals:
         return np.exp(self._logs(x))
 
     def _logs(self, x: Floats) -> Floats:
-        logs = standardised(x[None], self.means, self.deviations)
+        logs = standardised(x - origins(self.variables), self.means, self.deviations)
         logs *= logs
         logs *= -0.5
         logs -= np.log(self.deviations * math.sqrt(2 * math.pi))[:, None]

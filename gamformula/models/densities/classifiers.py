@@ -22,7 +22,7 @@ from gamformula.models.densities.classifier_fit import (
     Normals,
     Part,
 )
-from gamformula.models.densities.fit import check_spread, points_of
+from gamformula.models.densities.fit import check_spread, origins, points_of
 from gamformula.models.densities.kde import (
     describe_bandwidth,
     fit_parzen,
@@ -30,11 +30,11 @@ from gamformula.models.densities.kde import (
     read_bounds,
 )
 from gamformula.models.densities.mixture import MixtureOptions, read_sizes
-from gamformula.models.options import by_label, check_choice
+from gamformula.models.options import by_label, check_choice, read_kernel, real_number
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.density.bandwidth import standard_deviations
-from gamformula.numerics.kernels import Kernel, find_kernel
+from gamformula.numerics.kernels import Kernel
 
 MOST_CLASSES = 1000
 
@@ -76,7 +76,7 @@ def kde_classifier(
     >>> gf.kde_classifier("kind ~ x", data, bandwidth=1).predict({"x": [2.5, 8]}).tolist()
     ['a', 'b']
     """
-    shape = find_kernel(kernel)
+    shape = read_kernel(kernel)
     classes = _read_classes(
         formula, data, "numeric", weights, subset, missing, functions, variables
     )
@@ -135,9 +135,8 @@ def naive_bayes(
     0  0.333  0.667
     """
     check_choice("density", density, ("kernel", "gaussian"))
-    shape = find_kernel(kernel)
-    if not (isinstance(laplace, int | float | np.number) and 0 <= laplace < np.inf):
-        raise ValueError(f"laplace must be a number from 0 up, not {laplace!r}.")
+    shape = read_kernel(kernel)
+    real_number("laplace", laplace, lambda count: 0 <= count < np.inf, "a number from 0 up")
     if density == "gaussian" and (bandwidth is not None or bounds is not None):
         raise ValueError('bandwidth and bounds apply only with density="kernel".')
     classes = _read_classes(formula, data, "either", weights, subset, missing, functions, variables)
@@ -295,7 +294,7 @@ class _Classes(NamedTuple):
         means, deviations = np.empty((2, len(variables), len(self.rows)))
         for code, (own, weights, place) in enumerate(self.split(points)):
             check_spread(own, variables, place, "Leave it out, or make it a factor().")
-            shares = weights / weights.sum()
+            own, shares = own - origins(variables), weights / weights.sum()
             means[:, code], deviations[:, code] = own @ shares, standard_deviations(own, shares)
         margins = zip(variables, means, deviations, strict=True)
         return {variable: Normals((variable,), mean, sd) for variable, mean, sd in margins}

@@ -39,6 +39,15 @@ def points_of(frame: Frame, variables: Sequence[Variable]) -> Floats:
     return columns[0][None] if len(columns) == 1 else np.array(columns)
 
 
+def origins(variables: Sequence[Variable]) -> Floats:
+    """Return what to subtract from ``points_of``, so that values between them keep their digits.
+
+    That is the least value of a variable that lies far from zero, which is subtracted exactly.
+    """
+    ranges = (variable.range for variable in variables)
+    return np.array([[low if abs(low) > 4 * (high - low) else 0.0] for low, high in ranges])
+
+
 def check_spread(points: Floats, variables: Sequence[Variable], place: str, advice: str) -> None:
     """Refuse a variable that has one value. ``place`` is empty, or names the class."""
     for variable, low, high in zip(variables, points.min(axis=1), points.max(axis=1), strict=True):

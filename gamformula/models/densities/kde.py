@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -13,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, warn
-from gamformula.formula.data.columns import DURATION, Unit
+from gamformula.formula.data.columns import DURATION
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.training import read_variables
 from gamformula.models.densities.fit import DensityFit, DensitySummary, check_spread, points_of
-from gamformula.models.options import by_label, check_choice
+from gamformula.models.options import by_label, check_choice, in_unit, read_kernel
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density import bandwidth as rules
 from gamformula.numerics.density.estimates import Parzen, kernel_deviation
-from gamformula.numerics.kernels import Kernel, find_kernel
+from gamformula.numerics.kernels import KERNELS, Kernel
 from gamformula.numerics.ties import distinct_values, starts_group
 
 _RULES = {
@@ -80,7 +79,7 @@ def kde(
     >>> round(fit.bandwidth, 3), fit.pdf({"x": [-1, 2]}).round(3).tolist()
     (0.974, [0.0, 0.213])
     """
-    shape = find_kernel(kernel)
+    shape = read_kernel(kernel)
     reader, frame = read_variables(
         formula,
         data,
@@ -123,23 +122,13 @@ def read_bandwidth(
             f"found {len(values)}."
         )
     units = [DURATION if variable.unit.is_time else variable.unit for variable in variables]
-    widths = np.array([_number("bandwidth", *pair) for pair in zip(values, units, strict=True)])
+    widths = np.array([in_unit("bandwidth", *pair) for pair in zip(values, units, strict=True)])
     if not ((widths >= 1e-100) & (widths <= 1e100)).all():
         raise ValueError(f"bandwidth must be positive and finite, not {bandwidth!r}.")
     if single and normalize and len(labels) > 1 and isinstance(bandwidth, numbers.Real):
         check_spread(points, variables, "", "Leave it out, or pass normalize=False.")
         widths *= rules.guarded_deviations(points, weights / weights.sum())
     return widths
-
-
-def _number(name: str, value: object, unit: Unit) -> float:
-    if isinstance(value, datetime.timedelta | np.timedelta64) and unit.kind == "duration":
-        return float(pd.Timedelta(value) / pd.Timedelta(days=1))
-    if isinstance(value, numbers.Real) and not isinstance(value, bool | np.timedelta64):
-        return float(value)
-    if isinstance(value, str | datetime.date | np.datetime64) and unit.is_time:
-        return unit.read(str(value))
-    raise ValueError(f"{name} must be given in {unit.description}, not as {value!r}.")
 
 
 def read_bounds(bounds: Any, variables: Sequence[Variable]) -> Floats:
@@ -157,7 +146,7 @@ def read_bounds(bounds: Any, variables: Sequence[Variable]) -> Floats:
         unit, (low, high) = variables[axis].unit, variables[axis].range
         for side, bound in enumerate(pair):
             if bound is not None:
-                limits[side, axis] = _number("bounds", bound, unit)
+                limits[side, axis] = in_unit("bounds", bound, unit)
         if not limits[0, axis] < limits[1, axis]:
             raise ValueError(f"The lower bound of {label} must be below its upper one: {pair!r}.")
         if low < limits[0, axis] or high > limits[1, axis]:
@@ -273,7 +262,7 @@ class KernelDensity(DensityFit[Parzen]):
 
     def _margin_line(self, axis: int) -> Floats:
         density, variable = self._density, self._reader.predictors[axis]
-        reach = min(find_kernel(self.kernel).support * 1.05, 3.0) * density.bandwidths[axis]
+        reach = min(KERNELS[self.kernel].support * 1.05, 3.0) * density.bandwidths[axis]
         x = self._line(variable, reach / (variable.range[1] - variable.range[0] or math.inf))
         return np.unique(np.clip(x, density.lower[axis], density.upper[axis]))
 

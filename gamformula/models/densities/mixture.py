@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,7 +15,7 @@ from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.training import read_variables
 from gamformula.models.densities.fit import DensityFit, DensitySummary, check_spread, points_of
-from gamformula.models.options import check_choice, whole_number
+from gamformula.models.options import check_choice, real_number, whole_number
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.density.em import COVARIANCES
@@ -121,8 +120,7 @@ class MixtureOptions:
         check_choice("normalize", self.normalize, (True, False))
         whole_number("restarts", self.restarts, 1, 1000)
         whole_number("max_iterations", self.max_iterations, 1, 10**7)
-        if not (isinstance(self.tolerance, numbers.Real) and self.tolerance >= 0):
-            raise ValueError(f"tolerance must be a number from 0 up, not {self.tolerance!r}.")
+        real_number("tolerance", self.tolerance, lambda gain: gain >= 0, "a number from 0 up")
 
     def fit(
         self, points: Floats, weights: Floats, variables: Sequence[Variable], place: str = ""

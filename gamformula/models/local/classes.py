@@ -15,7 +15,7 @@ from gamformula.models.densities.classifier_fit import Classifier
 from gamformula.models.densities.fit import DensitySummary
 from gamformula.models.grids import contours
 from gamformula.models.local.common import LocalResults
-from gamformula.models.local.problem import LocalProblem
+from gamformula.models.local.problem import LocalPlan
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import format_number
 from gamformula.report.plots import Where, draw
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class LocalClassifier(LocalResults, Classifier):
     """What ``local_regression`` returns for ``family="multinomial"``."""
 
-    _local: LocalProblem
+    _plan: LocalPlan
 
     def _posterior(self, frame: Frame) -> Floats:
         return self._local.smoother.model.likelihood.mean(self._local.eta(frame)[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +13,10 @@ import pandas as pd
 from gamformula.errors import collect_warnings
 from gamformula.formula.data.columns import Numeric
 from gamformula.formula.data.frame import Frame
-from gamformula.formula.reader import read_rows
+from gamformula.formula.reader import Reader, read_rows
 from gamformula.inference.distributions import critical_value
 from gamformula.models.grids import contours, curve_grid
-from gamformula.models.local.problem import LocalProblem
+from gamformula.models.local.problem import LocalPlan, LocalProblem
 from gamformula.models.threads import OnOneThread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.panels import Curves, Line, Panel
@@ -28,7 +29,14 @@ if TYPE_CHECKING:
 class LocalResults(OnOneThread, ABC):
     """The results that do not depend on the kind of response."""
 
-    _local: LocalProblem
+    _reader: Reader
+    _frame: Frame
+    _plan: LocalPlan
+
+    @cached_property
+    def _local(self) -> LocalProblem:
+        smoother = self._plan.smoother(self._reader, self._frame)
+        return LocalProblem(self._reader, self._frame, smoother, self._plan.width)
 
     @abstractmethod
     def _dispersion(self) -> tuple[float, float]:
@@ -41,35 +49,35 @@ class LocalResults(OnOneThread, ABC):
     @property
     def kernel(self) -> str:
         """The name of the kernel."""
-        return self._local.width.kernel.name
+        return self._plan.kernel
 
     @property
     def degree(self) -> int:
         """The degree of the local polynomials."""
-        return self._local.smoother.model.degree
+        return self._plan.degree
 
     @property
     def bandwidth(self) -> float | None:
         """The fixed bandwidth h, given or chosen; None if the neighbours set it."""
-        return self._local.width.bandwidth or None
+        return self._plan.bandwidth or None
 
     @property
     def neighbors(self) -> int | None:
         """The k whose k-th nearest row sets h; None for a fixed bandwidth."""
-        return self._local.width.neighbors or None
+        return self._plan.neighbors or None
 
     @property
     def span(self) -> float | None:
         """``neighbors`` as a share of the rows."""
-        return self._local.width.neighbors / self._local.frame.size or None
+        return self._plan.neighbors / self._frame.size or None
 
     @property
     def search(self) -> pd.Series[float] | None:
         """The criterion at each width that was tried; None if the width was given."""
-        if self._local.choice is None:
+        if self._plan.tried is None:
             return None
         kind = "neighbors" if self.neighbors else "bandwidth"
-        return pd.Series(self._local.choice.tried, name="criterion").rename_axis(kind)
+        return pd.Series(self._plan.tried, name="criterion").rename_axis(kind)
 
     @property
     def hatvalues(self) -> pd.Series[float]:
@@ -81,6 +89,11 @@ class LocalResults(OnOneThread, ABC):
     def df(self) -> float:
         """The effective degrees of freedom: the sum of ``hatvalues``."""
         return float(self._local.assessment.leverages.sum())
+
+    @property
+    def edf(self) -> float:
+        """Another name for ``df``."""
+        return self.df
 
     @property
     def loocv(self) -> float:

@@ -20,10 +20,9 @@ from gamformula.formula.syntax.algebra import sides
 from gamformula.formula.training import read_variables
 from gamformula.models.grids import curve_grid
 from gamformula.models.local.options import check_span
-from gamformula.models.options import check_choice, whole_number
+from gamformula.models.options import check_choice, read_kernel, real_number, whole_number
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats
-from gamformula.numerics.kernels import find_kernel
 from gamformula.numerics.local.windows import Width
 from gamformula.report.panels import Conditioned, Curves, Line, Points
 from gamformula.report.plots import Where, draw
@@ -77,11 +76,10 @@ def coplot(
     >>> len(coplot("wage ~ age | year", gf.datasets.wages(), number=3).axes)
     3
     """
-    shape = find_kernel(kernel)
+    shape = read_kernel(kernel)
     check_span(span)
     check_choice("degree", degree, (0, 1, 2, 3))
-    if not (isinstance(overlap, int | float) and 0 <= overlap < 1):
-        raise ValueError(f"overlap must be a share from 0 up to, but not, 1; not {overlap!r}.")
+    real_number("overlap", overlap, lambda share: 0 <= share < 1, "a share from 0 to below 1")
     rows: dict[str, Any] = {"weights": weights, "subset": subset, "missing": missing}
     reader, frame = read_variables(
         formula, data, conditions="either", functions=functions, variables=variables, **rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
@@ -13,16 +13,17 @@ import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, collect_warnings, warn
 from gamformula.families.base import Family
+from gamformula.families.registry import get_family
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.distributions import critical_value
+from gamformula.models.densities.fit import points_of
 from gamformula.models.local.common import LocalResults
-from gamformula.models.local.forecast import forecast
-from gamformula.models.local.problem import LocalProblem
+from gamformula.models.local.forecast import Autoregression
+from gamformula.models.local.problem import LocalPlan
 from gamformula.models.options import by_label, check_choice, whole_number
 from gamformula.models.prediction import Prediction
-from gamformula.models.residuals import residuals_of
-from gamformula.models.smoothers.fit import INTERPOLATING, Estimates, SmootherFit
+from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.local.polynomials import monomial_factors
 from gamformula.report.panels import Curves, Panel, Points
@@ -38,15 +39,24 @@ MAX_KERNEL_WEIGHTS = 50_000_000
 class LocalRegression(LocalResults, SmootherFit):
     """A fit made by ``local_regression`` or ``kernel_smooth``."""
 
-    _local: LocalProblem
-    _family: Family
+    _plan: LocalPlan
     _options: dict[str, Any]
     _history: pd.DataFrame | None
+
+    _usual_residuals = "deviance"
 
     @property
     def family(self) -> str:
         """The name of the family."""
         return self._family.name
+
+    @cached_property
+    def _family(self) -> Family:
+        return get_family(self._plan.family, self._plan.link)
+
+    @property
+    def _weights(self) -> Floats:
+        return self._local.smoother.weights
 
     @property
     def _response(self) -> Floats:
@@ -68,8 +78,7 @@ class LocalRegression(LocalResults, SmootherFit):
     @property
     def deviance(self) -> float:
         """The deviance of the fitted values; for least squares, the weighted sum of squares."""
-        weights = self._local.smoother.weights
-        return self._family.deviance(self._response, self._evaluate(self._frame), weights)
+        return self._family.deviance(self._response, self._evaluate(self._frame), self._weights)
 
     @cached_property
     def scale(self) -> float:
@@ -78,15 +87,10 @@ class LocalRegression(LocalResults, SmootherFit):
             return 1.0
         if self.df_resid > INTERPOLATING:
             return float((self.residuals("pearson") ** 2).sum()) / self.df_resid
-        warn(
-            "The fit passes through every row, so the scale and the standard errors are NaN. "
-            "Use wider windows.",
-            DataWarning,
-        )
         return math.nan
 
     def _dispersion(self) -> tuple[float, float]:
-        return self.scale, math.inf if self._family.known_scale else self.df_resid
+        return SmootherFit._dispersion(self)
 
     def _coefficient_labels(self, names: Sequence[str]) -> list[str]:
         return list(names)
@@ -102,12 +106,9 @@ class LocalRegression(LocalResults, SmootherFit):
             )
         return mean
 
-    def _evaluate(self, frame: Frame) -> Floats:
-        return self._mean(self._local.eta(frame)[0][0])
-
-    def _variance(self, frame: Frame) -> Floats:
-        """Return the variance on the link scale."""
-        return self._local.eta(frame, variances=True)[1]
+    def _link(self, frame: Frame, errors: bool) -> tuple[Floats, Floats | None]:
+        eta, variances = self._local.eta(frame, errors)
+        return eta[0], np.sqrt(variances) if errors else None
 
     def _leverages(self) -> Floats:
         return self._local.assessment.leverages
@@ -127,47 +128,8 @@ class LocalRegression(LocalResults, SmootherFit):
             "GCV": self.gcv,
         }
 
-    def _residuals(self, kind: str) -> Floats:
-        eta, weights = self._local.eta(self._frame)[0][0], self._local.smoother.weights
-        return residuals_of(kind, self._family, self._response, eta, self._mean(eta), weights)
-
     def _residual_title(self) -> str:
         return super()._residual_title() if self.family == "gaussian" else "Pearson residuals"
-
-    def _link(self, frame: Frame, se_fit: bool) -> tuple[Floats, Floats | None]:
-        eta, variances = self._local.eta(frame, se_fit)
-        return eta[0], np.sqrt(self.scale * variances) if se_fit else None
-
-    def _link_predictions(
-        self, frame: Frame, se_fit: bool, interval: str | None, level: float
-    ) -> Estimates:
-        if self._family.link.name == "identity":
-            return self._predictions(frame, se_fit, interval, level)
-        check_choice('With type="link", interval', interval, (None, "confidence"))
-        return self._with_limits(*self._link(frame, se_fit or bool(interval)), interval, level)
-
-    def _predictions(
-        self, frame: Frame, se_fit: bool, interval: str | None, level: float
-    ) -> Estimates:
-        family, (eta, error) = self._family, self._link(frame, se_fit or bool(interval))
-        mean = self._mean(eta)
-        if error is None:
-            return mean, None, None
-        se = error * np.abs(family.link.slope(eta, mean))
-        if interval is None:
-            return mean, se, None
-        critical = critical_value(level, self._dispersion()[1])
-        if interval == "confidence":
-            return mean, se, family.mean_limits(eta, critical * error)
-        if family.name == "gaussian":
-            return self._with_limits(mean, se, interval, level)
-        if family.limits[1] == 1:
-            raise ValueError('A binomial outcome has no prediction interval. Use "confidence".')
-        return (
-            mean,
-            se,
-            family.prediction_limits(eta, error, np.array([1 / self.scale]), level, critical),
-        )
 
     def derivative(
         self,
@@ -213,10 +175,11 @@ class LocalRegression(LocalResults, SmootherFit):
         (label,) = by_label("along", {along or labels[0]: None}, labels)
         term = monomial_factors(len(labels), self.degree).index((labels.index(label),) * order)
         frame = self._read_targets(newdata)
-        _, values, errors = self._local.coefficients(frame, True, se_fit or bool(interval))
+        with_errors = se_fit or bool(interval)
+        _, values, errors = self._local.coefficients(frame, True, with_errors)
         fit, error = (math.factorial(order) * each[:, 0, term] for each in (values, errors))
-        se = error * math.sqrt(self.scale) if se_fit or interval else None
-        return self._prediction(frame, self._with_limits(fit, se, interval, level))
+        found = self._estimates(fit, error if with_errors else None, interval, level, True)
+        return self._prediction(frame, found)
 
     def equivalent_kernel(self, newdata: Any = None) -> pd.DataFrame:
         """Return the weight of each response (columns) in the fit at each new row (rows).
@@ -276,7 +239,7 @@ class LocalRegression(LocalResults, SmootherFit):
             raise DataError(f"Pass from 1 to 12 complete rows to draw, not {frame.size}.")
         panels = []
         for weights, point in zip(
-            self._row_weights(frame), self._local.points(frame).T, strict=True
+            self._row_weights(frame), points_of(frame, variables).T, strict=True
         ):
             pairs = list(zip(variables, point, strict=True))
             title = ", ".join(f"{each.label} = {each.unit.format(at, 4)}" for each, at in pairs)
@@ -324,7 +287,20 @@ class LocalRegression(LocalResults, SmootherFit):
         check_choice("interval", interval, (None, "prediction"))
         critical_value(level, math.inf)  # which refuses a bad level
         steps = whole_number("steps", steps, 1, 10_000)
-        return forecast(self, steps, newdata, level if interval else None, seed)
+        series = Autoregression.of(self._reader, self._history, self._evaluate, steps, newdata)
+        return series.spread(self._noise(seed), level) if interval else series.forecast()
+
+    def _noise(self, seed: int) -> Callable[[Floats], Floats] | None:
+        """Return a draw around given means: a resampled residual, or one from the family."""
+        family, rng, scale = self._family, np.random.default_rng(seed), self._dispersion()[0]
+        family.require_distribution("prediction intervals")
+        if math.isnan(scale):
+            return None
+        if self.family == "gaussian":
+            residuals = self.residuals("pearson").to_numpy()
+            residuals = (residuals - residuals.mean()) * np.sqrt(self.nobs / self.df_resid)
+            return lambda mean: mean + rng.choice(residuals, len(mean))
+        return lambda mean: family.draw(rng, mean, np.full(len(mean), 1 / scale), mean.shape)
 
     def plot(
         self, *, interval: str | None = "confidence", level: float = 0.95, ax: Where = None
@@ -367,6 +343,6 @@ class LocalRegression(LocalResults, SmootherFit):
         ratio = family.link.slope(bare, family.mean(bare)) / family.link.slope(
             eta, family.mean(eta)
         )
-        y = family.mean(bare) + ratio * self.residuals().to_numpy()
+        y = family.mean(bare) + ratio * self.residuals("response").to_numpy()
         x = cast(Points, panel.points).x
         return replace(panel, ylabel=f"{panel.ylabel} at offset 0", points=Points(x, y))

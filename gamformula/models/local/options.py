@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
+from gamformula.formula.data.columns import DURATION
 from gamformula.formula.expressions.variable import Variable
-from gamformula.models.options import by_label, check_choice, is_number, whole_number
+from gamformula.models.options import (
+    by_label,
+    check_choice,
+    in_unit,
+    real_number,
+    whole_number,
+)
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.kernels import Kernel
 from gamformula.numerics.local.space import NORMS, Distance
@@ -42,22 +48,14 @@ def read_width(
 
 def check_span(span: Any) -> None:
     """Refuse what is not a share of the rows."""
-    if not (is_number(span) and 0 < span <= 1):
-        raise ValueError(f"span must be a share of the rows, above 0 and up to 1, not {span!r}.")
+    real_number("span", span, lambda s: 0 < s <= 1, "a share of the rows, above 0 and up to 1")
 
 
 def _bandwidth(value: Any, variables: Sequence[Variable]) -> float:
-    h = value
     is_time = len(variables) == 1 and variables[0].unit.is_time
-    if is_time and isinstance(value, str | timedelta | np.timedelta64):
-        try:
-            h = pd.Timedelta(value) / pd.Timedelta(days=1)
-        except ValueError:
-            h = None
-    if not (is_number(h) and 1e-200 < h < 1e200):
-        also = ', a duration such as "7 days",' * is_time
-        raise ValueError(f'bandwidth must be a positive number{also} or "auto", not {value!r}.')
-    return float(h)
+    wanted = "a positive number" + ', a duration such as "7 days",' * is_time + ' or "auto"'
+    days = in_unit("bandwidth", value, DURATION) if is_time else value
+    return real_number("bandwidth", days, lambda h: 1e-200 < h < 1e200, wanted)
 
 
 def read_distance(

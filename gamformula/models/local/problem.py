@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from gamformula.engine.local.newton import EMPTY, SEPARATED, SINGULAR, UNFINISHED
+from gamformula.engine.local.likelihood import FamilyLikelihood, Likelihood, Multinomial
+from gamformula.engine.local.newton import EMPTY, SEPARATED, SINGULAR, UNFINISHED, LocalModel
 from gamformula.engine.local.smoother import LocalSmoother
-from gamformula.engine.local.width import Assessment, Choice, assess
+from gamformula.engine.local.width import Assessment, assess
 from gamformula.errors import (
     ConvergenceWarning,
     DataWarning,
@@ -16,16 +18,21 @@ from gamformula.errors import (
     SeparationWarning,
     warn,
 )
-from gamformula.formula.data.columns import level_name
+from gamformula.families.registry import get_family
+from gamformula.formula.data.columns import Factor, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
-from gamformula.models.densities.fit import points_of
+from gamformula.models.densities.fit import origins, points_of
+from gamformula.models.response import read_response
 from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.local.polynomials import monomial_factors
 from gamformula.numerics.local.quick.pieces import Estimates
+from gamformula.numerics.local.space import Distance
 from gamformula.numerics.local.windows import Width
 
+MULTINOMIAL = "multinomial"
 _REPORTS = (
     (EMPTY, DataWarning, "hold no row with any weight, so the nearest rows are used there"),
     (
@@ -66,23 +73,70 @@ def covariate_columns(frame: Frame, variables: Sequence[Variable]) -> dict[str, 
 
 
 @dataclass(frozen=True, eq=False)
-class LocalProblem:
-    """The rows of a local fit, and its width.
+class LocalPlan:
+    """All that was given or chosen for a local fit, as plain data.
 
     Attributes
     ----------
-    centres
-        The means of the covariate columns, by name. The engine sees the columns less these.
-    choice
-        The search that gave the width, if there was one.
+    bandwidth, neighbors
+        One of them is the width, and the other is zero.
+    tried
+        The criterion at each width of the search, if there was one.
     """
+
+    family: str
+    link: str
+    degree: int
+    distance: Distance | None
+    kernel: str
+    bandwidth: float = 0.0
+    neighbors: int = 0
+    tried: dict[float, float] | None = None
+
+    @property
+    def width(self) -> Width:
+        """The kernel with its width."""
+        return Width(KERNELS[self.kernel], self.bandwidth, self.neighbors)
+
+    def smoother(self, reader: Reader, frame: Frame) -> LocalSmoother:
+        """Return the engine's view of the rows: points less their origin, covariates centred."""
+        variables, covariates = roles(reader)
+        likelihood, y, weights = self._response(reader, frame)
+        columns = covariate_columns(frame, covariates).values()
+        centred = np.reshape([column - column.mean() for column in columns], (-1, frame.size))
+        units = np.array([variable.range[1] - variable.range[0] for variable in variables])
+        model = LocalModel(
+            likelihood, self.degree, units, len(y), len(centred), bool(reader.offsets)
+        )
+        points = points_of(frame, variables) - origins(variables)
+        return LocalSmoother(model, points, y, weights, centred, frame.offset, self.distance)
+
+    def _response(self, reader: Reader, frame: Frame) -> tuple[Likelihood, Floats, Floats]:
+        """Return the likelihood, the response or an indicator of each class, and the weights."""
+        if self.family == MULTINOMIAL:
+            classes = cast(Factor, frame.response)
+            indicators = classes.codes == np.arange(len(classes.levels))[:, None]
+            return Multinomial(), indicators.astype(float), frame.weights
+        family = get_family(self.family, self.link)
+        response = read_response(reader, frame, family)
+        likelihood = FamilyLikelihood.of(family, response.y, response.weights)
+        return likelihood, response.y[None], response.weights
+
+
+@dataclass(frozen=True, eq=False)
+class LocalProblem:
+    """The rows of a local fit, and its width."""
 
     reader: Reader
     frame: Frame
     smoother: LocalSmoother
-    centres: dict[str, float]
     width: Width
-    choice: Choice | None
+
+    @cached_property
+    def centres(self) -> dict[str, float]:
+        """The means of the covariate columns, by name. The engine sees the columns less these."""
+        columns = covariate_columns(self.frame, roles(self.reader)[1])
+        return {name: float(column.mean()) for name, column in columns.items()}
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -92,7 +146,7 @@ class LocalProblem:
     def points(self, frame: Frame) -> Floats:
         """Return the targets. Beyond 1e30 times the extent of the data, all distances are alike."""
         far = 1e30 * self.smoother.model.units[:, None]
-        return np.clip(points_of(frame, self.variables), -far, far)
+        return np.clip(points_of(frame, self.variables) - origins(self.variables), -far, far)
 
     def covariates(self, frame: Frame) -> Floats:
         """Return the centred covariates, columns x rows."""

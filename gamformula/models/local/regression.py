@@ -2,13 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
-import numpy as np
-
-from gamformula.engine.local.likelihood import FamilyLikelihood, Likelihood, Multinomial
-from gamformula.engine.local.newton import LocalModel
-from gamformula.engine.local.smoother import LocalSmoother
 from gamformula.engine.local.width import choose_width
 from gamformula.errors import DataError, FormulaError
 from gamformula.families.base import Family
@@ -26,12 +22,9 @@ from gamformula.models.local.classes import LocalClassifier
 from gamformula.models.local.fit import LocalRegression
 from gamformula.models.local.forecast import last_rows
 from gamformula.models.local.options import read_distance, read_width
-from gamformula.models.local.problem import LocalProblem, covariate_columns, roles
-from gamformula.models.options import check_choice
-from gamformula.models.response import read_response
+from gamformula.models.local.problem import MULTINOMIAL, LocalPlan, LocalProblem, roles
+from gamformula.models.options import check_choice, read_kernel
 from gamformula.models.threads import on_one_thread
-from gamformula.numerics.arrays import Floats
-from gamformula.numerics.kernels import find_kernel
 from gamformula.numerics.local.windows import Width
 from gamformula.report.formats import write_settings
 
@@ -104,7 +97,7 @@ def local_regression(
     >>> fit.predict({"x": [np.pi / 2]}).round(2).tolist()
     [1.0]
     """
-    shape = find_kernel(kernel)
+    shape = read_kernel(kernel)
     check_choice("degree", degree, (0, 1, 2, 3))
     check_choice("method", method, ("loocv", "gcv"))
     law = _family(family, link)
@@ -125,30 +118,40 @@ def local_regression(
         functions=functions,
         variables=variables,
     )
+    _check_model(reader, frame, law, int(degree))
     measured = roles(reader)[0]
-    smoother, centres = _smoother(reader, frame, law, int(degree), (norm, metric, normalize))
+    labels = [variable.label for variable in measured]
+    distance = read_distance(points_of(frame, measured), labels, norm, metric, normalize)
+    names = (law.name, law.link.name) if law else (MULTINOMIAL, "logit")
+    plan = LocalPlan(*names, int(degree), distance, shape.name)
+    smoother = plan.smoother(reader, frame)
     widths = {"bandwidth": bandwidth, "span": span, "neighbors": neighbors}
-    width, choice = read_width(shape, widths, measured, frame.size), None
+    width, tried = read_width(shape, widths, measured, frame.size), None
     if not isinstance(width, Width):
         choice = choose_width(smoother, shape, method, width)
-        width = choice.width
-    local = LocalProblem(reader, frame, smoother, centres, width, choice)
+        width, tried = choice.width, choice.tried
+    plan = replace(plan, bandwidth=width.bandwidth, neighbors=width.neighbors, tried=tried)
+    local = LocalProblem(reader, frame, smoother, width)
     if smoother.is_quick(width):
         local.fitted  # noqa: B018, so that any warnings come from this call
     size = {"neighbors": width.neighbors} if width.neighbors else {"bandwidth": width.bandwidth}
     settings: dict[str, Any] = {"kernel": shape.name, **size, "degree": int(degree)}
-    if choice:
+    if tried:
         settings["method"] = method
-    if smoother.distance:
+    if distance:
         settings["norm"] = norm
         settings |= {"normalize": normalize} if metric is None else {"metric": "given"}
-    if law is None:
+    if law and not law.is_least_squares:
+        settings |= {"family": law.name, "link": law.link.name}
+    fit: LocalRegression | LocalClassifier
+    if law:
+        fit = LocalRegression(reader, frame, plan, settings, last_rows(reader, source))
+    else:
         shares = smoother.y @ smoother.weights / smoother.weights.sum()
         title = "Local multinomial model"
-        return LocalClassifier(reader, frame, title, write_settings(settings), shares, (), local)
-    if not law.is_least_squares:
-        settings |= {"family": law.name, "link": law.link.name}
-    return LocalRegression(reader, frame, local, law, settings, last_rows(reader, source))
+        fit = LocalClassifier(reader, frame, title, write_settings(settings), shares, (), plan)
+    vars(fit).update(_local=local)  # which a loaded fit works out again
+    return fit
 
 
 @on_one_thread
@@ -174,7 +177,7 @@ def kernel_smooth(
 
 def _family(name: str, link: str | None) -> Family | None:
     """Return the family; None for several classes."""
-    if str(name).lower() == "multinomial":
+    if str(name).lower() == MULTINOMIAL:
         check_choice("For several classes, link", link, (None, "logit"))
         return None
     try:
@@ -197,10 +200,8 @@ def _check_terms(formula: Formula) -> bool:
     return bool(formula.conditions)
 
 
-def _smoother(
-    reader: Reader, frame: Frame, family: Family | None, degree: int, measure: tuple[Any, Any, Any]
-) -> tuple[LocalSmoother, dict[str, float]]:
-    """Return the engine's view of the rows, and the means that were taken from the covariates."""
+def _check_model(reader: Reader, frame: Frame, family: Family | None, degree: int) -> None:
+    """Refuse constant variables, too many coefficients, and a response of the wrong family."""
     variables, covariates = roles(reader)
     _check_variables([*variables, *covariates])
     classes = 1 if family else len(cast(Factor, frame.response).levels)
@@ -210,15 +211,13 @@ def _smoother(
             f"Each window of {reader.formula} would have {size:,} coefficients; the limit is "
             f"{MAX_COEFFICIENTS}. Use a lower degree, or fewer predictors, levels or classes."
         )
-    likelihood, y, weights = _response(reader, frame, family)
-    columns = covariate_columns(frame, covariates)
-    centres = {name: float(column.mean()) for name, column in columns.items()}
-    centred = np.reshape([columns[name] - centres[name] for name in columns], (-1, frame.size))
-    units = np.array([variable.range[1] - variable.range[0] for variable in variables])
-    model = LocalModel(likelihood, degree, units, classes, len(columns), bool(reader.offsets))
-    points = points_of(frame, variables)
-    distance = read_distance(points, [variable.label for variable in variables], *measure)
-    return LocalSmoother(model, points, y, weights, centred, frame.offset, distance), centres
+    if family is None:
+        _check_variables([cast(Variable, reader.response)])
+    elif family.is_share and isinstance(frame.response, Factor) and len(frame.response.levels) > 2:
+        raise DataError(
+            f"{cast(Variable, reader.response).label} has {len(frame.response.levels)} classes, "
+            'but a binomial response has two. Pass family="multinomial".'
+        )
 
 
 def _check_variables(variables: Sequence[Variable]) -> None:
@@ -228,26 +227,3 @@ def _check_variables(variables: Sequence[Variable]) -> None:
             raise DataError(
                 f"{variable.label} is constant, so nothing can vary with it. Remove it."
             )
-
-
-def _response(
-    reader: Reader, frame: Frame, family: Family | None
-) -> tuple[Likelihood, Floats, Floats]:
-    """Return the likelihood, the responses (one, or an indicator of each class) and the weights."""
-    if family is None:
-        classes = cast(Factor, frame.response)
-        _check_variables([cast(Variable, reader.response)])
-        indicators = classes.codes == np.arange(len(classes.levels))[:, None]
-        return Multinomial(), indicators.astype(float), frame.weights
-    if (
-        family.limits[1] == 1
-        and isinstance(frame.response, Factor)
-        and len(frame.response.levels) > 2
-    ):
-        raise DataError(
-            f"{cast(Variable, reader.response).label} has {len(frame.response.levels)} classes, "
-            'but a binomial response has two. Pass family="multinomial".'
-        )
-    response = read_response(reader, frame, family)
-    likelihood = FamilyLikelihood.of(family, response.y, response.weights)
-    return likelihood, response.y[None], response.weights

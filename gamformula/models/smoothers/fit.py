@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
+from gamformula.errors import DataWarning, warn
+from gamformula.families.base import Family
 from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Numeric
 from gamformula.formula.data.frame import Frame
@@ -18,7 +20,7 @@ from gamformula.inference.distributions import critical_value
 from gamformula.models.fit import FormulaFit
 from gamformula.models.grids import contours, curve_grid
 from gamformula.models.options import check_choice
-from gamformula.models.prediction import Prediction, prediction_frame
+from gamformula.models.prediction import Prediction, on_response_scale, prediction_frame
 from gamformula.models.residuals import RESIDUALS, residuals_of
 from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Floats
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 # With fewer residual degrees of freedom than this, the fit passes through every row.
 INTERPOLATING = 1e-6
+_GAUSSIAN = get_family("gaussian")
 
 # A fit, with its standard errors and its limits as far as they were asked for.
 Estimates: TypeAlias = tuple[Floats, Floats | None, tuple[Floats, Floats] | None]
@@ -42,16 +45,14 @@ class SmootherFit(FormulaFit, ABC):
     """A fitted smoother of one response on numeric predictors.
 
     A kind of smoother is a subclass, declared as ``@dataclass(frozen=True, eq=False,
-    repr=False)``. Its ``_evaluate`` and ``_variance`` get ``_frame`` itself for the training rows.
+    repr=False)``. Its ``_link`` gets ``_frame`` itself for the training rows.
     """
 
-    @abstractmethod
-    def _evaluate(self, frame: Frame) -> Floats:
-        """Return the smooth at some rows."""
+    _usual_residuals: ClassVar[str] = "response"
 
     @abstractmethod
-    def _variance(self, frame: Frame) -> Floats:
-        """Return the variance of the smooth at some rows, at unit scale."""
+    def _link(self, frame: Frame, errors: bool) -> tuple[Floats, Floats | None]:
+        """Return the smooth on the link scale and, if asked, its error at unit scale."""
 
     @abstractmethod
     def _leverages(self) -> Floats:
@@ -76,8 +77,37 @@ class SmootherFit(FormulaFit, ABC):
         """The degrees of freedom of ``scale``, which intervals use."""
 
     @property
+    @abstractmethod
+    def df(self) -> float:
+        """The trace of the smoother matrix."""
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom: another name for ``df``."""
+        return self.df
+
+    @property
+    def _spare_df(self) -> float:
+        """What the residual sum of squares is divided by."""
+        return self.df_resid
+
+    @property
+    def _family(self) -> Family:
+        return _GAUSSIAN
+
+    def _mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def _evaluate(self, frame: Frame) -> Floats:
+        return self._mean(self._link(frame, False)[0])
+
+    @property
     def _response(self) -> Floats:
         return cast(Numeric, self._frame.response).values
+
+    @property
+    def _weights(self) -> Floats:
+        return self._frame.weights
 
     @property
     def fittedvalues(self) -> pd.Series[float]:
@@ -89,14 +119,15 @@ class SmootherFit(FormulaFit, ABC):
         """The weight of each row's response in its own fitted value."""
         return pd.Series(self._leverages(), self._frame.index, name="hat", copy=True)
 
-    def residuals(self, type: str = "response") -> pd.Series[float]:
+    def residuals(self, type: str | None = None) -> pd.Series[float]:
         """Return the residuals of the rows used.
 
         Parameters
         ----------
-        type : {"response", "pearson", "deviance", "working"}
+        type : {"deviance", "pearson", "working", "response"}
             As for a GAM. For least squares, the Pearson and deviance residuals are the response
-            less the fit, times the square root of the prior weight.
+            less the fit, times the square root of the prior weight. The default is "deviance" for
+            a local regression, and "response" for loess and a smoothing spline, as in R.
 
         Examples
         --------
@@ -105,12 +136,13 @@ class SmootherFit(FormulaFit, ABC):
         >>> len(fit.residuals())
         9
         """
+        type = self._usual_residuals if type is None else type
         check_choice("type", type, RESIDUALS)
-        return pd.Series(self._residuals(type), self._frame.index, name="residual")
-
-    def _residuals(self, kind: str) -> Floats:
-        fit, weights = self._evaluate(self._frame), self._frame.weights
-        return residuals_of(kind, get_family("gaussian"), self._response, fit, fit, weights)
+        eta = self._link(self._frame, False)[0]
+        found = residuals_of(
+            type, self._family, self._response, eta, self._mean(eta), self._weights
+        )
+        return pd.Series(found, self._frame.index, name="residual")
 
     def predict(
         self,
@@ -150,40 +182,47 @@ class SmootherFit(FormulaFit, ABC):
         """
         check_choice("interval", interval, (None, "confidence", "prediction"))
         check_choice("type", type, ("response", "link"))
+        if on_link := type == "link" and self._family.link.name != "identity":
+            check_choice('With type="link", interval', interval, (None, "confidence"))
         frame = self._rows(newdata)
-        predictions = self._link_predictions if type == "link" else self._predictions
-        return self._prediction(frame, predictions(frame, se_fit, interval, level))
+        eta, error = self._link(frame, se_fit or bool(interval))
+        return self._prediction(frame, self._estimates(eta, error, interval, level, on_link))
 
     def _prediction(self, frame: Frame, estimates: Estimates) -> Prediction:
         return prediction_frame(frame, *estimates, training=frame is self._frame)
 
-    def _predictions(
-        self, frame: Frame, se_fit: bool, interval: str | None, level: float
+    def _estimates(
+        self, eta: Floats, error: Floats | None, interval: str | None, level: float, on_link: bool
     ) -> Estimates:
-        fit, se = self._evaluate(frame), None
-        if se_fit or interval:
-            se = np.sqrt(self.scale * np.maximum(self._variance(frame), 0.0))
-        return self._with_limits(fit, se, interval, level)
-
-    def _link_predictions(
-        self, frame: Frame, se_fit: bool, interval: str | None, level: float
-    ) -> Estimates:
-        return self._predictions(frame, se_fit, interval, level)
+        """Scale the ``error`` of eta, add limits, and map all to the mean unless ``on_link``."""
+        family, fit = (_GAUSSIAN, eta) if on_link else (self._family, self._mean(eta))
+        if error is None:
+            return fit, None, None
+        if interval == "prediction" and family.is_share:
+            raise ValueError('A binomial outcome has no prediction interval. Use "confidence".')
+        scale, df = self._dispersion()
+        multiple = critical_value(level, df) if interval else None
+        new_rows = (family.sizes(np.ones(1), scale), level) if interval == "prediction" else None
+        se = error * math.sqrt(scale)
+        return fit, *on_response_scale(family, eta, fit, se, multiple, new_rows)
 
     def _dispersion(self) -> tuple[float, float]:
-        """Return the scale and its degrees of freedom, which are infinite if it is known."""
-        return self.scale, self.df_resid
+        """Return the scale and its degrees of freedom, which are infinite if it is known.
 
-    def _with_limits(
-        self, fit: Floats, se: Floats | None, interval: str | None, level: float
-    ) -> Estimates:
-        """Add symmetric limits, if an interval is asked for."""
-        if interval is None or se is None:
-            return fit, se, None
-        scale, df = self._dispersion()
-        spread = np.hypot(se, math.sqrt(scale)) if interval == "prediction" else se
-        margin = critical_value(level, df) * spread
-        return fit, se, (fit - margin, fit + margin)
+        Less than one residual degree of freedom says next to nothing of the noise.
+        """
+        if self._family.known_scale:
+            return 1.0, math.inf
+        if self._spare_df < 1 - INTERPOLATING:
+            warn(
+                f"{self.formula} uses {self.df:.4g} degrees of freedom on {self.nobs} rows, which "
+                f"leaves {round(self._spare_df, 4) + 0:g} to estimate the noise, and 1 is "
+                "needed. So standard errors, intervals and tests are NaN. Use a smoother fit, or "
+                "more rows.",
+                DataWarning,
+            )
+            return math.nan, 1.0
+        return self.scale, self.df_resid
 
     def summary(self) -> SmootherSummary:
         """Return the settings, the statistics and the quartiles of the residuals.
@@ -248,7 +287,7 @@ class SmootherFit(FormulaFit, ABC):
         x = self._frame.numbers(variable.label)
         grid = curve_grid(x)
         frame = Frame.of({variable.label: Numeric(grid, variable.unit)})
-        fit, _, band = self._predictions(frame, False, interval, level)
+        fit, _, band = self._estimates(*self._link(frame, bool(interval)), interval, level, False)
         show = variable.unit.show
         line = Line(show(grid), fit, *(band or (None, None)))
         points = Points(show(x), self._response)

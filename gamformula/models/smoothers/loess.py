@@ -4,20 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import FormulaError, RankWarning, warn
-from gamformula.formula.data.columns import Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.blame import Blame
 from gamformula.formula.training import read_variables
 from gamformula.inference.distributions import ratio, upper_tail
-from gamformula.models.options import check_choice, is_number
+from gamformula.models.options import check_choice, real_number
 from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
@@ -89,8 +88,7 @@ def loess(
     >>> fit.predict({"x": [np.pi / 2]}).round(2).tolist()
     [1.0]
     """
-    if not (is_number(span) and 0 < span <= MAX_SPAN):
-        raise ValueError(f"span must be a positive number, such as 0.75, not {span!r}.")
+    span = real_number("span", span, lambda s: 0 < s <= MAX_SPAN, "a positive number, such as 0.75")
     check_choice("degree", degree, (0, 1, 2))
     check_choice("family", family, ("gaussian", "symmetric"))
     check_choice("surface", surface, tuple(SURFACES))
@@ -111,16 +109,8 @@ def loess(
                 f"loess takes at most {MAX_PREDICTORS} predictors, but there are {len(labels)}. "
                 "Use gam() with a lo() term for each."
             )
-        x = _predictors(reader, frame)
-        rows = LoessRows.of(x, labels, frame.weights, float(span), int(degree), normalize)
-        smoother = SURFACES[surface](rows)
-        # A singular window does not reproduce a constant, so the level is taken out first.
-        y = cast(Numeric, frame.response).values
-        level = float(y.mean())
-        robust = family == "symmetric"
-        smooth, robustness = (
-            robust_smooth(smoother, y - level) if robust else (smoother.smooth(y - level), None)
-        )
+        fit = Loess(reader, frame, span, int(degree), family, surface, bool(normalize))
+        smooth = fit._fitted[0]
     if smooth.singular:
         warn(
             f"Some windows do not determine a polynomial of degree {degree} in "
@@ -128,10 +118,7 @@ def loess(
             "solution of least norm is used there. Try a larger span or a lower degree.",
             RankWarning,
         )
-    options = {"span": float(span), "degree": int(degree), "family": family, "surface": surface}
-    if len(labels) > 1:
-        options["normalize"] = bool(normalize)
-    return Loess(reader, frame, options, smoother, level, smooth, robustness)
+    return fit
 
 
 def _predictors(reader: Reader, frame: Frame) -> Floats:
@@ -140,28 +127,39 @@ def _predictors(reader: Reader, frame: Frame) -> Floats:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loess(SmootherFit):
-    """A fit made by ``loess``. Its statistics are exact, and are computed when first asked for."""
+    """A fit made by ``loess``. Its statistics are exact, and are computed when first asked for.
 
-    _options: dict[str, Any]
-    _surface: LoessSurface
-    _level: float
-    _smooth: Smooth
-    _robustness: Floats | None
+    Attributes
+    ----------
+    span, degree, family
+        As they were given.
+    """
 
-    @property
-    def span(self) -> float:
-        """The share of the rows in each window."""
-        return self._surface.rows.neighbourhood.span
+    span: float
+    degree: int
+    family: str
+    _surface_name: str
+    _normalize: bool
 
-    @property
-    def degree(self) -> int:
-        """The degree of the local polynomials."""
-        return self._surface.rows.neighbourhood.degree
+    @cached_property
+    def _surface(self) -> LoessSurface:
+        labels = [variable.label for variable in self._reader.predictors]
+        x, weights = _predictors(self._reader, self._frame), self._frame.weights
+        rows = LoessRows.of(x, labels, weights, self.span, self.degree, self._normalize)
+        return SURFACES[self._surface_name](rows)
 
-    @property
-    def family(self) -> str:
-        """Either "gaussian" or "symmetric"."""
-        return str(self._options["family"])
+    @cached_property
+    def _level(self) -> float:
+        """What is taken from y first, since a singular window does not reproduce a constant."""
+        return float(self._response.mean())
+
+    @cached_property
+    def _fitted(self) -> tuple[Smooth, Floats | None]:
+        """The smooth of y less its level, and the robustness weights if there are any."""
+        y = self._response - self._level
+        if self.family == "symmetric":
+            return robust_smooth(self._surface, y)
+        return self._surface.smooth(y), None
 
     @property
     def enp(self) -> float:
@@ -182,11 +180,15 @@ class Loess(SmootherFit):
     @cached_property
     def rss(self) -> float:
         """The weighted residual sum of squares; of the pseudovalues, for a symmetric fit."""
-        y, fitted = self._response - self._level, self._smooth.fitted
-        if self._robustness is None:
-            return float(self._frame.weights @ (y - fitted) ** 2)
-        residuals = pseudo_residuals(self._surface, y, fitted, self._robustness)
+        y, (smooth, robustness) = self._response - self._level, self._fitted
+        if robustness is None:
+            return float(self._frame.weights @ (y - smooth.fitted) ** 2)
+        residuals = pseudo_residuals(self._surface, y, smooth.fitted, robustness)
         return float(self._frame.weights @ residuals**2)
+
+    @property
+    def _spare_df(self) -> float:
+        return self._surface.delta1
 
     @property
     def scale(self) -> float:
@@ -197,28 +199,31 @@ class Loess(SmootherFit):
     @property
     def robustness_weights(self) -> "pd.Series[float]":
         """The factor, from 0 to 1, by which the last fit multiplied each row's prior weight."""
-        values = np.ones(self.nobs) if self._robustness is None else self._robustness.round(15)
+        robustness = self._fitted[1]
+        values = np.ones(self.nobs) if robustness is None else robustness.round(15)
         return pd.Series(values, self._frame.index, name="robustness")
 
     def _points(self, frame: Frame) -> Floats:
         return self._surface.rows.scaling(_predictors(self._reader, frame))
 
-    def _evaluate(self, frame: Frame) -> Floats:
-        if frame is self._frame:
-            return self._level + self._smooth.fitted
-        return self._level + self._smooth.at(self._points(frame))
-
-    def _variance(self, frame: Frame) -> Floats:
-        return self._surface.variance(self._points(frame))
+    def _link(self, frame: Frame, errors: bool) -> tuple[Floats, Floats | None]:
+        smooth = self._fitted[0]
+        values = smooth.fitted if frame is self._frame else smooth.at(self._points(frame))
+        variance = self._surface.variance(self._points(frame)) if errors else None
+        return self._level + values, None if variance is None else np.sqrt(variance.clip(0.0))
 
     def _leverages(self) -> Floats:
         return self._surface.leverages
 
     def _settings(self) -> dict[str, Any]:
-        return dict(self._options)
+        several = {"normalize": self._normalize} if len(self._reader.predictors) > 1 else {}
+        settings = {"span": self.span, "degree": self.degree, "family": self.family}
+        return settings | {"surface": self._surface_name} | several
 
     def _statistics(self) -> dict[str, float]:
-        error = "Residual standard error" if self._robustness is None else "Residual scale estimate"
+        error = (
+            "Residual standard error" if self.family == "gaussian" else "Residual scale estimate"
+        )
         return {
             "Equivalent number of parameters": self.enp,
             "Trace of smoother matrix": self.df,
@@ -238,7 +243,7 @@ def compare_loess(fits: Sequence[Loess]) -> pd.DataFrame:
     measures = np.array([[fit.rss, fit._surface.delta1, fit._surface.delta2] for fit in fits])
     rss, delta1, delta2 = np.abs(np.diff(measures, axis=0, prepend=np.nan)).T
     delta1[delta1 <= INTERPOLATING] = np.nan
-    df, statistic = ratio(delta1**2, delta2), ratio(rss, delta1 * largest.scale)
+    df, statistic = ratio(delta1**2, delta2), ratio(rss, delta1 * largest._dispersion()[0])
     columns = {
         "ENP": [fit.enp for fit in fits],
         "Resid. Df": [fit.df_resid for fit in fits],

@@ -10,7 +10,7 @@ from gamformula.formula.data.columns import Numeric
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.blame import Blame
 from gamformula.formula.training import read_variables
-from gamformula.models.options import check_choice, is_number
+from gamformula.models.options import check_choice, real_number
 from gamformula.models.smoothers.spline_fit import METHODS, SmoothSpline, rescale_lam
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
@@ -78,8 +78,11 @@ def smooth_spline(
     [1.0]
     """
     df = None if isinstance(df, str) and df == "auto" else df
-    _check_number("df", df, 2, "the trace counts the constant, so a straight line has df=2")
-    _check_number("lam", lam, 0, "lam=0 interpolates")
+    if df is not None:
+        hint = "(the trace counts the constant, so a straight line has df=2)"
+        df = real_number("df", df, lambda trace: trace >= 2, f"a number of at least 2 {hint}")
+    if lam is not None:
+        lam = real_number("lam", lam, lambda size: size >= 0, "a number of at least 0")
     if df is not None and lam is not None:
         raise ValueError("Give df or lam, not both: each determines the other.")
     check_choice("method", method, tuple(METHODS))
@@ -103,16 +106,12 @@ def smooth_spline(
         ties = Ties.of(frame.numbers(label))
         _check_rows(label, ties.x, frame.weights, df)
     pool = Pool.of(ties, cast(Numeric, frame.response).values, frame.weights)
-    pool_lam = None if lam is None else min(rescale_lam(pool, float(lam), -1), _STIFFEST)
+    pool_lam = None if lam is None else min(rescale_lam(pool, lam, -1), _STIFFEST)
     spline, state = _solve(pool, df, pool_lam, method, all_knots)
     given = {"df": df} if df is not None else {"lam": lam} if lam is not None else {}
-    polynomials = pool.restore(spline.polynomials(state), spline.knots)
-    return SmoothSpline(reader, frame, method, given, spline, state, polynomials)
-
-
-def _check_number(name: str, value: Any, least: float, hint: str) -> None:
-    if value is not None and not (is_number(value) and value >= least):
-        raise ValueError(f"{name} must be a number of at least {least}, not {value!r}: {hint}.")
+    fit = SmoothSpline(reader, frame, method, given, len(spline.knots), state.lam)
+    vars(fit).update(_spline=spline, _state=state)  # which a loaded fit works out again
+    return fit
 
 
 def _check_rows(label: str, distinct: Floats, weights: Floats, df: float | None) -> None:
@@ -125,7 +124,7 @@ def _check_rows(label: str, distinct: Floats, weights: Floats, df: float | None)
         )
     if df is not None and df > count:
         raise DataError(
-            f"{label} has too few distinct values for df={float(df):g}: the largest df possible "
+            f"{label} has too few distinct values for df={df:g}: the largest df possible "
             f"is {count}. Lower it."
         )
     if (distinct[-1] - distinct[0]) / WIDEST_RANGE > quartile_range(distinct):
@@ -147,7 +146,7 @@ def _solve(
 
     def at_smoothness(spline: PooledSpline[Any]) -> AtLam:
         if df is not None:
-            return _at_df(spline, float(df))
+            return _at_df(spline, df)
         return cast(AtLam, spline.equations.factor(spline.best_lam(method) if lam is None else lam))
 
     count = knot_count(len(pool.x))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from gamformula.models.options import check_choice
 from gamformula.models.prediction import Prediction
 from gamformula.models.smoothers.fit import INTERPOLATING, SmootherFit
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.splines.alone.pool import CRITERIA, Pool
+from gamformula.numerics.splines.alone.all_knots import AllKnots
+from gamformula.numerics.splines.alone.few_knots import FewKnots
+from gamformula.numerics.splines.alone.pool import CRITERIA, Pool, Ties
 from gamformula.numerics.splines.alone.search import PooledSpline
 from gamformula.numerics.splines.factors import AtLam
 from gamformula.numerics.splines.space import SplineSpace
@@ -48,9 +50,24 @@ class SmoothSpline(SmootherFit):
 
     method: str
     _given: dict[str, Any]
-    _spline: PooledSpline[Any]
-    _state: AtLam
-    _polynomials: Floats
+    _knot_count: int
+    _pool_lam: float
+
+    @cached_property
+    def _spline(self) -> PooledSpline[Any]:
+        ties = Ties.of(self._frame.numbers(self._reader.predictors[0].label))
+        pool = Pool.of(ties, self._response, self._frame.weights)
+        return (
+            FewKnots(pool, self._knot_count) if self._knot_count < len(pool.x) else AllKnots(pool)
+        )
+
+    @cached_property
+    def _state(self) -> AtLam:
+        return cast(AtLam, self._spline.equations.factor(self._pool_lam))
+
+    @cached_property
+    def _polynomials(self) -> Floats:
+        return self._pool.restore(self._spline.polynomials(self._state), self._spline.knots)
 
     @property
     def _pool(self) -> Pool:
@@ -118,7 +135,15 @@ class SmoothSpline(SmootherFit):
     def _space(self) -> SplineSpace:
         return SplineSpace(self._spline.knots)
 
-    def _evaluate(self, frame: Frame, order: int = 0) -> Floats:
+    def _link(self, frame: Frame, errors: bool, order: int = 0) -> tuple[Floats, Floats | None]:
+        if not errors:
+            return self._values(frame, order), None
+        error = np.sqrt(self._variance(frame, order).clip(0.0))
+        for _ in range(order):  # a power of the unit could overflow
+            error /= self._pool.x_unit
+        return self._values(frame, order), error
+
+    def _values(self, frame: Frame, order: int) -> Floats:
         x, polynomials = self._positions(frame), self._polynomials
         for _ in range(order):
             exponents = np.arange(1, len(polynomials))[:, None]
@@ -191,12 +216,8 @@ class SmoothSpline(SmootherFit):
         check_choice("order", order, (0, 1, 2, 3))
         check_choice("interval", interval, (None, "confidence"))
         frame = self._rows(newdata)
-        fit, se = self._evaluate(frame, int(order)), None
-        if se_fit or interval:
-            se = np.sqrt(self.scale * np.maximum(self._variance(frame, int(order)), 0))
-            for _ in range(int(order)):
-                se /= self._pool.x_unit
-        return self._prediction(frame, self._with_limits(fit, se, interval, level))
+        fit, error = self._link(frame, se_fit or bool(interval), int(order))
+        return self._prediction(frame, self._estimates(fit, error, interval, level, True))
 
     def criterion_curve(self) -> pd.DataFrame:
         """Return both criteria over all df that the knots allow, this fit's own among them.

@@ -12,7 +12,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.local.windows import IN_CACHE, Neighbours, Width
-from gamformula.numerics.loess.vertices import arrange
+from gamformula.numerics.ties import arrange
 
 _Norm = Literal["euclidean", "cityblock", "chebyshev"]
 NORMS: dict[str, _Norm] = {

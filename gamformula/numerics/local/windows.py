@@ -14,8 +14,7 @@ import numpy as np
 from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.kernels import Kernel
 from gamformula.numerics.local.tree import NODES, CondensedRows
-from gamformula.numerics.loess.vertices import arrange, neighbour_distance
-from gamformula.numerics.ties import TIE_SHARE
+from gamformula.numerics.ties import TIE_SHARE, arrange
 
 # A Gaussian window ends where the weight is exp(-REACH^2 / 2) = 1e-14 of its nearest row's.
 REACH = 8.0
@@ -26,6 +25,12 @@ CONDENSE_ABOVE = 100
 _SHARE_ABOVE = 100
 # Pairs of a target and a row are worked on about this many at a time.
 IN_CACHE = 60_000
+
+
+def neighbour_distance(x: Floats, targets: Floats, count: int) -> Floats:
+    """Return the distance from each target to its count-th nearest among the sorted ``x``."""
+    starts = (x[:-count] + x[count:]).searchsorted(2 * targets)
+    return np.maximum(targets - x[starts], x[starts + count - 1] - targets)
 
 
 @dataclass(frozen=True)

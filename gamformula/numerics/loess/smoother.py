@@ -30,12 +30,11 @@ from gamformula.numerics.loess.vertices import (
     Neighbourhood,
     Scaling,
     Vertices,
-    arrange,
     learn_scaling,
     place_vertices,
 )
 from gamformula.numerics.smoother import Reduced, Weighted
-from gamformula.numerics.ties import distinct_values
+from gamformula.numerics.ties import arrange, distinct_values
 
 LEAST_DISTINCT = 4
 # The reduced smoother drops singular values below this share of the largest.

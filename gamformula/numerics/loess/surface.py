@@ -22,10 +22,10 @@ from gamformula.numerics.loess.operator import VertexOperator
 from gamformula.numerics.loess.vertices import (
     Neighbourhood,
     Scaling,
-    arrange,
     learn_scaling,
     place_vertices,
 )
+from gamformula.numerics.ties import arrange
 
 # The side of the largest dense matrix that the statistics form.
 MAX_DENSE = 5_000

@@ -8,11 +8,12 @@ from functools import cache
 import numpy as np
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.kernels import KERNELS
 from gamformula.numerics.local.polynomials import Windows, monomial_factors
+from gamformula.numerics.local.windows import neighbour_distance
 from gamformula.numerics.loess.tree import Corner, Tree, grow_tree
-from gamformula.numerics.ties import TIE_SHARE, starts_group
+from gamformula.numerics.ties import TIE_SHARE
 
 # A cell has 2^d corners, so that more predictors leave no room to cut.
 MAX_PREDICTORS = 6
@@ -57,38 +58,6 @@ def learn_scaling(x: Floats, labels: Sequence[str], normalize: bool) -> Scaling:
         scales.append(width * math.sqrt(shares @ shares / (len(shares) - 1)))
     scale = np.array(scales if normalize else [max(scales)] * len(x))
     return Scaling(ordered[:, [count // 2]], scale[:, None])
-
-
-def arrange(x: Floats, merge: bool) -> tuple[Floats, Ints]:
-    """Make near ties exact, and sort the points by their first predictor.
-
-    Returns the points, and the position among them of each column of ``x``. With ``merge``, which
-    is for one predictor, each group of ties becomes one point.
-    """
-    order, ordered, first = _sort(x[0])
-    positions = np.empty_like(order)
-    if merge:
-        positions[order] = first.cumsum() - 1
-        return ordered[first][None], positions
-    positions[order] = np.arange(len(order))
-    points = np.empty(x.shape)
-    points[0] = _exact_ties(ordered, first)
-    for values, row in zip(x[1:], points[1:], strict=True):
-        order, ordered, first = _sort(values)
-        row[positions.take(order)] = _exact_ties(ordered, first)
-    return points, positions
-
-
-def _sort(values: Floats) -> tuple[Ints, Floats, Bools]:
-    order = np.argsort(values)
-    return order, (ordered := values.take(order)), starts_group(ordered)
-
-
-def _exact_ties(ordered: Floats, first: Bools) -> Floats:
-    """Let the largest stand for its group, which a cut at that value then leaves on one side."""
-    if first.all():
-        return ordered
-    return np.asarray(ordered[np.append(first[1:], True)].take(first.cumsum() - 1))
 
 
 @dataclass(frozen=True)
@@ -144,12 +113,6 @@ def _round_up(share: float) -> float:
     """Round up to two significant digits."""
     step = 10.0 ** (math.floor(math.log10(share)) - 1)
     return math.ceil(share / step - 1e-9) * step
-
-
-def neighbour_distance(x: Floats, targets: Floats, count: int) -> Floats:
-    """Return the distance from each target to its count-th nearest among the sorted ``x``."""
-    starts = (x[:-count] + x[count:]).searchsorted(2 * targets)
-    return np.maximum(targets - x[starts], x[starts + count - 1] - targets)
 
 
 def _search_line(points: Floats, targets: Floats, count: int) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""The moments of kernel windows, as ``local_series`` and ``local_plane`` find them."""
+"""The moments of kernel windows, as ``series`` and ``plane`` find them."""
 
 import math
 from dataclasses import dataclass
