@@ -124,7 +124,7 @@ class _Estimator(BaseEstimator):
     def _linear_predictors(self, X: Any, fits: list[GAM]) -> Floats:
         """Return a column for each of some fits that have the same variables."""
         source = Source(self._table(X, fitting=False))
-        trainings = [fit._training("predict()") for fit in fits]
+        trainings = [fit._evidence.state("predict()") for fit in fits]
         reader = trainings[0].model.design.reader
         inputs = [each for v in (*reader.variables, *reader.offsets) for each in v.inputs(source)]
         if (missing := missing_rows(source, inputs)) is not None:

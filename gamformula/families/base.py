@@ -41,6 +41,8 @@ class Family(ABC):
     is_share: ClassVar[bool] = False
     # Whether the response is a whole number of 1 / size.
     is_count: ClassVar[bool] = False
+    # The family to use in its place when the counts are overdispersed.
+    wider: ClassVar[str] = ""
     # Whether the spread of a response depends on its prior weight.
     weights_set_spread: ClassVar[bool] = True
 
@@ -90,9 +92,9 @@ class Family(ABC):
         """Say why responses that the family admits may still not suit it, if there is a reason."""
         return ""
 
-    def can_overdisperse(self, y: Floats, trials: Floats) -> bool:
-        """Tell whether these are counts, whose variance may grow faster than ``variance`` says."""
-        return False
+    def count_sizes(self, y: Floats, trials: Floats) -> Floats | None:
+        """Return what turns each response into a count, if counts can be overdispersed."""
+        return None
 
     def location(self, eta: Floats) -> Floats:
         """Return mu, the inverse link of eta, with NaN where there is none."""
@@ -198,7 +200,8 @@ class Family(ABC):
             middle = (below + above) / 2
             reached = weights @ self.cdf(np.exp(middle), locations, size) >= probability
             below, above = np.where(reached, below, middle), np.where(reached, middle, above)
-        return np.asarray(np.floor(np.exp(above)) if self.is_count else np.exp(above))
+        quantile = np.floor(np.exp(above)) if self.is_count else np.exp(above)
+        return np.where(np.isnan(centre), np.nan, quantile)
 
 
 def y_log_ratio(y: Floats, mu: Floats) -> Floats:

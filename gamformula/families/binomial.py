@@ -20,6 +20,7 @@ class Binomial(Family):
     links = ("logit", "probit", "cloglog", "log", "identity")
     limits, closed, support = (0.0, 1.0), True, "between 0 and 1"
     known_scale = is_share = is_count = True
+    wider = "quasibinomial"
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 - mu)
@@ -46,9 +47,9 @@ class Binomial(Family):
             'as weights, or use family="quasibinomial".'
         )
 
-    def can_overdisperse(self, y: Floats, trials: Floats) -> bool:
+    def count_sizes(self, y: Floats, trials: Floats) -> Floats | None:
         # One trial has no variance but that of its mean, whatever its weight.
-        return bool((y * (1 - y)).any())
+        return trials if (y * (1 - y)).any() else None
 
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
         residuals, weights = super().working(y, eta, mu, weights)

@@ -32,9 +32,9 @@ class Likelihood:
         return Point(self, eta)
 
     @cached_property
-    def can_overdisperse(self) -> bool:
-        """Whether the responses are counts, whose variance may exceed their family's."""
-        return self.family.can_overdisperse(self.y, self.trials)
+    def count_sizes(self) -> Floats | None:
+        """What turns each response into a count, if counts can vary more than the family says."""
+        return self.family.count_sizes(self.y, self.trials)
 
 
 @dataclass(frozen=True, eq=False)

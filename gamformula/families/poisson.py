@@ -17,7 +17,7 @@ class Poisson(Family):
     links = ("log", "identity", "sqrt")
     limits, closed, support = (0.0, np.inf), True, "0 or more"
     known_scale = is_count = True
-    weights_set_spread = False
+    weights_set_spread, wider = False, "quasipoisson"
 
     def variance(self, mu: Floats) -> Floats:
         return mu
@@ -36,8 +36,9 @@ class Poisson(Family):
             'offset(log(exposure)), or use family="quasipoisson".'
         )
 
-    def can_overdisperse(self, y: Floats, trials: Floats) -> bool:
-        return True
+    def count_sizes(self, y: Floats, trials: Floats) -> Floats | None:
+        # The weights of whole counts are frequencies, and those of rates are exposures.
+        return np.ones(len(y)) if self.known_scale and are_whole(y) else trials
 
     def log_likelihood(
         self, y: Floats, mu: Floats, weights: Floats, trials: Floats, deviance: float

@@ -20,8 +20,8 @@ from gamformula.engine.additive.gram import (
     widest_sparse,
 )
 from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.system import System
 from gamformula.inference.distributions import ratio, upper_tail
-from gamformula.inference.system import System
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.smoother import Penalised, Weighted
@@ -61,7 +61,7 @@ def _generous_counts(tested: Sequence[int], available: Sequence[int], room: int)
 
 @dataclass(frozen=True, eq=False)
 class _Group:
-    """Random intercepts: their columns (none if kept apart), and the df of their variance."""
+    """Random intercepts: their columns (none if absorbed), and the df of their variance."""
 
     columns: Ints
     df: float
@@ -71,7 +71,7 @@ class _Regression:
     """Least squares of a Gram matrix's last column on some of the others, in the order given.
 
     ``penalty`` keeps random intercepts random, and ``level_penalty`` does so for those that are
-    kept apart: zero makes them fixed, and infinity leaves them out.
+    absorbed: zero makes them fixed, and infinity leaves them out.
     """
 
     def __init__(
@@ -114,35 +114,47 @@ class _Regression:
             shares.append((float(variance.sum()) / max(len(contrasts), 1), group.df))
         return shares
 
-    def test(
-        self,
-        sum_of_squares: float,
-        df: int,
-        rows: int,
-        scale: float | None,
-        shares: Sequence[tuple[float, float]] = (),
-    ) -> Test:
-        """Refer a sum of squares to ``scale``, or to this regression's residual mean square.
+    def noise(self, rows: int, scale: float | None) -> tuple[float, float]:
+        """Return ``scale``, or this regression's residual mean square, with its df."""
+        if scale is not None:
+            return scale, np.inf
+        return float(ratio(self.rss, rows - self.rank)), rows - self.rank
 
-        The ``shares`` of random intercepts lower the residual df, by Satterthwaite's rule.
-        """
-        residual_df = np.inf
-        if scale is None:
-            residual_df = rows - self.rank
-            scale = float(ratio(self.rss, residual_df))
-        if shares and residual_df > 0:
-            parts = [*shares, (1 - sum(share for share, _ in shares), residual_df)]
-            residual_df = float(ratio(1, sum(share**2 / max(own, 1e-300) for share, own in parts)))
-        return Test(
-            float(ratio(max(sum_of_squares, 0.0), scale)), df, max(residual_df, residual_df > 0)
-        )
+
+def _test(
+    sum_of_squares: float,
+    df: int,
+    noise: tuple[float, float],
+    shares: Sequence[tuple[float, float]] = (),
+) -> Test:
+    """Refer a sum of squares to a scale, whose df the ``shares`` of random intercepts lower.
+
+    That is Satterthwaite's rule.
+    """
+    scale, residual_df = noise
+    if shares and residual_df > 0:
+        parts = [*shares, (1 - sum(share for share, _ in shares), residual_df)]
+        residual_df = float(ratio(1, sum(share**2 / max(own, 1e-300) for share, own in parts)))
+    return Test(
+        float(ratio(max(sum_of_squares, 0.0), scale)), df, max(residual_df, residual_df > 0)
+    )
 
 
 class TermTests:
-    """The tests of one fit, whose ``system`` has the working response less X ``u``."""
+    """The tests of one fit, whose ``system`` has the working response less X ``u``.
+
+    ``twins`` pairs a shared curve with the curves of all levels, one of which is then redundant.
+    The noise is that of a ``larger`` model, if this one leaves out some of its terms.
+    """
 
     def __init__(
-        self, system: System, smoothers: Sequence[Weighted], u: Floats, scale: float | None
+        self,
+        system: System,
+        smoothers: Sequence[Weighted],
+        u: Floats,
+        scale: float | None,
+        twins: Sequence[tuple[int, list[int]]] = (),
+        larger: "TermTests | None" = None,
     ) -> None:
         self.system, self.scale = system, scale
         rank = system.parametric.rank
@@ -152,6 +164,12 @@ class TermTests:
             for random, where in zip(self.is_random, system.columns, strict=True)
         ]
         self.tested = list(np.minimum([tested_count(each) for each in smoothers], available))
+        for shared, levels in twins:
+            first = min(levels, key=self.tested.__getitem__)
+            self.tested[shared] = min(
+                max(self.tested[shared], self.tested[first]), available[shared]
+            )
+            self.tested[first] = 0
         generous = _generous_counts(self.tested, available, len(system.weights) - rank)
         self.own = [
             where if random else where[:count]
@@ -163,6 +181,9 @@ class TermTests:
         self.columns = np.concatenate([np.arange(rank), *self.own])
         self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
         self.root = self.full.root
+        self.noise: tuple[float, float] = (
+            larger.noise if larger else self.full.noise(len(system.weights), scale)
+        )
         self.groups = {
             at: _Group(self.own[at], smoothers[at].df * float(each.shrinkage.mean()))
             for at, each in enumerate(system.reduced)
@@ -198,9 +219,9 @@ class TermTests:
         kept, factor = cholesky.sequential_cholesky(gram, 1e-14 * np.diag(gram))
         contrasts = cholesky.forward_solve(factor, contrasts[kept])
         contrasts = contrasts[np.count_nonzero(kept[: sum(map(len, aside))]) :]
-        effects, rows = contrasts @ self.effects, len(self.system.weights)
+        effects = contrasts @ self.effects
         shares = self.full.group_shares(contrasts, list(self.groups.values()))
-        return self.full.test(float(effects @ effects), len(effects), rows, self.scale, shares)
+        return _test(float(effects @ effects), len(effects), self.noise, shares)
 
     def _block(self, position: int) -> Floats:
         """Return contrasts that are zero exactly if a parametric block's coefficients are."""
@@ -208,7 +229,7 @@ class TermTests:
         if part.directions is None:
             return self.root[part.where[part.where >= 0]]
         directions = part.directions[part.directions.any(axis=1)]
-        if len(directions) > 1:
+        if len(directions):
             directions = np.linalg.qr(directions.T)[0].T
         return np.asarray(directions @ self.root[part.where])
 
@@ -221,7 +242,7 @@ class TermTests:
         null = _Regression(system.gram, others, penalty, absent)
         full = _Regression(system.gram, self.columns, penalty, fixed)
         rows = len(system.weights)
-        return full.test(null.rss - full.rss, full.rank - null.rank, rows, self.scale)
+        return _test(null.rss - full.rss, full.rank - null.rank, full.noise(rows, self.scale))
 
 
 def compare(
@@ -269,4 +290,4 @@ def compare(
     df = after.rank - before.rank
     new = np.eye(len(full.columns))[len(before.columns) : len(after.columns)]
     shares = full.group_shares(new, groups) if shared else ()
-    return full.test(before.rss - after.rss, df, len(weights), large.scale, shares)
+    return _test(before.rss - after.rss, df, full.noise(len(weights), large.scale), shares)

@@ -1,6 +1,7 @@
 """Checks of a fitted model: concurvity, and pattern left in the residuals."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,8 +56,16 @@ class Concurvity:
         return float(ratio(self._explained(own, others)[0, 0], self.matrix[own[0], own[0]]))
 
 
-def pattern_test(smoother: Penalised, weights: Floats, residuals: Floats) -> Floats:
-    """Smooth the residuals with much more df; return the df that finds most, its z and a p-value.
+class Pattern(NamedTuple):
+    """What a rough ``smoother`` finds in the residuals, in standard deviations and as a p-value."""
+
+    p: float
+    z: float
+    smoother: Penalised
+
+
+def pattern_test(smoother: Penalised, weights: Floats, residuals: Floats) -> Pattern | None:
+    """Smooth the residuals with much more df; return the try that finds most, if any was possible.
 
     The p-value matches two moments to a chi-square, with Bonferroni's allowance for the df tried.
     It errs on the high side, since the fit has taken some noise out of the residuals.
@@ -64,8 +73,7 @@ def pattern_test(smoother: Penalised, weights: Floats, residuals: Floats) -> Flo
     results = []
     for z, rough in left_over_pattern(smoother, weights, residuals):
         df = rough.df / 0.75
-        results.append((rough.df + 1, z, float(upper_tail(df + z * np.sqrt(2 * df), df, np.inf))))
-    if not results:
-        return np.full(3, np.nan)
-    df, z, p = min(results, key=lambda result: (result[2], -result[1]))
-    return np.array([df, z, min(1.0, p * len(results))])
+        p = float(upper_tail(df + z * np.sqrt(2 * df), df, np.inf))
+        results.append(Pattern(p, z, rough))
+    best = min(results, key=lambda result: (result.p, -result.z), default=None)
+    return best and best._replace(p=min(1.0, best.p * len(results)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.engine.additive.irls import Problem, Solution
+from gamformula.engine.additive.problem import Problem, Solution
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Bools
 from gamformula.numerics.quadratic import QuadraticForm
@@ -25,7 +25,10 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
         return np.ones(len(y), dtype=bool)
     unit = 1.0 if family.is_share else max(float(y.mean()), 1.0 * (not y.any()))
     perfect = np.abs(y - solution.point.mu) < _PERFECT * unit
-    perfect &= (y == family.limits[0]) | (y == family.limits[1])
+    # An edge that the link reaches at a finite eta is a boundary, and no estimate runs off there.
+    with np.errstate(all="ignore"):
+        edges = np.array(family.limits)
+        perfect &= np.isin(y, edges[np.isinf(family.link.forward(edges))])
     if not perfect.any():
         return None
     if not solution.converged or perfect.all():

@@ -21,7 +21,6 @@ from gamformula.models.smoothers.loess import Loess, compare_loess
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table
-from gamformula.terms.smooth.tensor import Tensor
 
 _NEW_SHAPES = (
     "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
@@ -82,7 +81,7 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
         summary = fits[0].summary()
         smooth = len(summary.nonparametric)
         return Anova("", summary.nonparametric_table() if smooth else summary.parametric_table())
-    trainings = [fit._training("anova()") for fit in fits]
+    states = [fit._evidence.state("anova()") for fit in fits]
     _check_comparable(
         [
             (
@@ -91,16 +90,16 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
                 each.problem.likelihood.weights,
                 (fit.family, fit.link),
             )
-            for each, fit in zip(trainings, fits, strict=True)
+            for each, fit in zip(states, fits, strict=True)
         ]
     )
-    table = _deviances(trainings, test)
-    kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in trainings]
+    table = _deviances(states, test)
+    kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in states]
     # With random intercepts, R's test counts the wrong df even when the smoothers are the same.
     is_mixed = any(term.is_random for fit in fits for term in fit.terms.values())
     if is_mixed or any(first != second for first, second in pairwise(kinds)):
-        table[CALIBRATED] = [np.nan, *(_calibrated(*pair) for pair in pairwise(trainings))]
-    doubts = {row: _doubt(*pair) for row, pair in enumerate(pairwise(trainings), 2)}
+        table[CALIBRATED] = [np.nan, *(_calibrated(*pair) for pair in pairwise(states))]
+    doubts = {row: _doubt(*pair) for row, pair in enumerate(pairwise(states), 2)}
     notes = [f"Row {row}: {doubt}" for row, doubt in doubts.items() if doubt]
     if CALIBRATED in table:
         resized = any(a[key] != b[key] for a, b in pairwise(kinds) for key in a.keys() & b.keys())
@@ -143,8 +142,8 @@ def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:
         raise DataError(f"Models 1 and {position} cannot be compared: they differ in {cause}.")
 
 
-def _deviances(trainings: list[FitState], test: str | None) -> pd.DataFrame:
-    models = [training.model for training in trainings]
+def _deviances(states: list[FitState], test: str | None) -> pd.DataFrame:
+    models = [state.model for state in states]
     largest = min(models, key=lambda model: model.df_resid)
     df_resid, deviance = np.array([(model.df_resid, model.deviance) for model in models]).T
     df, drop = -np.diff(df_resid, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
@@ -181,26 +180,24 @@ def _columns(variables: Sequence[Variable]) -> set[tuple[str, int]]:
     return {source for variable in variables for source in variable.sources}
 
 
-def _smoothers(training: FitState) -> dict[object, tuple[int, object]]:
+def _smoothers(state: FitState) -> dict[object, tuple[int, object]]:
     """Map what each smoother smooths to its position and its settings, however it was spelled."""
     smoothers: dict[object, tuple[int, object]] = {}
-    for label, term in training.model.design.terms.items():
+    for label, term in state.model.design.terms.items():
         variables = tuple(variable.label for variable in term.variables)
         settings = (type(term), *(getattr(term, name, None) for name in term.signature.options))
-        margins = [margin.own_curve for margin in term.margins] if isinstance(term, Tensor) else ()
-        shape = getattr(term, "period", None), *margins
-        for level, at in enumerate(training.model.smoothers_of(label)):
-            smoothers[variables, level, shape] = at, settings
+        for name, at in zip(term.smoother_names, state.model.layout.smoothers(label), strict=True):
+            smoothers[variables, name.removeprefix(label), term.shape_key] = at, settings
     return smoothers
 
 
 def _calibrated(first: FitState, second: FitState) -> float:
     # A df chosen from the data can be nothing, so order the fits by the directions that are tested.
-    small, large = sorted((first, second), key=lambda training: training.tests.size)
+    small, large = sorted((first, second), key=lambda state: state.testing.tests.size)
     known, partners, same = _smoothers(small), {}, set()
     for key, (at, settings) in _smoothers(large).items():
         if key in known:
             partners[at] = known[key][0]
             same |= {at} if settings == known[key][1] else set()
-    response = large.working_response + large.problem.offset - small.problem.offset
-    return compare(small.tests, large.tests, partners, same, response).p
+    response = large.solution.working_response - small.problem.offset
+    return compare(small.testing.tests, large.testing.tests, partners, same, response).p

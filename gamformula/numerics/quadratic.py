@@ -131,13 +131,19 @@ class QuadraticForm:
                 levels.append(sparse.csr_array(indicators[:, seen] * np.sqrt(part.variances[seen])))
         return np.hstack(dense), sparse.csr_array(sparse.hstack(levels))
 
-    def matrix(self, positions: list[int]) -> Floats:
-        """Return V for the coefficients of parts that have no remainder, one after another."""
+    def matrix(self, positions: list[int]) -> tuple[Floats, Floats]:
+        """Return C and d such that d C d is V, for parts that have no remainder, in turn."""
+        parts, units = [self.parts[position] for position in positions], []
+        for at, part in enumerate(parts):
+            units.append(np.ones(len(part.where)))
+            if part.directions is not None:
+                units[at] = np.abs(part.directions).max(axis=1, initial=1e-300)
+                parts[at] = Part(part.where, part.directions / units[at][:, None])
 
         def spread(matrix: Floats) -> Floats:
-            return np.concatenate([self.parts[position].spread(matrix) for position in positions])
+            return np.concatenate([part.spread(matrix) for part in parts])
 
-        return spread(spread(self.padded).T) if positions else np.zeros((0, 0))
+        return spread(spread(self.padded).T), np.concatenate(units)
 
 
 def row_count(matrix: Floats | Basis) -> int:

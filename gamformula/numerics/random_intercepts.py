@@ -31,7 +31,7 @@ class WeightedIntercepts(Penalised):
     not their own trace but the one that they have in the model.
     """
 
-    automatic = True
+    automatic = is_random = True
 
     def __init__(self, basis: Basis, totals: Floats, lam: Floats, df: float | None = None) -> None:
         self.basis, self.totals, self.lam = basis, totals, lam

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
@@ -78,6 +78,11 @@ class Weighted(ABC):
         """``df`` without the error of its search, which must not tip a count that rests on it."""
         return round(self.df, 4)
 
+    @property
+    def reduced_size(self) -> int:
+        """About how many dense columns ``reduced`` gives."""
+        return int(4 * self.rounded_df) + 11
+
     @abstractmethod
     def coefficients(self, weighted_residuals: Floats) -> Floats:
         """Return t for the partial residuals r, given as w * r."""
@@ -112,6 +117,12 @@ class Penalised(Weighted):
     lam: Floats
     automatic: bool
     largest_df: int
+    # Whether it is a set of random effects, whose ``lam`` is a ratio of variances.
+    is_random = False
+
+    @property
+    def reduced_size(self) -> int:
+        return 0 if self.is_random else min(super().reduced_size, self.largest_df)
 
     def coefficients(self, weighted_residuals: Floats) -> Floats:
         return self.solve(self.basis.transpose_dot(weighted_residuals))
@@ -157,6 +168,16 @@ class Smoother(Protocol):
 
     def weighted(self, weights: Floats, previous: Any = None) -> Weighted:
         """Prepare for positive weights; ``previous`` is the last result, as a starting point."""
+
+
+def is_automatic(smoother: Weighted) -> TypeGuard[Penalised]:
+    """Tell whether the engine chooses a smoother's smoothness."""
+    return isinstance(smoother, Penalised) and smoother.automatic
+
+
+def is_random(smoother: Weighted) -> TypeGuard[Penalised]:
+    """Tell whether a smoother is a set of random effects."""
+    return isinstance(smoother, Penalised) and smoother.is_random
 
 
 def rougher_dfs(smoother: Penalised) -> list[float]:

@@ -1,6 +1,7 @@
 """What every term of a model is and does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gamformula.formula.data.columns import NUMBER
+from gamformula.formula.data.columns import NUMBER, Factor, Level
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import read_rows
@@ -42,6 +43,14 @@ class Term(ABC):
     is_smoother: ClassVar[bool] = False
     # Random effects are predictions around zero, so they are never centred.
     is_random: ClassVar[bool] = False
+    # Whether it is a straight line in its one variable.
+    is_line: ClassVar[bool] = False
+    # Whether, given several variables, it is one smooth function of them all.
+    is_surface: ClassVar[bool] = False
+    # Whether its columns, with the constant, span functions that the rows' range alone decides.
+    is_basis: ClassVar[bool] = False
+    # Whether it takes breaks or boundary knots from the ends of its variable's range.
+    uses_range: ClassVar[bool] = False
     # The attributes that the repr shows, unless they are None.
     shown: ClassVar[tuple[str, ...]] = ()
 
@@ -98,6 +107,80 @@ class Term(ABC):
     def covers(self, frame: Frame) -> Bools:
         """Mark the rows at which the term has a value: all, unless it has gaps as cut() may."""
         return np.ones(frame.size, dtype=bool)
+
+    def open_ended(self) -> "Term":
+        """Return the term with any outermost breaks moved out, so that it covers held-out rows."""
+        return self
+
+    @property
+    def crossed(self) -> tuple["Term", ...]:
+        """The terms that an interaction multiplies, or the term itself."""
+        return (self,)
+
+    @property
+    def by(self) -> Variable | None:
+        """The variable that multiplies the term's curve, or whose levels each have one."""
+        return None
+
+    def margins(self, frame: Frame) -> tuple["Term", ...]:
+        """Return the main effects that a term with ``by`` has within it, as terms."""
+        return ()
+
+    @property
+    def cycle(self) -> float | None:
+        """The period with which the term repeats, if it does."""
+        return None
+
+    @property
+    def steps(self) -> Floats | None:
+        """The breaks of a step function."""
+        return None
+
+    def landmarks(self, level: int) -> Floats | None:
+        """Return the knots of one level's curve, which show where it has data and detail."""
+        return None
+
+    @property
+    def sloped(self) -> tuple[Variable, ...]:
+        """The variables along which the term has a derivative."""
+        return tuple(variable for variable in self.variables if not variable.is_factor)
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether it is a non-linear function of its own, rather than a line, factor or product."""
+        return not (self.is_line or len(self.crossed) > 1 or self.variables[0].is_factor)
+
+    def factors(self, frame: Frame) -> list[Factor]:
+        """Return the factors in whose every cell the term has a free constant, if there are any."""
+        return []
+
+    @property
+    def compares_levels(self) -> bool:
+        """Whether its columns are contrasts of a factor of the data, and so need two levels."""
+        return False
+
+    @property
+    def baseline(self) -> Level | None:
+        """The level that the term compares the others with, if it has one."""
+        return None
+
+    @property
+    def smoother_names(self) -> tuple[str, ...]:
+        """A name for each of its smoothers."""
+        return (self.label,) * self.is_smoother
+
+    def typed_df(self, non_linear: float, edf: float) -> float:
+        """Return the df of a smoother as a formula counts them, given the whole term's ``edf``."""
+        return edf
+
+    @property
+    def shape_key(self) -> tuple[object, ...]:
+        """What, beside its variables, decides the functions that its smoothers can draw."""
+        return (self.cycle,)
+
+    def has_fixed_span(self, typed: Collection[str]) -> bool:
+        """Tell whether, with these options typed, only the range of the rows shapes the term."""
+        return not self.is_smoother
 
     def design_matrix(self, data: Any) -> pd.DataFrame:
         """Return the columns of the term for any table.

@@ -1,7 +1,7 @@
 """The terms of a formula, learned from the training rows, and their columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,13 +35,16 @@ class Design:
     terms
         By label, in R's order. Neither the intercept nor an offset is a term.
     contains
-        For each term, the other terms that are marginal to it, as a and b are to a:b.
+        For each term, the other terms that it crosses, as a:b does a and b.
+    means
+        The training mean of each numeric variable, if any term joins several columns.
     """
 
     reader: Reader
     intercept: bool
     terms: dict[str, Term]
     contains: dict[str, tuple[str, ...]]
+    means: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -61,16 +64,34 @@ class Design:
         """Return the parametric columns of each term, without the intercept."""
         return {label: term.columns(frame) for label, term in self.terms.items()}
 
+    def above(self, term: Term) -> list[Term]:
+        """Return the terms that have all the variables of ``term`` and more: its interactions."""
+        own = {variable.label for variable in term.variables}
+        return [
+            other
+            for label, other in self.terms.items()
+            if term.label in self.contains[label]
+            or (
+                len(other.variables) > len(own)
+                and not (term.is_random or other.is_random)
+                and own < {variable.label for variable in other.variables}
+            )
+        ]
+
     def term(self, label: str) -> Term:
-        """Find a term by its label, whatever the spacing."""
+        """Find a term by its label, whatever the spacing, or by a variable that no other has."""
         if label in self.terms:
             return self.terms[label]
-        for known, term in self.terms.items():
-            if "".join(known.split()) == "".join(str(label).split()):
-                return term
-        labels = list(self.terms)
-        near = suggestion(str(label), labels)
-        raise KeyError(f"The model has no term {label!r}.{near} It has {listing(labels, 20)}.")
+        typed, terms = "".join(str(label).split()), self.terms.values()
+        for names in (_label, _variables, _columns):
+            found = [t for t in terms if typed in {"".join(name.split()) for name in names(t)}]
+            if len(found) == 1:
+                return found[0]
+            if found:
+                labels = listing([term.label for term in found], 20)
+                raise KeyError(f"{label} is in several terms. Name one of {labels}.")
+        near, labels = suggestion(str(label), list(self.terms)), listing(list(self.terms), 20)
+        raise KeyError(f"The model has no term {label!r}.{near} It has {labels}.")
 
     def bind(self, functions: Functions) -> None:
         """Give a design that was loaded from a file the caller's functions back."""
@@ -78,6 +99,18 @@ class Design:
         for term in self.terms.values():
             for variable in term.variables:
                 variable.bind(functions)
+
+
+def _label(term: Term) -> list[str]:
+    return [term.label]
+
+
+def _variables(term: Term) -> list[str]:
+    return [variable.label for variable in term.variables]
+
+
+def _columns(term: Term) -> list[str]:
+    return [name for variable in term.variables for name, _ in variable.sources]
 
 
 def learn_design(
@@ -105,7 +138,11 @@ def learn_design(
     bounded = {variable.label: None for term in terms for variable in term.bounded}
     reader = replace(reader, bounded=tuple(bounded))
     by_label = {term.label: term for term in terms}
-    return Design(reader, learner.formula.intercept, by_label, dict(plan.margins)), frame
+    means = {}
+    if any(len(set(_columns(term))) > 1 for term in terms):
+        numeric = [variable.label for variable in reader.predictors if not variable.is_factor]
+        means = {label: float(frame.numbers(label).mean()) for label in numeric}
+    return Design(reader, learner.formula.intercept, by_label, dict(plan.margins), means), frame
 
 
 def _learn(

@@ -95,7 +95,7 @@ def test_each_fold_is_predicted_by_the_fit_without_it(data, formula, family, opt
     result = gf.cross_validate(formula, data, family, folds=4, **options)
     mean = by_hand(formula, data, result.folds, family, **options)
     np.testing.assert_allclose(result.predictions, mean, rtol=1e-6)
-    whole = gf.gam(formula, data, family, **options)._training("the test").problem.likelihood
+    whole = gf.gam(formula, data, family, **options)._evidence.state("the test").problem.likelihood
     deviance = get_family(family).deviance(whole.y, mean.to_numpy(), whole.weights)
     assert result.error == pytest.approx(deviance / 60, rel=1e-6)
     assert result.se == pytest.approx(result.table["error"].sem())

@@ -150,7 +150,7 @@ def test_a_fit_that_stops_early_says_so(limit):
     ("formula", "words"),
     [
         ("y ~ s(site, 12)", "largest df possible is 11"),
-        ("y ~ s(site, 6, by=factor(site > 3))", "is False.*largest df possible is 3"),
+        ("y ~ s(site, 9, by=factor(site > 3))", "every level.*largest df possible is 7"),
         ("y ~ s(I(0 * x))", "constant"),
         ("y ~ s(x, 0.5)", "from 1 to 500"),
         ("y ~ s(x, 1e6)", "from 1 to 500"),

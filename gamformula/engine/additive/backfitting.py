@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gamformula.engine.additive.system import System
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, consecutive
@@ -14,6 +15,9 @@ from gamformula.numerics.basis import Basis
 _FAST_ENOUGH = 0.1
 _MEMORY = 60
 _DIVERGED = 1e12
+# After this many sweeps, the smoothest directions of all the terms are solved for together.
+_PATIENCE = 25
+_MOST_SOLVED = 2_000
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,20 @@ def backfit(
         coefficients[term], curves[term] = new, bases[term].dot_over(new, curves[term])
         np.subtract(residuals, curves[term], out=residuals)
 
+    def sweep(system: System | None) -> None:
+        solved = []
+        for term in range(len(smoothers)):
+            replace(term)
+            solved += [system.sums(term, weights * residuals)] if system else []
+        refit_parametric()
+        if system:
+            # Each term's equations held just after its turn, so their defect is what came since.
+            now = weights * residuals
+            defects = [system.sums(term, now) - then for term, then in enumerate(solved)]
+            for term, change in enumerate(system.correction(defects)):
+                replace(term, coefficients[term] + change)
+            refit_parametric()
+
     def sum_of_squares() -> float:
         return float(np.multiply(weights, residuals, out=weighted) @ residuals)
 
@@ -152,11 +170,17 @@ def backfit(
     mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
     converged = accelerate = False
     sweeps, first_size, contraction = 0, 0.0, precision.contraction
+    system: System | None = None
+    is_small = parametric.rank + sum(each.reduced_size for each in smoothers) <= _MOST_SOLVED
     while sweeps < precision.max_sweeps:
         sweeps += 1
-        for term in range(len(smoothers)):
-            replace(term)
-        refit_parametric()
+        if is_small and not system and (working.is_stiff or sweeps > _PATIENCE):
+            system, working.is_stiff = (
+                System(parametric, bases, smoothers, weights, residuals),
+                True,
+            )
+            mixer = _Anderson(len(norms))
+        sweep(system)
         result = np.concatenate(coefficients)
         change = (result - state) * norms
         size = float(change @ change)
@@ -176,7 +200,7 @@ def backfit(
             # The sweeps contract quickly, so that the next change is nearly all the error left.
             error = size * min(1.0, 10 * contraction)
         scale = sum_of_squares() / len(weights) if precision.scale is None else precision.scale
-        converged = error <= precision.tolerance**2 * scale + 1e-22 * total
+        converged = error <= precision.tolerance**2 * scale + (1e-16 if system else 1e-22) * total
         if converged or error <= precision.slack**2 * moved:
             break
         state, last_size = result, size

@@ -13,6 +13,8 @@ from gamformula.numerics.arrays import Floats
 
 # The log distance from a penalty that leaves about one df to one that leaves none that shows.
 _OUT_OF_PLAY = 14.0
+# Noise of this share of the sum of squares is always assumed, so that data without any get a fit.
+_NUGGET = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class Regression:
     """Least squares with the diagonal penalty ``fixed`` + exp(rho) @ ``penalties``.
 
     The response is the last column of ``gram``. The coefficients are those of the other columns,
-    followed by those of the indicators that it keeps apart.
+    followed by those of the indicators that it absorbs.
     """
 
     gram: Gram
@@ -34,6 +36,16 @@ class Regression:
         """The number of rows, less the number of coefficients without a penalty."""
         free = np.count_nonzero(self.fixed + self.penalties.sum(axis=0) == 0)
         return max(self.rows - int(free), 1)
+
+    def misfit(self, penalised_rss: float) -> float:
+        """Return the share of the data in minus twice the log restricted likelihood."""
+        return float(penalised_rss if self.known_scale else self.free_rows * np.log(penalised_rss))
+
+    def gcv(self, rss: float, trace: float) -> float:
+        """Return GCV on the scale of a deviance; with a known scale, Mallows' Cp (UBRE)."""
+        if self.known_scale:
+            return float(rss + 2 * trace)
+        return float(self.rows * (np.log(rss) - 2 * np.log(max(self.rows - trace, 1e-3))))
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
@@ -63,13 +75,12 @@ class Trial:
         regressions = gram.cross * self.level_variances[:, None]
         self.level_slopes = regressions[:, :-1]
         self.coefficients = np.concatenate((dense, regressions[:, -1] - self.level_slopes @ dense))
-        self.penalised_rss = max(
-            float(matrix[-1, -1] - dense @ matrix[:-1, -1]), 1e-13 * gram.matrix[-1, -1], 1e-300
-        )
+        rss = max(float(matrix[-1, -1] - dense @ matrix[:-1, -1]), 0.0)
+        self.penalised_rss = rss + _NUGGET * gram.matrix[-1, -1] + 1e-300
 
     @cached_property
     def inverse(self) -> Floats:
-        """V, among the columns that are not kept apart."""
+        """V, among the columns that are not absorbed."""
         return cholesky.inverse(self.factor)
 
     @cached_property
@@ -85,22 +96,19 @@ class Trial:
     @cached_property
     def reml(self) -> float:
         """Minus twice the log restricted likelihood, up to a constant."""
-        regression = self.regression
-        misfit = self.penalised_rss
-        if not regression.known_scale:
-            misfit = regression.free_rows * np.log(misfit)
+        return self.regression.misfit(self.penalised_rss) + self.complexity
+
+    @property
+    def complexity(self) -> float:
+        """The log determinants in ``reml``."""
         determinant = 2 * np.log(np.diag(self.factor)).sum() - np.log(self.level_variances).sum()
-        return float(misfit + determinant - np.log(self.penalty[self.penalty > 0]).sum())
+        return float(determinant - np.log(self.penalty[self.penalty > 0]).sum())
 
     @property
     def gcv(self) -> float:
-        """GCV on the scale of a deviance; with a known scale, Mallows' Cp (UBRE)."""
-        rows = self.regression.rows
+        """The regression's ``gcv`` here."""
         rss = max(self.penalised_rss - self.penalty @ self.coefficients**2, 1e-300)
-        trace = len(self.penalty) - self.penalty @ self.variances
-        if self.regression.known_scale:
-            return float(rss + 2 * trace)
-        return float(rows * (np.log(rss) - 2 * np.log(max(rows - trace, 1e-3))))
+        return self.regression.gcv(rss, len(self.penalty) - self.penalty @ self.variances)
 
     def reml_derivatives(self) -> "Derivatives":
         """Return the derivatives of ``reml`` in rho."""

@@ -7,12 +7,24 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, consecutive, row_blocks
 from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.smoother import Weighted
 
 _PAIRED_ROWS = 100_000
+MOST_COLUMNS = 6_000
+MOST_LEVEL_PRODUCTS = 30_000_000
+
+
+def check_width(columns: int, purpose: str, most: int = MOST_COLUMNS) -> None:
+    """Refuse a dense system that would take minutes and gigabytes, before any of it is built."""
+    if columns > most:
+        raise DataError(
+            f"{purpose} would need a dense system of {columns:,} columns for this model, and the "
+            f"limit is {most:,}. Use fewer smoothers, fewer levels in by=, or lower df."
+        )
 
 
 @dataclass(frozen=True)
@@ -77,14 +89,14 @@ def width(columns: Columns) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """X'WX, with the level indicators of one factor kept apart, since theirs is diagonal.
+    """X'WX, with the level indicators of one factor absorbed, since theirs is diagonal.
 
     Attributes
     ----------
     matrix
         The cross-products of all the other columns.
     slices
-        Where each block is in ``matrix``; empty for the one kept apart.
+        Where each block is in ``matrix``; empty for the absorbed one.
     cross, totals
         The indicators' products with the other columns, and with themselves.
     """
@@ -137,9 +149,18 @@ def _reduce(block: ReducedBasis | sparse.csr_array, product: Floats) -> Floats:
 
 
 def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | None = None) -> Gram:
-    """Return the weighted cross-products of ``blocks``, keeping block ``absorbed`` apart."""
+    """Return the weighted cross-products of ``blocks``, with block ``absorbed`` on its own."""
     widths = [0 if position == absorbed else width(block) for position, block in enumerate(blocks)]
     slices = consecutive(widths)
+    if (
+        absorbed is not None
+        and (levels := width(blocks[absorbed])) * sum(widths) > MOST_LEVEL_PRODUCTS
+    ):
+        raise DataError(
+            f"The model has random effects for {levels:,} levels beside {sum(widths):,} other "
+            f"columns, and their product can be at most {MOST_LEVEL_PRODUCTS:,}. Use fewer levels "
+            "or fewer terms."
+        )
     paired = pairs_repay([block.basis for block in blocks if isinstance(block, ReducedBasis)])
     wide = {
         position: block
@@ -201,6 +222,6 @@ def _dense_products(
 
 
 def widest_sparse(blocks: Sequence[Columns], first: int) -> int | None:
-    """Return the position of the widest sparse block from ``first`` on: the one to keep apart."""
+    """Return the position of the widest sparse block from ``first`` on: the one to absorb."""
     wide = [at for at in range(first, len(blocks)) if not isinstance(blocks[at], DenseBlock)]
     return max(wide, key=lambda at: width(blocks[at]), default=None)

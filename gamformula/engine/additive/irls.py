@@ -1,19 +1,18 @@
-"""Local scoring: backfitting inside iteratively reweighted least squares."""
+"""The fit at given smoothness: backfitting inside iteratively reweighted least squares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate, Precision, backfit
-from gamformula.engine.additive.parametric import Parametric
-from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.errors import DataError
 from gamformula.families.base import Family
-from gamformula.families.likelihood import Likelihood, Point
+from gamformula.families.likelihood import Point
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.smoother import Smoother, Weighted
+from gamformula.numerics.smoother import Weighted
 
 _HALVINGS = 30
 _SLACK = 0.04
@@ -21,71 +20,37 @@ _SLACK = 0.04
 _NEGLIGIBLE = 5
 
 
-@dataclass(frozen=True)
-class Control:
-    """How hard to try, and by which criterion to choose smoothness."""
-
-    method: str = "reml"
-    tolerance: float = 1e-5
-    max_iterations: int = 100
-    max_sweeps: int = 500
+# From the working model, the point and the working response: new smoothers, and if they are final.
+Choose: TypeAlias = Callable[[WorkingModel, Point, Floats], tuple[list[Weighted], bool]]
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """A model on its training rows, as arrays."""
+def irls(
+    problem: Problem, control: Control, start: Solution | None = None, choose: Choose | None = None
+) -> Solution:
+    """Form the working response and weights, backfit, and repeat.
 
-    likelihood: Likelihood
-    offset: Floats
-    parametric: Parametric
-    smoothers: Sequence[Smoother]
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The fit, and the weighted problem of which it is the solution.
-
-    Attributes
-    ----------
-    smoothers, working_weights
-        As in the last iteration.
-    working_residuals
-        The last working response, less the linear predictor.
-    last_step
-        The change in u during the last iteration.
+    Smoothers of chosen df keep the smoothness that they have in ``start``, unless ``choose``
+    revises it between the steps.
     """
-
-    u: Floats
-    coefficients: list[Floats]
-    point: Point
-    smoothers: list[Weighted]
-    working_weights: Floats
-    working_residuals: Floats
-    last_step: Floats
-    iterations: int
-    sweeps: int
-    converged: bool
-
-
-def irls(problem: Problem, control: Control) -> Solution:
-    """Fit the model: form the working response and weights, backfit, and repeat."""
-    family, parametric = problem.likelihood.family, problem.parametric
-    bases = [smoother.basis for smoother in problem.smoothers]
-    chooser = Chooser(parametric, bases, control.method, family.known_scale)
-    estimate, point = _constant_fit(problem)
-    guide = point if family.is_least_squares else _first_guess(problem)
-    stepper = _Stepper(problem, control, point, guide)
+    family, parametric, bases = problem.likelihood.family, problem.parametric, problem.bases
     working = WorkingModel(parametric, problem.smoothers, _NEGLIGIBLE * control.tolerance)
+    estimate, point = _constant_fit(problem)
+    guide = point if family.is_least_squares or start else _first_guess(problem)
+    stepper = _Stepper(problem, control, point, guide)
     curves: list[Floats | float] = [0.0] * len(bases)
-    sweeps, contraction, settled = 0, 1.0, False
+    if start:
+        estimate, point, guide = Estimate(start.u, start.coefficients), start.point, start.point
+        curves = estimate.curves(bases)
+        working.resume(start.working_weights, start.smoothers)
+    sweeps, exhausted, contraction, settled = 0, 0, 1.0, choose is None
     for iteration in range(1, control.max_iterations + 1):
         residuals, weights = guide.working()
         residuals, weights = working.update(residuals, weights), working.weights
         if guide is not point:
             residuals += guide.eta - point.eta
-        if not settled and (family.is_least_squares or iteration > 1):
+        if choose and not settled and (family.is_least_squares or iteration > 1):
             response = residuals + point.eta - problem.offset
-            working.smoothers, settled = chooser.choose(working, response)
+            working.smoothers, settled = choose(working, point, response)
         precision = stepper.precision(point, contraction)
         fit = backfit(working, bases, estimate, curves, residuals, precision)
         sweeps, contraction = sweeps + fit.sweeps, fit.contraction
@@ -99,7 +64,8 @@ def irls(problem: Problem, control: Control) -> Solution:
         estimate = fit.estimate if share == 1 else estimate.towards(fit.estimate, share)
         curves = curves if share == 1 else estimate.curves(bases)
         converged = fit.converged and (family.is_least_squares or (is_small and settled))
-        if converged or share == 0 or family.is_least_squares:
+        exhausted += working.is_stiff and fit.sweeps == control.max_sweeps
+        if converged or share == 0 or exhausted > 2 or family.is_least_squares:
             break
     if point.deviance == np.inf:
         raise _no_valid_fit(family)
@@ -128,7 +94,9 @@ class _Stepper:
 
     def _scale(self, point: Point) -> float:
         # Under separation the deviance falls to zero, and would never let a step count as small.
-        least = 0.01 * self.start if self.problem.likelihood.family.closed else 1e-300
+        # Nor would that of data without noise.
+        share = 0.01 if self.problem.likelihood.family.closed else 1e-8
+        least = max(share * self.start, 1e-300)
         return max(min(point.deviance, self.start), least) / len(point.eta)
 
     def precision(self, point: Point, contraction: float) -> Precision:
@@ -162,7 +130,9 @@ class _Stepper:
         for _ in range(_HALVINGS):
             trial = self.problem.likelihood.at(point.eta + (move if share == 1 else share * move))
             allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
-            if trial.deviance < np.inf and trial.deviance <= point.deviance + allowed + slop:
+            # The constant has no penalty, so a fit that is far worse cannot be on the way.
+            highest = min(point.deviance + allowed, max(point.deviance, 2 * self.start))
+            if trial.deviance < np.inf and trial.deviance <= highest + slop:
                 self.last = (move, size, share) if local else None
                 return share, trial, size <= small
             share /= 2
@@ -205,6 +175,12 @@ def _constant_fit(problem: Problem) -> tuple[Estimate, Point]:
             level = np.nan_to_num(family.link.forward(mean), posinf=0.0, neginf=0.0)
         u = parametric.fit(weights, level - problem.offset)
         eta = eta + parametric.dot(u)
+        if problem.offset.any():
+            # What is left of a wide offset can take the mean out of its range on one side.
+            rise = parametric.fit(weights, np.ones(len(eta)))
+            constant, shifts = parametric.dot(rise), [0.0, *(level - (eta.min(), eta.max()))]
+            shift = min(shifts, key=lambda by: likelihood.at(eta + by * constant).deviance)
+            u, eta = u + shift * rise, eta + shift * constant
     estimate = Estimate(u, [np.zeros(smoother.basis.size) for smoother in problem.smoothers])
     return estimate, problem.likelihood.at(eta)
 

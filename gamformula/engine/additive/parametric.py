@@ -160,7 +160,7 @@ def _triangle(blocks: list[Floats], weights: Floats) -> Floats:
 
 def _orthonormalise(triangle: Floats, candidates: Bools) -> tuple[Bools, Floats]:
     """Return which candidate columns are independent, and T such that X T is orthonormal."""
-    lengths = np.sqrt(np.einsum("ij,ij->j", triangle, triangle))
+    lengths = np.hypot.reduce(triangle, axis=0, initial=0.0)  # squares could leave the range
     kept = candidates & (lengths > 0)
     while len(columns := np.flatnonzero(kept)):
         scaled = triangle[:, columns] / lengths[columns]

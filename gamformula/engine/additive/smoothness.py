@@ -4,20 +4,26 @@ All the terms are reduced to their smoothest directions, in which every penalty 
 the criterion of that small regression is minimised over all automatic parameters at once.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gamformula.engine.additive.criteria import Regression, Trial, minimise, minimise_reml
-from gamformula.engine.additive.gram import DenseBlock, cross_products, reduced_basis, widest_sparse
-from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.dispersion import excess_of
+from gamformula.engine.additive.gram import (
+    DenseBlock,
+    check_width,
+    cross_products,
+    reduced_basis,
+    widest_sparse,
+)
+from gamformula.engine.additive.problem import Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
+from gamformula.families.likelihood import Point
 from gamformula.numerics.arrays import Floats, consecutive
-from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Part, QuadraticForm
-from gamformula.numerics.smoother import Penalised, Weighted
+from gamformula.numerics.smoother import Penalised, Weighted, is_automatic
 
 METHODS = ("reml", "gcv", "loocv")
 
@@ -26,6 +32,9 @@ _CROWDED = 0.5
 # How many standard deviations of left-over pattern call for a rougher start.
 _PATTERN = 4.0
 _MOST_CHOICES = 20
+_MOST_CHOSEN_COLUMNS = 2_500
+# Chosen curves leave this share of the residual df that they find.
+_RESERVED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +47,42 @@ class _Subspace:
     directions: Any
     penalties: Floats
     complete: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class _WorkingData:
+    """A working regression. A ``scale`` of None is estimated; else it is the response's unit."""
+
+    smoothers: list[Weighted]
+    weights: Floats
+    response: Floats
+    scale: float | None
+
+    @property
+    def automatic(self) -> dict[int, Penalised]:
+        return {at: each for at, each in enumerate(self.smoothers) if is_automatic(each)}
+
+
+def _rho(smoothers: dict[int, Penalised]) -> Floats:
+    return np.concatenate([np.log(smoother.lam) for smoother in smoothers.values()])
+
+
+def _restrained(smoothers: list[Weighted], free_rows: int) -> list[Weighted]:
+    """Stiffen the chosen curves until they keep their digits and leave rows for the residuals."""
+    curves = {at: s for at, s in enumerate(smoothers) if is_automatic(s) and not s.is_random}
+    room = free_rows - sum(each.df for at, each in enumerate(smoothers) if at not in curves)
+    room -= max(1.0, _RESERVED * room)
+    for _ in range(200):
+        is_crowded = sum(each.df for each in curves.values()) > max(room, 1e-4)
+        rough = {
+            at: each.at(2 * each.lam)
+            for at, each in curves.items()
+            if is_crowded or (each.df > 10 and not each.keeps_digits())
+        }
+        if not rough:
+            break
+        curves |= rough
+    return [curves.get(at, smoother) for at, smoother in enumerate(smoothers)]
 
 
 def left_over_pattern(
@@ -74,51 +119,92 @@ def _rough_starts(
 
 
 class Chooser:
-    """Chooses smoothness anew at each step of local scoring, until the choice settles."""
+    """Chooses smoothness for one working response after another, until the choice settles."""
 
-    def __init__(
-        self, parametric: Parametric, bases: Sequence[Basis], method: str, known_scale: bool
-    ) -> None:
-        self.parametric, self.bases = parametric, bases
-        self.method, self.known_scale = method, known_scale
+    def __init__(self, problem: Problem, method: str) -> None:
+        self.problem, self.method = problem, method
         self.subspaces: list[_Subspace] = []
-        self.choices = 0
+        self.choices, self.has_settled = 0, False
 
-    def choose(self, working: WorkingModel, response: Floats) -> tuple[list[Weighted], bool]:
-        """Return the smoothers at the best parameters, and whether these have stopped moving."""
-        smoothers, weights = working.smoothers, working.weights
-        automatic = {
-            position: smoother
-            for position, smoother in enumerate(smoothers)
-            if isinstance(smoother, Penalised) and smoother.automatic
-        }
-        if not automatic:
+    def choose(
+        self, working: WorkingModel, point: Point, response: Floats
+    ) -> tuple[list[Weighted], bool]:
+        """Return the smoothers at the best parameters, and whether to keep them from now on."""
+        smoothers = working.smoothers
+        if not any(map(is_automatic, smoothers)):
             return smoothers, True
         self.choices += 1
+        chosen = self._best(
+            self._reduce(smoothers, working.weights, point, response, working.factor)
+        )
+        moves = [
+            abs(new.df - old.df) / (1 + new.df) for new, old in zip(chosen, smoothers, strict=True)
+        ]
+        self.has_settled = self.choices > 1 and max(moves) < 0.003
+        return chosen, self.has_settled or self.choices >= _MOST_CHOICES
+
+    def propose(self, fit: Solution) -> list[Weighted]:
+        """Return the smoothers that are best for the working response of a whole fit."""
+        self.choices += 1
+        return self._best(self._at(fit))
+
+    def criterion(self, fit: Solution) -> float:
+        """Return the criterion of a fit, from its deviance rather than its working response."""
+        data = self._at(fit)
+        search = _Search(self, data)
+        regression, deviance = search.regression, max(fit.point.deviance, 1e-300)
+        # A dispersion that is estimated differs from fit to fit, so it has to be profiled out.
+        regression = replace(regression, known_scale=regression.known_scale and data.scale == 1)
+        if self.method != "reml":
+            return regression.gcv(deviance, fit.df)
+        # At a solution, the penalty is the product of the curves with the weighted residuals.
+        curves = fit.point.eta - self.problem.offset - self.problem.parametric.dot(fit.u)
+        penalty = max(float(curves * fit.working_weights @ fit.working_residuals), 0.0)
+        return (
+            regression.misfit(deviance + penalty)
+            + Trial(regression, _rho(data.automatic)).complexity
+        )
+
+    def _at(self, fit: Solution) -> _WorkingData:
+        response = fit.working_response - self.problem.offset
+        return self._reduce(fit.smoothers, fit.working_weights, fit.point, response)
+
+    def _reduce(
+        self,
+        smoothers: list[Weighted],
+        weights: Floats,
+        point: Point,
+        response: Floats,
+        factor: Floats | None = None,
+    ) -> _WorkingData:
+        parametric = self.problem.parametric
         if not self.subspaces:
             # The best df grows with the fifth root of the rows; many terms must share less room.
             size = int(min(7 * len(weights) ** 0.2, max(16, 400 / len(smoothers))))
+            columns = sum(min(each.reduced_size, size) for each in smoothers)
+            check_width(columns, "Choosing the smoothness", _MOST_CHOSEN_COLUMNS)
             self.subspaces = [_subspace(smoother, size) for smoother in smoothers]
+        scale = 1.0 if point.likelihood.family.known_scale else None
+        if excess := excess_of(point, parametric.rank, smoothers):
+            scale = excess.scale(weights)
         # Without its parametric part, a response with a large mean keeps its digits when squared.
-        u = self.parametric.fit(weights, response, working.factor)
-        response = response - self.parametric.dot(u)
+        response = response - parametric.dot(parametric.fit(weights, response, factor))
+        return _WorkingData(smoothers, weights, response / np.sqrt(scale or 1.0), scale)
 
+    def _best(self, data: _WorkingData) -> list[Weighted]:
+        automatic, probe = data.automatic, self.choices <= 2
         chosen, starts = automatic, [automatic]
-        probe = self.choices <= 2
         for _ in range(8):
-            search = _Search(self, smoothers, list(automatic), weights, response)
-            trial = search.best(
-                [np.log(np.concatenate([s.lam for s in each.values()])) for each in starts]
-            )
+            search = _Search(self, data)
+            trial = search.best(list(map(_rho, starts)))
             chosen = {at: search.tuned(at, smoother, trial) for at, smoother in automatic.items()}
-            rough = _rough_starts(chosen, weights, search.residuals(trial)) if probe else {}
+            rough = _rough_starts(chosen, data.weights, search.residuals(trial)) if probe else {}
             probe = probe and not rough
             if not self._enlarge(chosen | rough) and not rough:
                 break
             starts = [chosen, chosen | rough] if rough else [chosen]
-        moves = [abs(chosen[at].df - automatic[at].df) / (1 + chosen[at].df) for at in chosen]
-        settled = (self.choices > 1 and max(moves) < 0.003) or self.choices >= _MOST_CHOICES
-        return [chosen.get(at, smoother) for at, smoother in enumerate(smoothers)], settled
+        smoothers = [chosen.get(at, smoother) for at, smoother in enumerate(data.smoothers)]
+        return _restrained(smoothers, len(data.weights) - self.problem.parametric.rank)
 
     def _enlarge(self, smoothers: dict[int, Penalised]) -> bool:
         crowded = {
@@ -133,7 +219,7 @@ class Chooser:
 
 
 def _subspace(smoother: Weighted, size: int) -> _Subspace:
-    if isinstance(smoother, Penalised) and smoother.automatic:
+    if is_automatic(smoother):
         directions, penalties = smoother.subspace(size)
         return _Subspace(directions, penalties, penalties.shape[1] != size)
     reduced = smoother.reduced()
@@ -144,19 +230,18 @@ def _subspace(smoother: Weighted, size: int) -> _Subspace:
 class _Search:
     """The small regression at one set of subspaces and weights, and the way back to the rows."""
 
-    def __init__(
-        self,
-        chooser: Chooser,
-        smoothers: list[Weighted],
-        automatic: list[int],
-        weights: Floats,
-        response: Floats,
-    ) -> None:
+    def __init__(self, chooser: Chooser, data: _WorkingData) -> None:
+        smoothers, automatic, weights, response = (
+            data.smoothers,
+            data.automatic,
+            data.weights,
+            data.response,
+        )
         self.chooser, self.weights, self.response = chooser, weights, response
-        spaces, blocks = chooser.subspaces, chooser.parametric.blocks
+        spaces, blocks = chooser.subspaces, chooser.problem.parametric.blocks
         first = len(blocks)
         blocks += map(
-            reduced_basis, chooser.bases, (space.directions for space in spaces), smoothers
+            reduced_basis, chooser.problem.bases, (space.directions for space in spaces), smoothers
         )
         absorbed = widest_sparse(blocks, first)
         gram = cross_products([*blocks, DenseBlock.of(response[:, None])], weights, absorbed)
@@ -174,7 +259,7 @@ class _Search:
                 penalties[self.rows[position], where] = space.penalties
             else:
                 fixed[where] = space.penalties[0] * np.diag(gram.matrix)[where]
-        self.regression = Regression(gram, fixed, penalties, len(weights), chooser.known_scale)
+        self.regression = Regression(gram, fixed, penalties, len(weights), data.scale is not None)
 
     def best(self, starts: list[Floats]) -> Trial:
         """Return the best minimum of the chosen criterion from any of the starts."""
@@ -194,8 +279,12 @@ class _Search:
     def residuals(self, trial: Trial) -> Floats:
         """Return the residuals of the small regression on the rows."""
         chooser, coefficients = self.chooser, trial.coefficients
-        residuals = self.response - chooser.parametric.dot(coefficients[: chooser.parametric.rank])
-        for basis, space, where in zip(chooser.bases, chooser.subspaces, self.slices, strict=True):
+        residuals = self.response - chooser.problem.parametric.dot(
+            coefficients[: chooser.problem.parametric.rank]
+        )
+        for basis, space, where in zip(
+            chooser.problem.bases, chooser.subspaces, self.slices, strict=True
+        ):
             own = coefficients[where]
             residuals -= basis.dot(own if space.directions is None else space.directions @ own)
         return residuals
@@ -203,8 +292,10 @@ class _Search:
     def loocv(self, trial: Trial) -> float:
         """Return the leave-one-out error from the hat values, on the scale of a deviance."""
         chooser, everything = self.chooser, np.arange(trial.count)
-        rows, parts = chooser.parametric.own_rows()
-        for basis, space, where in zip(chooser.bases, chooser.subspaces, self.slices, strict=True):
+        rows, parts = chooser.problem.parametric.own_rows()
+        for basis, space, where in zip(
+            chooser.problem.bases, chooser.subspaces, self.slices, strict=True
+        ):
             rows.append(basis)
             if where.start >= trial.count:
                 parts.append(Part(everything, -trial.level_slopes, variances=trial.level_variances))
@@ -215,4 +306,4 @@ class _Search:
         # A row that is fitted exactly whatever the smoothness says nothing about it.
         errors = self.residuals(trial) / np.maximum(1 - leverage, 1e-6)
         total = max(float((self.weights * errors) @ errors), 1e-300)
-        return total if self.chooser.known_scale else len(errors) * float(np.log(total))
+        return total if self.regression.known_scale else len(errors) * float(np.log(total))

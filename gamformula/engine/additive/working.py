@@ -27,6 +27,13 @@ class WorkingModel:
         self.parametric, self._sources, self._negligible = parametric, sources, negligible
         self.smoothers: list[Weighted] = []
         self._staleness = 0.0
+        #: Whether sweeps alone have proved too slow for this model.
+        self.is_stiff = False
+
+    def resume(self, weights: Floats, smoothers: list[Weighted]) -> None:
+        """Take up smoothers that were prepared for ``weights``."""
+        self.weights, self.smoothers = weights, smoothers
+        self.factor = self.parametric.factor(weights)
 
     def update(self, residuals: Floats, weights: Floats) -> Floats:
         """Take up new weights, and return the residuals that have the same score under its own."""

@@ -8,23 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gamformula.errors import GAMWarning, warn
 from gamformula.formula.data.columns import Column, Factor, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import warn_beyond
+from gamformula.formula.syntax.blame import listing
 from gamformula.inference.distributions import critical_value
-from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.estimates import Estimates, possible
 from gamformula.models.additive.model import Centres
-from gamformula.models.additive.relatives import Relatives
+from gamformula.models.additive.relatives import Relatives, shown_column
 from gamformula.models.options import check_choice
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
 from gamformula.terms.base import Term
-from gamformula.terms.parametric.categorical import Categorical
-from gamformula.terms.parametric.interaction import Interaction
-from gamformula.terms.smooth.spline import Smooth
 
 MAX_GRID = 2_000_000
 # Points along each numeric variable, by how many such variables there are.
@@ -53,18 +52,32 @@ class Effect:
 
     @cached_property
     def _relatives(self) -> Relatives:
-        return Relatives.of(self.estimates.model.design, self.term, self.whole)
+        relatives = Relatives.of(self.estimates.model.design, self.term, self.whole)
+        if self.whole and relatives.left_out:
+            warn(
+                f"The effect of {self.term.label} leaves out {listing(relatives.left_out)}, which "
+                "reads the same column in another form. Compare predictions instead.",
+                GAMWarning,
+            )
+        return relatives
+
+    @property
+    def setting(self) -> str:
+        """The values at which other variables are held, in words."""
+        held = self._relatives.held.items()
+        return ", ".join(f"{each.label} = {each.unit.format(mean, 4)}" for each, mean in held)
 
     @cached_property
     def multiplier(self) -> Variable | None:
         """The numeric ``by``, if there is one."""
-        by = self.term.by if isinstance(self.term, Smooth) else None
+        by = self.term.by
         return by if by is not None and not by.is_factor else None
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         """The variables along which the effect varies."""
-        return tuple(each for each in self._relatives.free if each is not self.multiplier)
+        multiplier = self.multiplier and self.multiplier.label
+        return tuple(each for each in self._relatives.free if each.label != multiplier)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -73,6 +86,8 @@ class Effect:
 
     def covers(self, frame: Frame) -> Bools:
         """Mark the rows at which the effect has a value."""
+        if self.multiplier is not None:
+            frame = with_columns(frame, {self.multiplier.label: Numeric(np.ones(1))})
         frame = self._relatives.complete(frame)
         return np.asarray(np.all([term.covers(frame) for term in self._relatives.terms], axis=0))
 
@@ -84,7 +99,7 @@ class Effect:
         axes: dict[str, Column] = {
             variable.label: given.get(variable.label) or _steps(variable, count)
             for variable in self.variables
-        }
+        } | given
         shape = [len(axis) for axis in axes.values()][::-1]
         if np.prod(shape, dtype=float) > MAX_GRID:
             raise ValueError(
@@ -97,7 +112,7 @@ class Effect:
 
     def read(self, values: Any) -> dict[str, Column]:
         """Read values of the first variable, or a mapping from variables or columns to values."""
-        own = {each.label: each for each in self.variables}
+        own = {each.label: each for each in (*self.variables, *self._relatives.held)}
         by_column = {each.sources[0][0]: each for each in own.values() if len(each.sources) == 1}
         if not isinstance(values, Mapping | pd.DataFrame):
             values = {self.variables[0].label: values}
@@ -124,7 +139,10 @@ class Effect:
             with_columns(frame, {self.multiplier.label: Numeric(np.full(1, value))})
             for value in (1.0, 0.0)
         )
-        return _difference(model.rows(one, self.labels), model.rows(zero, self.labels))
+        first, second = (
+            model.rows(self._relatives.complete(at), self.labels) for at in (one, zero)
+        )
+        return _difference(first, second)
 
     @property
     def centre(self) -> Centres:
@@ -142,11 +160,9 @@ class Effect:
     def slope(self, frame: Frame, along: str | None) -> Rows:
         """Return the rows for the derivative, by a central difference that is tiny for a cubic."""
         numeric = {each.label: each for each in self.variables if not each.is_factor}
-        parts = self.term.parts if isinstance(self.term, Interaction) else (self.term,)
-        for part in parts:
-            if isinstance(part, Categorical):
-                numeric.pop(part.variables[0].label, None)
-        if not numeric or isinstance(self.term, Categorical):
+        stepped = {v.label for v in self.term.variables} - {v.label for v in self.term.sloped}
+        numeric = {label: each for label, each in numeric.items() if label not in stepped}
+        if not numeric or not self.term.sloped:
             raise ValueError(f"{self.term.label} is constant between its levels: it has no slope.")
         if along is not None or (len(numeric) > 1 and len(self.term.variables) > 1):
             check_choice("along", along, list(numeric))
@@ -165,7 +181,8 @@ class Effect:
         """Return fit, se, lower and upper."""
         check_choice("interval", interval.kind, ("confidence", "simultaneous"))
         estimates = self.estimates
-        fit, se = estimates.model.evaluate(rows, centre), estimates.errors(rows, centre)
+        fit, se = estimates.values(rows, centre), estimates.errors(rows, centre)
+        se[np.isnan(fit)] = np.nan
         if interval.kind == "simultaneous":
             multiple = estimates.simultaneous(rows, centre, interval.level, interval.seed)
         else:
@@ -181,8 +198,8 @@ class Effect:
             if reference is not None:
                 raise ValueError('A reference goes with type="link" or type="ratio".')
             return self._response(frame, interval)
-        if reference is None and type == "ratio" and isinstance(self.term, Categorical):
-            reference = self.term.reference if self.variables[0].is_factor else None
+        if reference is None and type == "ratio":
+            reference = self.term.baseline
         if reference is not None:
             rows, centre = self.contrast(frame, {}, self.read(reference)), {}
         elif type == "ratio" and self.multiplier is None:
@@ -210,26 +227,20 @@ class Effect:
         rows = dict(self.rows(frame))
         rows |= {at: np.zeros((frame.size, len(row))) for at, row in others.items()}
         link = self.values(rows, {at: -row for at, row in others.items()}, interval)
-        mean = model.family.mean(link["fit"])
-        lower, upper = model.family.mean_limits(link["fit"], link["upper"] - link["fit"])
-        se = link["se"] * np.abs(model.family.mean_slope(link["fit"], mean))
+        eta = possible(model.family, link["fit"])
+        mean = model.family.mean(eta)
+        lower, upper = model.family.mean_limits(eta, link["upper"] - eta)
+        se = link["se"] * np.abs(model.family.mean_slope(eta, mean))
         return {"fit": mean, "se": se, "lower": lower, "upper": upper}
 
     def table(self, frame: Frame, values: dict[str, Floats], without: str = "") -> pd.DataFrame:
         """Return a tidy frame: the variables, then the values."""
         shown = {
             variable.label + "_" * (variable.label in values): shown_column(frame[variable.label])
-            for variable in self.variables
-            if variable.label != without
+            for variable in (*self.variables, *self._relatives.held)
+            if variable.label != without and variable.label in frame.columns
         }
         return pd.DataFrame(shown | values)
-
-
-def shown_column(column: Column) -> Any:
-    """Return a column as users know it: numbers, dates or categories."""
-    if isinstance(column, Factor):
-        return pd.Categorical.from_codes(column.codes.astype(int), pd.Index(column.levels))
-    return column.unit.show(column.values)
 
 
 def _steps(variable: Variable, count: int) -> Column:

@@ -4,59 +4,80 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
+from gamformula.errors import ExtrapolationWarning, RankWarning, warn
+from gamformula.families.base import Family
 from gamformula.formula.data.frame import Frame
+from gamformula.formula.syntax.blame import count_rows
 from gamformula.inference.bands import largest_errors
 from gamformula.inference.distributions import critical_value, ratio, upper_tail
+from gamformula.models.additive.aliases import unknown_rows
 from gamformula.models.additive.model import Centres, Model
+from gamformula.models.additive.saved import Saved
+from gamformula.models.additive.state import FitState
 from gamformula.models.prediction import headings
 from gamformula.numerics.arrays import Floats, row_blocks
-from gamformula.numerics.basis import Basis
-from gamformula.numerics.quadratic import QuadraticForm, Rows
+from gamformula.numerics.quadratic import Rows
 
 _BLOCK_ROWS = 100_000
 # The largest deviation over this many rows is taken for that over all of them.
 _BAND_ROWS = 4_000
 
 
-class Evidence(Protocol):
-    """What inference needs beside the model: worked out from training rows, or read from a file."""
-
-    @property
-    def model(self) -> Model:
-        """The terms and their coefficients."""
-
-    @property
-    def covariance(self) -> QuadraticForm:
-        """The covariance of all coefficients at unit scale."""
-
-    @property
-    def centres(self) -> Centres:
-        """The mean row of each part."""
-
-    def bases_at(self, frame: Frame) -> list[Basis]:
-        """Return the smoothers' bases if ``frame`` is the one that they were made for."""
+def possible(family: Family, eta: Floats) -> Floats:
+    """Return eta with NaN, and a warning, wherever it gives no distribution of the family."""
+    with np.errstate(invalid="ignore"):
+        if not len(eta) or family.is_least_squares or family.is_possible(eta).all():
+            return eta
+        impossible = ~family.is_possible(eta) & ~np.isnan(eta)
+    if count := np.count_nonzero(impossible):
+        warn(
+            f"In {count_rows(int(count))}, the {family.link.name} link gives a mean that the "
+            f"{family.name} family does not allow, so the result is NaN. Such rows lie beyond the "
+            f'training data; link="{"logit" if family.is_share else "log"}" has no such limit.',
+            ExtrapolationWarning,
+        )
+    return np.where(impossible, np.nan, eta)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """The values of rows of a model, and their uncertainty."""
 
-    evidence: Evidence
+    evidence: FitState | Saved
 
     @property
     def model(self) -> Model:
         """The terms and their coefficients."""
         return self.evidence.model
 
+    def by_row(self, values: Floats, name: str) -> "pd.Series[float]":
+        """Return a copy of one value for each training row, on the data's index."""
+        return pd.Series(values, self.evidence.state(name).frame.index, name=name, copy=True)
+
     def centre(self, labels: Sequence[str]) -> Centres:
         """Return the mean rows of some terms."""
         centres, parts = self.evidence.centres, self.model.parts
         return {at: centres[at] for label in labels for at in parts[label] if at in centres}
+
+    def values(self, rows: Rows, centre: Centres | None = None) -> Floats:
+        """Return each row's value less that of ``centre``, or NaN if the data cannot give it."""
+        model = self.model
+        values = model.evaluate(rows, centre)
+        if model.aliases:
+            unknown = unknown_rows(model.aliases, rows, centre or {}, model.design.intercept)
+            if count := np.count_nonzero(unknown):
+                warn(
+                    f"The result is NaN in {count_rows(int(count))}, which no training rows are "
+                    "like: it depends on an aliased coefficient, as an empty cell of an "
+                    "interaction does.",
+                    RankWarning,
+                )
+            values[unknown] = np.nan
+        return values
 
     def errors(self, rows: Rows, centre: Centres | None = None) -> Floats:
         """Return the standard error of each row's value, less that of the row ``centre``."""
@@ -74,9 +95,10 @@ class Estimates:
         for block in row_blocks(frame.size, 1, _BLOCK_ROWS):
             part = frame if frame.size <= _BLOCK_ROWS else frame.take(block)
             rows = self.model.rows(part, labels, [basis.take(block) for basis in bases])
-            values[block] = self.model.evaluate(rows, centre)
+            values[block] = self.values(rows, centre)
             if with_errors:
                 errors[block] = self.errors(rows, centre)
+        errors[np.isnan(values)] = np.nan
         return values, errors
 
     def multiple(
@@ -116,20 +138,28 @@ class Estimates:
     def params(self) -> Floats:
         """The parametric coefficients, with NaN for those that are aliased."""
         model = self.model
-        values = np.concatenate([model.coefficients[parts[0]] for parts in model.parts.values()])
+        values = np.concatenate([model.coefficients[model.layout.block(at)] for at in model.parts])
         return np.where(model.estimable, values, np.nan)[model.shown]
 
     @cached_property
+    def _scaled_covariance(self) -> tuple[Floats, Floats]:
+        """C and d, such that d C d is their covariance: its entries may not fit in a float."""
+        model = self.model
+        blocks = [model.layout.block(label) for label in model.parts]
+        matrix, units = self.evidence.covariance.matrix(blocks)
+        matrix[~model.estimable] = matrix[:, ~model.estimable] = np.nan
+        return model.scale * matrix[np.ix_(model.shown, model.shown)], units[model.shown]
+
+    @property
     def cov_params(self) -> Floats:
         """Their covariance matrix."""
-        model = self.model
-        matrix = self.evidence.covariance.matrix([parts[0] for parts in model.parts.values()])
-        matrix[~model.estimable] = matrix[:, ~model.estimable] = np.nan
-        return model.scale * matrix[np.ix_(model.shown, model.shown)]
+        matrix, units = self._scaled_covariance
+        return units[:, None] * matrix * units
 
     def coefficient_table(self) -> pd.DataFrame:
         """Return the table of R's summary.glm."""
-        errors = np.sqrt(np.abs(np.diag(self.cov_params)))
+        matrix, units = self._scaled_covariance
+        errors = np.sqrt(np.abs(np.diag(matrix))) * units
         statistics = ratio(self.params, errors if self.model.scale else np.nan)
         p_values = upper_tail(np.minimum(np.abs(statistics), 1e150) ** 2, 1, self.model.test_df)
         letter = "z" if self.model.family.known_scale else "t"

@@ -1,27 +1,68 @@
 """``gam``, and the fit that it returns."""
 
+from __future__ import annotations
+
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gamformula.engine.additive.irls import Control
+import numpy as np
+import pandas as pd
+
+from gamformula.engine.additive.problem import Control
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.update import update_formula
+from gamformula.inference.distributions import critical_value
+from gamformula.models.additive import diagnostics, plots, predictions, queries
+from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.fitting import estimate
-from gamformula.models.additive.plots import Plots
-from gamformula.models.additive.predictions import Predictions
-from gamformula.models.additive.queries import Queries
+from gamformula.models.additive.model import Model
 from gamformula.models.additive.saved import Saved
+from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import Summary
 from gamformula.models.additive.tabulation import summarise
-from gamformula.models.threads import on_one_thread
+from gamformula.models.prediction import Prediction
+from gamformula.models.threads import OnOneThread, on_one_thread
 from gamformula.report.formats import format_number
+from gamformula.report.plots import Where
+from gamformula.report.tables import Table
+from gamformula.terms.base import Term
+from gamformula.terms.design import Design
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class GAM(Predictions, Queries, Plots):
-    """A fitted generalized additive model, from ``gam`` or ``load``. It never changes."""
+class Terms(dict[str, Term]):
+    """Term objects by label. Looking one up ignores spaces, and takes a variable too."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design.terms)
+        self._design = design
+
+    def __missing__(self, label: str) -> Term:
+        return self._design.term(label)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GAM(OnOneThread):
+    """A fitted generalized additive model, from ``gam`` or ``load``.
+
+    It never changes, and each attribute is a fresh copy.
+    """
+
+    _evidence: FitState | Saved
+
+    @property
+    def _model(self) -> Model:
+        return self._evidence.model
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        return Estimates(self._evidence)
 
     def __repr__(self) -> str:
         return (
@@ -29,6 +70,127 @@ class GAM(Predictions, Queries, Plots):
             f"{format_number(self.deviance)} on {format_number(self.df_resid)} df"
             f"{'' if self.converged else ', NOT converged'}>"
         )
+
+    @property
+    def formula(self) -> str:
+        """The formula as typed."""
+        return self._model.design.reader.formula
+
+    @property
+    def family(self) -> str:
+        """The name of the family."""
+        return self._model.family_name
+
+    @property
+    def link(self) -> str:
+        """The name of the link."""
+        return self._model.link_name
+
+    @property
+    def terms(self) -> Terms:
+        """The term objects by label, with their knots, breaks or levels and design matrices."""
+        return Terms(self._model.design)
+
+    @property
+    def edf(self) -> pd.Series[float]:
+        """The effective df of each term, linear and non-linear together."""
+        return pd.Series(self._model.edf, name="edf", dtype=float)
+
+    @property
+    def params(self) -> pd.Series[float]:
+        """The parametric coefficients, each smoother's slope among them; NaN if aliased."""
+        return pd.Series(self._estimates.params, self._estimates.names, name="Estimate", copy=True)
+
+    @property
+    def bse(self) -> pd.Series[float]:
+        """The standard errors of ``params``."""
+        return self._estimates.coefficient_table().iloc[:, 1]
+
+    @property
+    def pvalues(self) -> pd.Series[float]:
+        """The two-sided p-values of ``params``: by t, or by z where the scale is known."""
+        return self._estimates.coefficient_table().iloc[:, 3]
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance matrix of ``params``."""
+        names = self._estimates.names
+        return pd.DataFrame(self._estimates.cov_params, names, names, copy=True)
+
+    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
+        """Return Wald intervals for ``params``, as the columns ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.gam("wage ~ year + s(age)", gf.datasets.wages()).conf_int(0.9).shape
+        (3, 2)
+        """
+        if level < 0.5:
+            raise ValueError(f"level is the coverage, such as 0.95, not alpha: {level!r}.")
+        margin = critical_value(level, self._model.test_df) * self.bse
+        return pd.DataFrame({"lower": self.params - margin, "upper": self.params + margin})
+
+    @property
+    def fittedvalues(self) -> pd.Series[float]:
+        """The fitted means of the rows used."""
+        return self._estimates.by_row(self._evidence.state("fittedvalues").mean, "fit")
+
+    @property
+    def linear_predictor(self) -> pd.Series[float]:
+        """The fitted values on the link scale, with any offset."""
+        return self._estimates.by_row(
+            self._evidence.state("linear_predictor").solution.point.eta, "link"
+        )
+
+    @property
+    def hatvalues(self) -> pd.Series[float]:
+        """The weight of each row's working response in its own linear predictor."""
+        return self._estimates.by_row(self._evidence.state("hatvalues").hat_values, "hat")
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._model.nobs
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance."""
+        return self._model.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept and the offset."""
+        return self._evidence.null_deviance
+
+    @property
+    def df_resid(self) -> float:
+        """The number of rows, less the intercept and the ``edf`` of all terms."""
+        return self._model.df_resid
+
+    @property
+    def scale(self) -> float:
+        """The dispersion: Pearson's estimate, or 1 for binomial and Poisson."""
+        return self._model.scale
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood; NaN for a quasi-family."""
+        return self._evidence.llf
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, counting every effective df and an estimated scale."""
+        return self._model.information_criterion(self.llf, 2)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, counting as ``aic`` does."""
+        return self._model.information_criterion(self.llf, float(np.log(self.nobs)))
+
+    @property
+    def converged(self) -> bool:
+        """Whether the iterations ended within their limits."""
+        return self._model.converged
 
     @cached_property
     def _summary(self) -> Summary:
@@ -48,7 +210,333 @@ class GAM(Predictions, Queries, Plots):
         """
         return copy.deepcopy(self._summary)
 
-    def update(self, formula: str | None = None, **changes: Any) -> "GAM":
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str = "response",
+        se_fit: bool = False,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        seed: int = 0,
+    ) -> Prediction:
+        """Predict, with exact standard errors and intervals if asked.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the rows that were used. A row with a missing input gives NaN.
+        type : {"response", "link", "terms"}
+            The mean; the linear predictor; or one centred column for each term.
+        se_fit : bool
+            Whether to add the standard error of each value.
+        interval : {None, "confidence", "prediction", "simultaneous"}
+            Limits for each mean, for a new response, or for all the means at once.
+        level : float
+            The coverage of the interval.
+        weights : number or array, optional
+            The prior weights of new rows, for prediction intervals from a weighted fit.
+        seed : int
+            Seeds the draws behind a simultaneous band.
+
+        Returns
+        -------
+        Series or DataFrame
+            The fit; or ``fit`` and ``se``, and with an interval ``lower`` and ``upper``. For
+            terms, each of these is a DataFrame.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age) + hours", gf.datasets.wages())
+        >>> list(fit.predict({"age": [30, 50], "hours": 40}, interval="confidence"))
+        ['fit', 'se', 'lower', 'upper']
+        """
+        return predictions.predict(
+            self._estimates, newdata, type, se_fit, interval, level, weights, seed
+        )
+
+    def simulate(
+        self, nsim: int = 1, *, newdata: Any = None, weights: Any = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Draw new responses from the fitted distribution, holding the estimates fixed.
+
+        Parameters
+        ----------
+        nsim : int
+            The number of draws for each row.
+        newdata : table, optional
+            By default, the rows that were used.
+        weights : number or array, optional
+            The prior weights of new rows, if the fit has any. For a binomial fit they are the
+            numbers of trials, and the draws are the shares of successes.
+        seed : int
+
+        Returns
+        -------
+        DataFrame
+            The columns ``sim_1``, ``sim_2`` and so on.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.gam("wage ~ s(age)", gf.datasets.wages(200)).simulate(3).shape
+        (200, 3)
+        """
+        return predictions.simulate(self._estimates, nsim, newdata, weights, seed)
+
+    def partial_effect(
+        self,
+        term: str,
+        at: Any = None,
+        *,
+        type: str = "link",
+        reference: Any = None,
+        interval: str = "confidence",
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Return a term's effect along its variables.
+
+        Terms that cannot vary apart are taken together: an interaction or ``by`` with the terms
+        that it builds on, and a line in x with ``I(x^2)`` or the like. With a numeric ``by``, the
+        effect is that variable's coefficient.
+
+        Parameters
+        ----------
+        term : str
+            The term's label; spaces do not matter.
+        at : values, or dict of values by variable, optional
+            Where to evaluate: a dict gives every combination of its values. By default, even steps
+            over the training range, and every level.
+        type : {"link", "response", "ratio"}
+            The centred effect; the mean response with the other terms at their averages and no
+            offset; or the odds or rate ratio against ``reference``.
+        reference : value, or dict of values by variable, optional
+            Gives the difference from the effect at this value. A factor's ratios are by default
+            against its reference level.
+        interval : {"confidence", "simultaneous"}
+        level : float
+            The coverage of the interval.
+        seed : int
+            Seeds the draws behind a simultaneous band.
+
+        Returns
+        -------
+        DataFrame
+            The term's variables, then ``fit``, ``se``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("I(wage > 120) ~ s(age)", gf.datasets.wages(), "binomial")
+        >>> fit.partial_effect("s(age)", at=[40], type="ratio", reference=40)
+            age  fit   se  lower  upper
+        0  40.0  1.0  0.0    1.0    1.0
+        """
+        return queries.partial_effect(
+            self._estimates, term, at, type, reference, interval, level, seed
+        )
+
+    def difference(
+        self,
+        term: str,
+        first: Any,
+        second: Any,
+        at: Any = None,
+        *,
+        type: str = "link",
+        interval: str = "confidence",
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Return the curve of one level less that of another, main effect included.
+
+        Parameters
+        ----------
+        term : str
+            A term with one factor, such as ``s(x, by=g)`` or ``ns(x, 3):g``.
+        first, second
+            Two levels of that factor.
+        at, interval, level, seed
+            As in ``partial_effect``.
+        type : {"link", "ratio"}
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> data = gf.datasets.additive(300)
+        >>> fit = gf.gam("y ~ g + s(x1, by=g)", data)
+        >>> list(fit.difference("s(x1, by=g)", *data["g"].unique()[:2]))
+        ['x1', 'fit', 'se', 'lower', 'upper']
+        """
+        return queries.difference(
+            self._estimates, term, first, second, at, type, interval, level, seed
+        )
+
+    def derivative(
+        self,
+        term: str,
+        at: Any = None,
+        *,
+        along: str | None = None,
+        average: bool = False,
+        interval: str = "confidence",
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Return the slope of a term's effect, on the link scale; for dates, per day.
+
+        Parameters
+        ----------
+        term, at, interval, level, seed
+            As in ``partial_effect``.
+        along : str, optional
+            The variable to differentiate by, if the term has several.
+        average : bool
+            Whether to return one row: the mean slope over the training rows, or over ``at``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age)", gf.datasets.wages())
+        >>> list(fit.derivative("s(age)", average=True))
+        ['fit', 'se', 'lower', 'upper']
+        """
+        return queries.derivative(self._estimates, term, at, along, average, interval, level, seed)
+
+    def residuals(
+        self, type: str = "deviance", *, seed: int = 0
+    ) -> pd.Series[float] | pd.DataFrame:
+        """Return the residuals of the rows used.
+
+        Parameters
+        ----------
+        type : {"deviance", "pearson", "working", "response", "partial", "quantile"}
+            Partial residuals are a DataFrame: each centred term plus the working residual.
+            Quantile residuals are standard normal if the model is right.
+        seed : int
+            Seeds the quantile residuals of counts, which are randomised.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> list(gf.gam("wage ~ s(age) + year", gf.datasets.wages()).residuals("partial"))
+        ['s(age)', 'year']
+        """
+        return diagnostics.residuals(self._estimates, type, seed)
+
+    def cooks_distance(self) -> pd.Series[float]:
+        """Return how far each row moves the fit, as R does, with the edf for the rank.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> bool(gf.gam("wage ~ s(age)", gf.datasets.wages()).cooks_distance().max() < 1)
+        True
+        """
+        return diagnostics.cooks_distance(self._estimates)
+
+    def concurvity(self, pairwise: bool = False) -> pd.DataFrame:
+        """Return how well the other terms can imitate each term, from 0 to 1.
+
+        Random intercepts are left out.
+
+        Parameters
+        ----------
+        pairwise : bool
+            Whether to return ``worst`` for each pair of terms instead.
+
+        Returns
+        -------
+        DataFrame
+            ``worst`` is the largest R-squared on the other terms of any function that the term
+            could fit, and ``observed`` that of the one that it did fit.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> list(gf.gam("y ~ s(x1) + s(x2)", gf.datasets.additive(300)).concurvity())
+        ['worst', 'observed']
+        """
+        return diagnostics.concurvity(self._estimates, pairwise)
+
+    def check(self) -> Table:
+        """Test whether each term leaves pattern along its predictor in the residuals.
+
+        Returns
+        -------
+        Table
+            It prints with advice. Its ``frame`` has each term's ``edf``, the df at which the
+            residuals were smoothed, and the test.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> print(gf.gam("y ~ s(x3, 2)", gf.datasets.additive(3000)).check().notes[0])
+        s(x3, 2) leaves pattern in the residuals: try s(x3, df="auto").
+        """
+        return diagnostics.check(self._estimates)
+
+    def plot(
+        self,
+        terms: str | Sequence[str] | None = None,
+        *,
+        type: str = "link",
+        residuals: bool = False,
+        rug: bool = True,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        ax: Where = None,
+    ) -> Figure:
+        """Draw the effect of each term, and return the figure.
+
+        Parameters
+        ----------
+        terms : str or sequence of str, optional
+            The labels of the terms to draw; by default all.
+        type : {"link", "response"}
+        residuals : bool
+            Whether to add partial residuals to curves on the link scale.
+        rug : bool
+            Whether to mark the training values along the axis.
+        interval : {"confidence", "simultaneous", None}
+        level : float
+            The coverage of the interval.
+        ax : Axes or sequence of Axes, optional
+            One for each term.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age) + education", gf.datasets.wages())
+        >>> len(fit.plot(residuals=True).axes)
+        2
+        """
+        return plots.plot(self._estimates, terms, type, residuals, rug, interval, level, ax)
+
+    def plot_diagnostics(self, *, seed: int = 0, ax: Where = None) -> Figure:
+        """Draw four views of the residuals, and return the figure.
+
+        They are quantile residuals, which are standard normal if the model is right, or scaled
+        deviance residuals for a quasi-family.
+
+        Parameters
+        ----------
+        seed : int
+            Seeds the quantile residuals of counts.
+        ax : sequence of four Axes, optional
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> len(gf.gam("wage ~ s(age)", gf.datasets.wages()).plot_diagnostics().axes)
+        4
+        """
+        return plots.plot_diagnostics(self._estimates, seed, ax)
+
+    def update(self, formula: str | None = None, **changes: Any) -> GAM:
         """Refit with a changed formula or other arguments.
 
         Parameters
@@ -64,7 +552,10 @@ class GAM(Predictions, Queries, Plots):
         >>> gf.gam("wage ~ age + year", gf.datasets.wages()).update(". ~ . - age + s(age)").formula
         'wage ~ year + s(age)'
         """
-        reader, arguments = self._model.design.reader, dict(self._training("update()").arguments)
+        reader, arguments = (
+            self._model.design.reader,
+            dict(self._evidence.state("update()").arguments),
+        )
         for name in ("weights", "subset"):
             by_row = not isinstance(arguments[name], str | None)
             if by_row and "data" in changes and name not in changes:

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.engine.additive.irls import Control, Problem, Solution, irls
-from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.problem import Control, Problem, Solution
+from gamformula.engine.additive.search import solve
 from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import ConvergenceWarning, DataError, RankWarning, SeparationWarning, warn
 from gamformula.families.registry import get_family
-from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
+from gamformula.models.additive.aliases import find_aliases
+from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
+from gamformula.models.additive.posing import pose
 from gamformula.models.additive.separation import find_separation
 from gamformula.models.additive.state import FitState
-from gamformula.models.options import check_choice
+from gamformula.models.options import check_choice, whole_number
 from gamformula.models.response import Response, read_response
-from gamformula.numerics.arrays import Floats, consecutive
-from gamformula.terms.design import INTERCEPT, Design, learn_design
+from gamformula.numerics.arrays import consecutive
+from gamformula.terms.design import Design, learn_design
 
 _READING = ("weights", "subset", "missing", "functions", "variables")
 
@@ -31,11 +33,12 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     control = _control(arguments)
     design, frame = learn_design(formula, arguments["data"], **{k: arguments[k] for k in _READING})
     response = read_response(design.reader, frame, family)
+    _check_groups(design, response)
     conditioning = response.weights
     while True:
-        problem, parts = _pose(design, frame, response, conditioning)
-        solution = irls(problem, control)
-        model = _model(design, parts, problem, solution)
+        problem = pose(design, frame, response, conditioning)
+        solution = solve(problem, control)
+        model = _model(design, problem, solution)
         separation = find_separation(model, frame, problem, solution)
         dfs = model.smoother_df
         terms = {label: term.refined(frame, dfs[label]) for label, term in design.terms.items()}
@@ -51,9 +54,12 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         else:
             break
     if separation is None:
-        _check_digits(model, solution)
+        _check_digits(model, problem, solution)
     aliased = list(compress(design.names, model.shown & ~model.estimable))
     if aliased:
+        marks = {label: (model.shown & ~model.estimable)[at] for label, at in design.slices.items()}
+        marks = {label: own for label, own in marks.items() if own.any()}
+        model = replace(model, aliases=find_aliases(design, frame, problem, marks))
         warn(
             "These parametric columns are linear combinations of earlier ones, and get no "
             f"coefficient: {listing(aliased, 10)}.",
@@ -62,24 +68,55 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     if separation is not None:
         warn(separation.message, SeparationWarning)
     elif not solution.converged:
-        warn(
-            f"The fit did not converge in {solution.iterations} iteration(s) and {solution.sweeps} "
-            "sweep(s). Raise max_iterations or max_sweeps, lower the df, or try another link.",
-            ConvergenceWarning,
-        )
+        warn(_why_unfinished(solution), ConvergenceWarning)
     kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
     kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
     return FitState(model, frame, problem, solution, control, separation, arguments | kept)
 
 
-def _check_digits(model: Model, solution: Solution) -> None:
-    for label in model.parts:
-        if not all(solution.smoothers[at].keeps_digits() for at in model.smoothers_of(label)):
+def _check_groups(design: Design, response: Response) -> None:
+    """Refuse an effect for every row, unless the family says how much of the noise is its own."""
+    if response.family.known_scale and response.count_sizes is not None:
+        return
+    for label, term in design.terms.items():
+        if term.is_random and len(term.variables[-1].levels) == len(response.y):
             raise DataError(
-                f"{label} cannot be computed: a few rows lie so far out, or weigh so much, that "
-                "rounding loses the others. Look for codes such as 999999999 that stand for "
-                "missing values, or transform the predictor."
+                f"{label} has one row for each level, so its variance cannot be told from that of "
+                f"the {response.family.name} family's own noise. Leave the term out."
             )
+
+
+def _why_unfinished(solution: Solution) -> str:
+    family, mu = solution.point.likelihood.family, solution.point.mu
+    room = np.minimum(mu - family.limits[0], family.limits[1] - mu)
+    advice = "Raise max_iterations or max_sweeps, lower the df, or try another link."
+    if not family.is_possible(np.array([-1e3, 1e3])).all() and room.min() < 1e-5 * np.median(room):
+        advice = (
+            f"Under the {family.link.name} link its best fit lies on the edge of the possible "
+            "means, where standard errors do not hold. Try another link."
+        )
+    return (
+        f"The fit did not converge in {solution.iterations} iteration(s) and {solution.sweeps} "
+        f"sweep(s). {advice}"
+    )
+
+
+def _check_digits(model: Model, problem: Problem, solution: Solution) -> None:
+    for label in model.parts:
+        if all(solution.smoothers[at].keeps_digits() for at in model.layout.smoothers(label)):
+            continue
+        gains = solution.working_weights / problem.likelihood.weights
+        if gains.max() > 1e10 * np.median(gains):
+            raise DataError(
+                f"The fit failed: under the {model.link_name} link, some means come so near the "
+                "edge of their range that those rows swamp the others. Use another link, such as "
+                "log."
+            )
+        raise DataError(
+            f"{label} cannot be computed: a few rows lie so far out, or weigh so much, that "
+            "rounding loses the others. Look for codes such as 999999999 that stand for "
+            "missing values, or transform the predictor."
+        )
 
 
 def _control(arguments: dict[str, Any]) -> Control:
@@ -87,36 +124,14 @@ def _control(arguments: dict[str, Any]) -> Control:
     check_choice("method", method, METHODS)
     if not 0 < arguments["tolerance"] < np.inf:
         raise ValueError(f"tolerance must be a positive number, not {arguments['tolerance']!r}.")
-    for name in ("max_iterations", "max_sweeps"):
-        if not isinstance(arguments[name], int | np.integer) or arguments[name] < 1:
-            raise ValueError(f"{name} must be a whole number from 1 up, not {arguments[name]!r}.")
-    return Control(
-        method, arguments["tolerance"], arguments["max_iterations"], arguments["max_sweeps"]
-    )
+    limits = [
+        whole_number(name, arguments[name], 1, 10**9) for name in ("max_iterations", "max_sweeps")
+    ]
+    return Control(method, arguments["tolerance"], *limits)
 
 
-def _pose(
-    design: Design, frame: Frame, response: Response, conditioning: Floats
-) -> tuple[Problem, dict[str, tuple[int, ...]]]:
-    """Return the arrays for the engine, and where each term's parts are among them."""
-    terms = design.terms
-    blocks: dict[str, Any] = {INTERCEPT: np.ones((frame.size, 1))} if design.intercept else {}
-    # The columns that only fill gaps come last, so that they are the ones found to be aliased.
-    for label in sorted(terms, key=lambda label: terms[label].fills_gaps):
-        blocks[label] = terms[label].columns(frame)
-    parts: dict[str, tuple[int, ...]] = {label: (at,) for at, label in enumerate(blocks)}
-    smoothers: list[Any] = []
-    for label, term in terms.items():
-        first = len(blocks) + len(smoothers)
-        smoothers += term.smoothers(frame)
-        parts[label] += tuple(range(first, len(blocks) + len(smoothers)))
-    parametric = Parametric.of(list(blocks.values()), conditioning)
-    return Problem(response, frame.offset, parametric, smoothers), parts
-
-
-def _model(
-    design: Design, parts: dict[str, tuple[int, ...]], problem: Problem, solution: Solution
-) -> Model:
+def _model(design: Design, problem: Problem, solution: Solution) -> Model:
+    layout = Layout.of(design)
     family, parametric, count = (
         problem.likelihood.family,
         problem.parametric,
@@ -138,16 +153,15 @@ def _model(
         scale = pearson / df_resid if df_resid > 1e-3 else np.nan
     coefficients = parametric.coefficients(solution.u)
     kept = [parametric.kept[span] for span in consecutive([len(each) for each in coefficients])]
-    labels = [INTERCEPT] * design.intercept + list(design.terms)
     return Model(
         design=design,
         family_name=family.name,
         link_name=family.link.name,
-        parts={label: parts[label] for label in labels},
+        parts=layout.parts,
         coefficients=(*coefficients, *solution.coefficients),
-        estimable=np.concatenate([kept[parts[label][0]] for label in labels]),
+        estimable=np.concatenate([kept[layout.block(label)] for label in layout.parts]),
         smoother_df={
-            label: tuple(dfs[at - len(parts)] for at in parts[label][1:]) for label in design.terms
+            label: tuple(dfs[at] for at in layout.smoothers(label)) for label in design.terms
         },
         nobs=count,
         deviance=solution.point.deviance,

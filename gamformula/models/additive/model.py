@@ -10,6 +10,8 @@ import numpy as np
 from gamformula.families.base import Family
 from gamformula.families.registry import get_family
 from gamformula.formula.data.frame import Frame
+from gamformula.models.additive.aliases import Alias
+from gamformula.models.additive.layout import Layout
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
@@ -26,8 +28,7 @@ class Model:
     Attributes
     ----------
     parts
-        For the intercept and each term, the position in ``coefficients`` of its parametric
-        columns, and then of each of its smoothers.
+        Those of its ``Layout``, which are positions in ``coefficients``.
     coefficients
         Zero for the parametric columns that are not ``estimable``.
     estimable
@@ -36,6 +37,8 @@ class Model:
         The non-linear df of each term's smoothers.
     weighted
         Whether any prior weight is not 1.
+    aliases
+        The changes in the coefficients that the training rows cannot see.
     """
 
     design: Design
@@ -51,6 +54,12 @@ class Model:
     scale: float
     weighted: bool
     converged: bool
+    aliases: tuple[Alias, ...] = ()
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Where each term's coefficients are."""
+        return Layout(self.parts)
 
     @cached_property
     def family(self) -> Family:
@@ -88,10 +97,6 @@ class Model:
             shown[self.design.slices[label]] |= not term.fills_gaps
         return shown
 
-    def smoothers_of(self, label: str) -> list[int]:
-        """Return the positions of a term's smoothers among all the smoothers."""
-        return [at - len(self.parts) for at in self.parts[label][1:]]
-
     def rows(
         self, frame: Frame, labels: Iterable[str] | None = None, bases: Sequence[Basis] = ()
     ) -> Rows:
@@ -108,7 +113,7 @@ class Model:
             term = self.design.terms[label]
             columns = term.columns(frame)
             rows[first] = columns if isinstance(columns, np.ndarray) else Basis(columns)
-            own = [bases[at] for at in self.smoothers_of(label)] if bases else term.bases(frame)
+            own = [bases[at] for at in self.layout.smoothers(label)] if bases else term.bases(frame)
             rows.update(zip(others, own, strict=True))
         return rows
 

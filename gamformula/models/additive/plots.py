@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from gamformula.errors import collect_warnings
 from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
-from gamformula.models.additive.diagnostics import Diagnostics
+from gamformula.models.additive.diagnostics import row_residuals
 from gamformula.models.additive.effects import Effect, Interval, with_columns
+from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.state import FitState
 from gamformula.models.grids import CURVE_POINTS, contours
 from gamformula.models.options import check_choice
@@ -22,8 +24,7 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.report.panels import Curves, Levels, Line, Panel, Points
 from gamformula.report.plots import Where, draw
-from gamformula.terms.parametric.cut import Cut
-from gamformula.terms.smooth.spline import Curve, Smooth
+from gamformula.terms.smooth.curve import Curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,120 +33,77 @@ if TYPE_CHECKING:
 _MOST_BANDS = 6
 
 
-class Plots(Diagnostics):
-    """The methods of a fit that draw."""
+def plot(
+    estimates: Estimates,
+    terms: str | Sequence[str] | None,
+    type: str,
+    residuals: bool,
+    rug: bool,
+    interval: str | None,
+    level: float,
+    ax: Where,
+) -> Figure:
+    """Draw the effect of each term, and return the figure."""
+    check_choice("type", type, ("link", "response"))
+    if residuals and type != "link":
+        raise ValueError('Partial residuals are on the link scale: use type="link".')
+    design, evidence = estimates.model.design, estimates.evidence
+    labels = list(design.terms) if terms is None else [terms] if isinstance(terms, str) else terms
+    working = row_residuals(estimates, "working") if residuals else None
+    frame = evidence.frame if isinstance(evidence, FitState) else None
+    band = Interval(interval, level) if interval else None
+    effects = [Effect(estimates, design.term(label), type == "response") for label in labels]
+    sketches = [_Sketch(effect, type, band, frame, working, rug) for effect in effects]
+    return draw([sketch.panel() for sketch in sketches], ax)
 
-    def plot(
-        self,
-        terms: str | Sequence[str] | None = None,
-        *,
-        type: str = "link",
-        residuals: bool = False,
-        rug: bool = True,
-        interval: str | None = "confidence",
-        level: float = 0.95,
-        ax: Where = None,
-    ) -> Figure:
-        """Draw the effect of each term, and return the figure.
 
-        Parameters
-        ----------
-        terms : str or sequence of str, optional
-            The labels of the terms to draw; by default all.
-        type : {"link", "response"}
-        residuals : bool
-            Whether to add partial residuals to curves on the link scale.
-        rug : bool
-            Whether to mark the training values along the axis.
-        interval : {"confidence", "simultaneous", None}
-        level : float
-            The coverage of the interval.
-        ax : Axes or sequence of Axes, optional
-            One for each term.
-
-        Examples
-        --------
-        >>> import gamformula as gf
-        >>> fit = gf.gam("wage ~ s(age) + education", gf.datasets.wages())
-        >>> len(fit.plot(residuals=True).axes)
-        2
-        """
-        check_choice("type", type, ("link", "response"))
-        if residuals and type != "link":
-            raise ValueError('Partial residuals are on the link scale: use type="link".')
-        design, evidence = self._model.design, self._evidence
-        labels = (
-            list(design.terms) if terms is None else [terms] if isinstance(terms, str) else terms
+def plot_diagnostics(estimates: Estimates, seed: int, ax: Where) -> Figure:
+    """Draw four views of the residuals, and return the figure."""
+    state = estimates.evidence.state("plot_diagnostics()")
+    if estimates.model.family.is_quasi:
+        name, residuals = (
+            "Deviance residual",
+            row_residuals(estimates, "deviance") / estimates.model.scale**0.5,
         )
-        working = self._residuals("working") if residuals else None
-        frame = evidence.frame if isinstance(evidence, FitState) else None
-        band = Interval(interval, level) if interval else None
-        effects = [
-            Effect(self._estimates, design.term(label), type == "response") for label in labels
-        ]
-        sketches = [_Sketch(effect, type, band, frame, working, rug) for effect in effects]
-        return draw([sketch.panel() for sketch in sketches], ax)
-
-    def plot_diagnostics(self, *, seed: int = 0, ax: Where = None) -> Figure:
-        """Draw four views of the residuals, and return the figure.
-
-        They are quantile residuals, which are standard normal if the model is right, or scaled
-        deviance residuals for a quasi-family.
-
-        Parameters
-        ----------
-        seed : int
-            Seeds the quantile residuals of counts.
-        ax : sequence of four Axes, optional
-
-        Examples
-        --------
-        >>> import gamformula as gf
-        >>> len(gf.gam("wage ~ s(age)", gf.datasets.wages()).plot_diagnostics().axes)
-        4
-        """
-        training = self._training("plot_diagnostics()")
-        if self._model.family.is_quasi:
-            name, residuals = "Deviance residual", self._residuals("deviance") / self.scale**0.5
-        else:
-            name, residuals = "Quantile residual", self._residuals("quantile", seed)
-        eta, spread = training.solution.point.eta, np.sqrt(np.abs(residuals))
-        across = "Fitted value" if self.link == "identity" else "Linear predictor"
-        normal = special.ndtri((np.arange(self.nobs) + 0.5) / self.nobs)
-        diagonal = Line(normal[[0, -1]], normal[[0, -1]], style="reference")
-        panels = [
-            Curves(
-                across,
-                name,
-                _trend(eta, residuals),
-                Points(eta, residuals),
-                horizontal=(0,),
-                title="Residuals vs fitted",
-            ),
-            Curves(
-                "Normal quantile",
-                name,
-                (diagonal,),
-                Points(normal, np.sort(residuals)),
-                title="Normal Q-Q",
-            ),
-            Curves(
-                across,
-                f"√|{name}|",
-                _trend(eta, spread),
-                Points(eta, spread),
-                title="Scale-location",
-            ),
-            Curves(
-                "Hat value",
-                name,
-                (),
-                Points(training.hat_values, residuals),
-                horizontal=(0,),
-                title="Residuals vs leverage",
-            ),
-        ]
-        return draw(panels, ax)
+    else:
+        name, residuals = "Quantile residual", row_residuals(estimates, "quantile", seed)
+    eta, spread = state.solution.point.eta, np.sqrt(np.abs(residuals))
+    across = "Fitted value" if estimates.model.link_name == "identity" else "Linear predictor"
+    normal = special.ndtri((np.arange(estimates.model.nobs) + 0.5) / estimates.model.nobs)
+    diagonal = Line(normal[[0, -1]], normal[[0, -1]], style="reference")
+    panels = [
+        Curves(
+            across,
+            name,
+            _trend(eta, residuals),
+            Points(eta, residuals),
+            horizontal=(0,),
+            title="Residuals vs fitted",
+        ),
+        Curves(
+            "Normal quantile",
+            name,
+            (diagonal,),
+            Points(normal, np.sort(residuals)),
+            title="Normal Q-Q",
+        ),
+        Curves(
+            across,
+            f"√|{name}|",
+            _trend(eta, spread),
+            Points(eta, spread),
+            title="Scale-location",
+        ),
+        Curves(
+            "Hat value",
+            name,
+            (),
+            Points(state.hat_values, residuals),
+            horizontal=(0,),
+            title="Residuals vs leverage",
+        ),
+    ]
+    return draw(panels, ax)
 
 
 def _trend(x: Floats, y: Floats) -> tuple[Line, ...]:
@@ -170,10 +128,14 @@ class _Sketch:
     rug: bool
 
     def panel(self) -> Panel:
+        panel = self._untitled()
+        return replace(panel, title=", ".join(filter(None, (panel.title, self.effect.setting))))
+
+    def _untitled(self) -> Panel:
         numeric = [variable for variable in self.effect.variables if not variable.is_factor]
         factors = [variable for variable in self.effect.variables if variable.is_factor]
-        if isinstance(self.effect.term, Cut) and len(self.effect.variables) == 1:
-            return self._steps(self.effect.term)
+        if self.effect.term.steps is not None and len(self.effect.variables) == 1:
+            return self._steps(self.effect.term.steps)
         if len(numeric) > 1:
             return self._surface(numeric, factors)
         return self._curves(numeric[0], factors) if numeric else self._levels(factors)
@@ -199,7 +161,8 @@ class _Sketch:
     def _values(self, grid: Frame, banded: bool = True) -> list[Any]:
         """Return the fit and its limits, with NaN where the term has no value."""
         covered, values = self.effect.covers(grid), np.full((3, grid.size), np.nan)
-        curve = self.effect.curve(grid.take(covered), self._type, None, self.band or Interval())
+        with collect_warnings():  # a gap in the drawing says it
+            curve = self.effect.curve(grid.take(covered), self._type, None, self.band or Interval())
         values[:, covered] = curve["fit"], curve["lower"], curve["upper"]
         return list(values) if self.band and banded else [values[0], None, None]
 
@@ -208,18 +171,19 @@ class _Sketch:
         if self.frame is None:
             return {}
         x, effect = self.frame.numbers(variable.label), self.effect
-        if isinstance(effect.term, Smooth) and effect.term.period:
-            x = variable.range[0] + (x - variable.range[0]) % effect.term.period
+        if effect.term.cycle:
+            x = variable.range[0] + (x - variable.range[0]) % effect.term.cycle
         x = variable.unit.show(x)
         points = None
         if self.residuals is not None and not effect.multiplier:
-            fit = effect.estimates.model.evaluate(effect.rows(self.frame), effect.centre)
+            own = Frame.of({each.label: self.frame[each.label] for each in effect.variables})
+            fit = effect.estimates.model.evaluate(effect.rows(own), effect.centre)
             points = Points(x, fit + self.residuals)
         return {"points": points, "rug": x if self.rug else None}
 
-    def _steps(self, term: Cut) -> Panel:
-        variable = term.variables[0]
-        breaks = np.where(np.isinf(term.breaks), np.clip(term.breaks, *variable.range), term.breaks)
+    def _steps(self, breaks: Floats) -> Panel:
+        variable = self.effect.variables[0]
+        breaks = np.where(np.isinf(breaks), np.clip(breaks, *variable.range), breaks)
         middles = Numeric((breaks[1:] + breaks[:-1]) / 2, variable.unit)
         fit, lower, upper = self._values(Frame.of({variable.label: middles}))
         line = Line(variable.unit.show(breaks), fit, lower, upper, style="steps")
@@ -229,8 +193,8 @@ class _Sketch:
 
     def _curves(self, variable: Variable, factors: list[Variable]) -> Panel:
         lines, cells = [], _cells(factors)
-        for position, (name, fixed) in enumerate(cells):
-            x = self._positions(variable, fixed, position)
+        for name, fixed in cells:
+            x = self._positions(variable, fixed)
             grid = self.effect.grid(fixed=fixed | {variable.label: Numeric(x, variable.unit)})
             fit, lower, upper = self._values(grid, len(cells) <= _MOST_BANDS)
             shown = variable.unit.show(grid.numbers(variable.label))
@@ -244,11 +208,13 @@ class _Sketch:
             **self._data(variable),
         )
 
-    def _positions(self, variable: Variable, fixed: dict[str, Column], curve: int) -> Floats:
+    def _positions(self, variable: Variable, fixed: dict[str, Column]) -> Floats:
         """Return even steps over a level's own range, with a spline's knots for skewed data."""
         term, (low, high) = self.effect.term, variable.range
-        if isinstance(term, Smooth) and term.period is None:
-            knots = term.curves[curve].space.knots
+        level = fixed.get(term.by.label) if term.by else None
+        if (
+            knots := term.landmarks(int(level.codes[0]) if isinstance(level, Factor) else 0)
+        ) is not None:
             return np.union1d(np.linspace(knots[0], knots[-1], CURVE_POINTS), knots)
         if self.frame is not None and fixed:
             rows = [
@@ -256,7 +222,7 @@ class _Sketch:
             ]
             x = self.frame.numbers(variable.label)[np.all(rows, axis=0)]
             low, high = (x.min(), x.max()) if len(x) else (low, high)
-        cycles = (high - low) / term.period if isinstance(term, Smooth) and term.period else 0
+        cycles = (high - low) / term.cycle if term.cycle else 0
         return np.linspace(low, low + (high - low) / max(cycles, 1), CURVE_POINTS)
 
     def _levels(self, factors: list[Variable]) -> Panel:

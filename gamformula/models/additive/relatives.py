@@ -1,61 +1,129 @@
 """Which terms must move together for the effect of one of them to mean anything."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from gamformula.formula.data.columns import Column, Factor, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.syntax.parser import parse
 from gamformula.terms.base import Term
 from gamformula.terms.design import Design
-from gamformula.terms.parametric.interaction import Interaction
-from gamformula.terms.parametric.linear import Linear
-from gamformula.terms.smooth.spline import Smooth
 
 
 @dataclass(frozen=True, eq=False)
 class Relatives:
-    """Some ``terms``, the variables that are ``free`` in them, and those that follow from these."""
+    """Some ``terms``, and how each of their variables gets its values.
+
+    Attributes
+    ----------
+    free
+        Those along which the effect is given.
+    held
+        Those that stay at their training mean, unless the rows have them.
+    derived
+        Those that are computed from the others, such as I(x^2) or I(x * z).
+    left_out
+        The labels of the terms that share a column with the effect, but cannot be moved with it.
+    """
 
     terms: tuple[Term, ...]
     free: tuple[Variable, ...]
-    derived: tuple[tuple[Variable, Variable], ...] = ()
+    held: dict[Variable, float]
+    derived: tuple[Variable, ...]
+    left_out: tuple[str, ...]
 
     @classmethod
     def of(cls, design: Design, term: Term, whole: bool) -> "Relatives":
-        """Gather a term and, if it is an interaction or has ``by``, the terms that it builds on.
+        """Gather a term, the terms that it builds on, and those that join its columns to others.
 
-        The ``whole`` effect also has the interactions that the term is part of and, for a line in
-        x, the other parametric terms that are made from x alone, such as I(x^2).
+        The ``whole`` effect varies along every variable of the term's interactions and, for a line
+        in x, has the other parametric terms that are made from x alone. Otherwise the effect varies
+        along the term's own variables alone.
         """
-        above = [
-            design.terms[label] for label, below in design.contains.items() if term.label in below
+        above, own = design.above(term) * whole, _sources(term.variables)
+        known = {each.label: each for each in design.reader.predictors}
+
+        def variables(of: Term) -> list[Variable]:
+            return [known[each.label] for each in of.variables]
+
+        columns = {each.sources[0]: each for each in design.reader.predictors if _is_column(each)}
+        free = dict.fromkeys(variables(term))
+        partners = [
+            other
+            for other in design.terms.values()
+            if not (term.is_random or other.is_random)
+            and (sources := _sources(other.variables)) & own
+            and sources - own
+            and (whole or not (other.is_surface or _adds_factor(other, term)))
         ]
-        core = [term, *above] if whole else [term]
-        free = {variable.label: variable for each in core for variable in each.variables}
-        crossed = any(
-            isinstance(each, Interaction) or (isinstance(each, Smooth) and each.by) for each in core
-        )
-        derived = {}
-        if whole and isinstance(term, Linear) and parse(term.label).kind == "name":
-            x = term.variables[0]
-            made = (each for each in design.reader.predictors if each.sources == x.sources)
-            derived = {each.label: (each, x) for each in made if each.label != x.label}
-            free = {label: variable for label, variable in free.items() if label not in derived}
+        held: dict[Variable, None] = {}
+        derived: dict[Variable, None] = {}
+        included, left_out = [term], []
+        for other in dict.fromkeys(above + partners):
+            rest = [each for each in variables(other) if each not in variables(term)]
+            made = [each for each in rest if _sources([each]) & own]
+            needed = [columns.get(source) for source in _sources(made) - own]
+            if None in needed or any(
+                columns.get(s) not in variables(term) for s in _sources(made) & own
+            ):
+                left_out.append(other.label)
+                continue
+            included.append(other)
+            derived |= dict.fromkeys(made)
+            for each in [v for v in rest if v not in made] + sorted(filter(None, needed), key=repr):
+                (free if other in above or each.is_factor else held)[each] = None
+        crossed = any(len(each.crossed) > 1 or each.by for each in (term, *above))
+        if is_line := whole and term.is_line and _is_column(term.variables[0]):
+            others = (each for each in design.reader.predictors if each not in free)
+            derived |= {each: None for each in others if each.sources == term.variables[0].sources}
+        moving = {*free, *derived}
         terms = [
             other
             for other in design.terms.values()
-            if {variable.label for variable in other.variables} <= free.keys() | derived.keys()
-            and (other is term or crossed or (derived and not other.is_smoother))
+            if other in included
+            or (
+                moving.issuperset(variables(other))
+                and (crossed or (is_line and not other.is_smoother))
+            )
         ]
-        return cls(tuple(terms), tuple(free.values()), tuple(derived.values()))
+        means = {v: design.means.get(v.label, sum(v.range) / 2) for v in held if v not in free}
+        return cls(tuple(terms), tuple(free), means, tuple(derived), tuple(left_out))
 
     def complete(self, frame: Frame) -> Frame:
-        """Return a frame of the free variables with the derived ones worked out."""
-        if not self.derived:
+        """Return a frame of the free variables with the held and the derived ones added."""
+        if not (self.held or self.derived):
             return frame
-        columns = dict(frame.columns)
-        for variable, x in self.derived:
-            source = Source({x.sources[0][0]: x.unit.show(frame.numbers(x.label))})
-            columns[variable.label] = variable.evaluate(source, None)
-        return Frame.of(columns)
+        means = {
+            v.label: Numeric(np.full(frame.size, mean), v.unit) for v, mean in self.held.items()
+        }
+        columns = means | dict(frame.columns)
+        inputs = [each for each in (*self.free, *self.held) if self.derived and _is_column(each)]
+        source = Source({each.sources[0][0]: shown_column(columns[each.label]) for each in inputs})
+        return Frame.of(
+            columns | {each.label: each.evaluate(source, None) for each in self.derived}
+        )
+
+
+def shown_column(column: Column) -> Any:
+    """Return a column as users know it: numbers, dates or categories."""
+    if isinstance(column, Factor):
+        return pd.Categorical.from_codes(column.codes.astype(int), pd.Index(column.levels))
+    return column.unit.show(column.values)
+
+
+def _is_column(variable: Variable) -> bool:
+    return parse(variable.label).kind == "name"
+
+
+def _sources(variables: Iterable[Variable]) -> set[tuple[str, int]]:
+    return {source for variable in variables for source in variable.sources}
+
+
+def _adds_factor(other: Term, term: Term) -> bool:
+    return any(v.is_factor and _sources([v]) - _sources(term.variables) for v in other.variables)

@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import dataclass
+from typing import NoReturn
 
+from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.summary import Summary
@@ -25,6 +27,10 @@ class Saved:
     def null_deviance(self) -> float:
         """The deviance without any term."""
         return self.summary.null_deviance
+
+    def state(self, purpose: str) -> NoReturn:
+        """Refuse a ``purpose`` that needs the training rows."""
+        raise DataError(f"A loaded model has no training rows, which {purpose} needs.")
 
     def bases_at(self, frame: Frame) -> list[Basis]:
         """Return no bases, since no rows are kept."""

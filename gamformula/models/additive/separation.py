@@ -1,10 +1,11 @@
 """Name the levels or terms that separate the response."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gamformula.engine.additive.irls import Problem, Solution
+from gamformula.engine.additive.problem import Problem, Solution
 from gamformula.formula.data.columns import level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows, listing
@@ -13,9 +14,6 @@ from gamformula.models.additive.model import Model
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.base import Term
 from gamformula.terms.design import INTERCEPT
-from gamformula.terms.parametric.categorical import Categorical
-from gamformula.terms.parametric.interaction import Interaction
-from gamformula.terms.smooth.spline import Smooth
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,12 @@ def find_separation(
     design = model.design
     steps = problem.parametric.coefficients(solution.last_step)
     reach: dict[str, float] = {}
-    pushes = [np.abs(steps[model.parts[INTERCEPT][0]])] if design.intercept else []
+    pushes = [np.abs(steps[model.layout.block(INTERCEPT)])] if design.intercept else []
     for label, term in design.terms.items():
-        columns, step = term.columns(frame), steps[model.parts[label][0]]
+        columns: Any = term.columns(frame)
+        step = steps[model.layout.block(label)]
         reach[label] = float(np.ptp(columns @ step))
-        pushes.append(np.abs(step) * np.sqrt(np.ones(frame.size) @ (columns * columns)))
+        pushes.append(np.abs(step) * (np.ones(frame.size) @ abs(columns)) / np.sqrt(frame.size))
         if (term.is_smoother and not solution.converged) or rows.all():
             reach[label] += float(np.ptp(model.evaluate(model.rows(frame, [label]))))
     largest = max(reach.values(), default=0.0)
@@ -53,9 +52,7 @@ def find_separation(
         label: _pure_levels(design.terms[label], frame, rows, problem.likelihood.y)
         for label in terms
     }
-    factors = {
-        label: getattr(design.terms[label], "by", None) or design.terms[label] for label in terms
-    }
+    factors = {label: design.terms[label].by or design.terms[label] for label in terms}
     causes = {
         f"{factors[at].label} is {listing(pure, 5)}": None for at, pure in levels.items() if pure
     }
@@ -76,14 +73,10 @@ def find_separation(
 
 def _pure_levels(term: Term, frame: Frame, rows: Bools, y: Floats) -> list[str]:
     """Return the levels, or cells of an interaction, whose rows are all separated and alike."""
-    parts = term.parts if isinstance(term, Interaction) else (term,)
-    factors = [part for part in parts if isinstance(part, Categorical)]
-    if isinstance(term, Smooth) and term.by and term.by.is_factor:
-        factors = [Categorical(term.by.label, (term.by,), term.by.levels, "none", None)]
-    elif len(factors) < len(parts):
+    if not (factors := term.factors(frame)):
         return []
     shape = [len(factor.levels) for factor in factors]
-    cells: Ints = np.ravel_multi_index([factor.codes(frame) for factor in factors], shape)
+    cells: Ints = np.ravel_multi_index([factor.codes for factor in factors], shape)
     sizes, ones = np.bincount(cells), np.bincount(cells, y)
     pure = (sizes > 0) & (np.bincount(cells, rows) == sizes) & ((ones == 0) | (ones == sizes))
     return [

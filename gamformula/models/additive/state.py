@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.engine.additive.irls import Control, Problem, Solution, irls
+from gamformula.engine.additive.dispersion import Overdispersion, excess_of
+from gamformula.engine.additive.irls import irls
 from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.problem import Control, Problem, Solution
+from gamformula.engine.additive.system import System
+from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
-from gamformula.inference.calibrated import TermTests
-from gamformula.inference.system import System
+from gamformula.inference.covariance import Independent, covariance, hat_values
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
+from gamformula.models.additive.testing import Testing, for_errors
 from gamformula.models.residuals import residuals_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
-from gamformula.numerics.smoother import Penalised, Weighted
+from gamformula.numerics.smoother import Weighted, is_automatic
 from gamformula.terms.design import INTERCEPT
 
 
@@ -41,64 +45,56 @@ class FitState:
 
     def bases_at(self, frame: Frame) -> list[Basis]:
         """Return the smoothers' bases, if ``frame`` holds the training rows."""
-        return [each.basis for each in self.problem.smoothers] if frame is self.frame else []
+        return self.problem.bases if frame is self.frame else []
 
     def curve(self, label: str) -> Floats:
         """Return a term's non-linear part on the training rows."""
         curve = np.zeros(self.frame.size)
-        for at in self.model.smoothers_of(label):
+        for at in self.model.layout.smoothers(label):
             curve += self.problem.smoothers[at].basis.dot(self.solution.coefficients[at])
         return curve
 
-    @property
-    def working_response(self) -> Floats:
-        """The last working response, without the offset."""
-        solution = self.solution
-        return solution.point.eta - self.problem.offset + solution.working_residuals
-
-    @cached_property
-    def _for_errors(self) -> list[Weighted]:
-        fitted = self.solution.smoothers
-        return [each.for_errors() if isinstance(each, Penalised) else each for each in fitted]
+    def state(self, purpose: str) -> "FitState":
+        """Return itself, where a loaded model would refuse the ``purpose``."""
+        return self
 
     @cached_property
     def system(self) -> System:
         """The backfitting equations at the final weights, from which standard errors come."""
-        return self._system(self._for_errors)
-
-    def _system_of(self, smoothers: list[Weighted]) -> System:
-        return self.system if smoothers == self._for_errors else self._system(smoothers)
+        return self._system([for_errors(each) for each in self.solution.smoothers])
 
     def _system(self, smoothers: list[Weighted]) -> System:
         problem, solution = self.problem, self.solution
+        response = solution.working_response - problem.offset - problem.parametric.dot(solution.u)
         return System(
-            problem.parametric,
-            self.bases_at(self.frame),
-            smoothers,
-            solution.working_weights,
-            self.working_response - problem.parametric.dot(solution.u),
+            problem.parametric, problem.bases, smoothers, solution.working_weights, response
         )
 
     @cached_property
     def covariance(self) -> QuadraticForm:
         """The covariance of all coefficients at unit scale."""
-        return self.system.covariance()
+        return covariance(self.system, Independent())
 
     @cached_property
     def hat_values(self) -> Floats:
         """The diagonal of the map from the working response to the linear predictor."""
-        return self._system_of(self.solution.smoothers).hat_values()
+        fitted = self.solution.smoothers
+        return hat_values(self.system if fitted == self.system.smoothers else self._system(fitted))
 
     @cached_property
-    def tests(self) -> TermTests:
+    def overdispersion(self) -> Overdispersion | None:
+        """The excess variance of counts, if it is evident and the tests are to allow for it."""
+        solution = self.solution
+        # With fixed df, a quasi-family is taken at its word, as in R.
+        if self.model.family.is_quasi and not any(map(is_automatic, solution.smoothers)):
+            return None
+        return excess_of(solution.point, len(solution.u), solution.smoothers)
+
+    @cached_property
+    def testing(self) -> Testing:
         """The calibrated tests."""
-        # A scale that is known, or NaN for an exact fit, is not estimated anew.
-        estimated = not self.model.family.known_scale and self.model.scale
-        scale = None if estimated else self.model.test_scale
-        fair = [
-            each.for_tests() if isinstance(each, Penalised) else each for each in self._for_errors
-        ]
-        return TermTests(self._system_of(fair), self.solution.smoothers, self.solution.u, scale)
+        excess = self.overdispersion.factors if self.overdispersion else None
+        return Testing(self.model, self.frame, self.problem, self.solution, self.system, excess)
 
     @cached_property
     def centres(self) -> Centres:
@@ -110,7 +106,7 @@ class FitState:
                 centres[parts[0]] = np.ones(1)
             elif not (term := model.design.terms[label]).is_random:
                 centres[parts[0]] = np.asarray(share @ term.columns(self.frame))
-                for part, at in zip(parts[1:], self.model.smoothers_of(label), strict=True):
+                for part, at in zip(parts[1:], self.model.layout.smoothers(label), strict=True):
                     centres[part] = self.problem.smoothers[at].basis.transpose_dot(share)
         return centres
 
@@ -129,7 +125,10 @@ class FitState:
         if problem.offset.any():
             constant = Parametric.of([np.ones((len(y), 1))], weights)
             null = replace(problem, parametric=constant, smoothers=[])
-            return irls(null, Control()).point.deviance
+            try:
+                return irls(null, Control()).point.deviance
+            except DataError:  # the offset is wider than the range of the link
+                return np.nan
         return (
             family.deviance(y, np.full(len(y), weights @ y / weights.sum()), weights)
             if np.ptp(y)
@@ -151,7 +150,7 @@ class FitState:
         """What sets the spread of each response. The weights of 0/1 rows are not trials."""
         likelihood, family = self.problem.likelihood, self.model.family
         is_binary = family.is_share and self.frame.failures is None
-        if is_binary and not likelihood.can_overdisperse:
+        if is_binary and likelihood.count_sizes is None:
             return np.ones(self.frame.size)
         return family.sizes(likelihood.trials, self.model.scale)
 

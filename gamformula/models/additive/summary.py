@@ -24,8 +24,8 @@ class Summary(Report):
     ----------
     coefficients : DataFrame
         The parametric columns, as in R's ``summary.glm``.
-    parametric : DataFrame
-        R's sequential "Anova for Parametric Effects".
+    parametric : DataFrame or None
+        R's sequential "Anova for Parametric Effects". None with random effects, which it ignores.
     nonparametric : DataFrame
         The test of each smoother's non-linear part.
     terms : DataFrame
@@ -34,6 +34,9 @@ class Summary(Report):
         Each non-linear term at the minimum, quartiles and maximum of its predictor.
     smoothness : DataFrame
         The df that were chosen from the data, and by which method.
+    remarks : tuple of str
+        A line each on overdispersion, autocorrelated residuals and too few df, where they are
+        plain.
     """
 
     formula: str
@@ -54,11 +57,12 @@ class Summary(Report):
     converged: bool
     separation: Separation | None
     coefficients: pd.DataFrame
-    parametric: pd.DataFrame
+    parametric: pd.DataFrame | None
     nonparametric: pd.DataFrame
     terms: pd.DataFrame
     pointwise: pd.DataFrame
     smoothness: pd.DataFrame
+    remarks: tuple[str, ...] = ()
 
     @property
     def deviance_explained(self) -> float:
@@ -73,6 +77,7 @@ class Summary(Report):
     def parametric_table(self) -> Table:
         """Return the sequential table, as it prints."""
         title = "Anova for Parametric Effects"
+        assert self.parametric is not None
         return Table(self.parametric, title, self.parametric.columns[-1], self.spoiled)
 
     def nonparametric_table(self) -> Table:
@@ -93,6 +98,7 @@ class Summary(Report):
             self._deviances(),
             self._iterations(),
             self.separation.message if self.separation else "",
+            "\n".join(self.remarks),
             "The fit is exact, so nothing can be tested." if self.scale == 0 else "",
             Table(
                 self.coefficients,
@@ -100,7 +106,9 @@ class Summary(Report):
                 self.coefficients.columns[-1],
                 self.separation.coefficients if self.separation else (),
             ),
-            self.parametric_table() if len(self.parametric) > 1 else "",
+            self.parametric_table()
+            if self.parametric is not None and len(self.parametric) > 1
+            else "",
             self.nonparametric_table(),
             Table(self.terms, "Whole Terms, Each Given the Others", CALIBRATED, self.spoiled),
             Table(self.smoothness, "Smoothness Chosen from the Data"),

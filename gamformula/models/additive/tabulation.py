@@ -12,46 +12,46 @@ from gamformula.inference.classical import non_linear_squares, sequential_square
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.additive.effects import Effect
 from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.remarks import remarks
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, QUARTILES, Summary
 from gamformula.models.prediction import headings
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.smoother import Penalised
-from gamformula.terms.parametric.interaction import Interaction
-from gamformula.terms.parametric.linear import Linear
-from gamformula.terms.smooth.spline import Smooth
+from gamformula.numerics.smoother import is_automatic
 
 
-def summarise(training: FitState, estimates: Estimates) -> Summary:
+def summarise(state: FitState, estimates: Estimates) -> Summary:
     """Return the summary of a fit."""
-    model, solution = training.model, training.solution
-    rank = training.problem.parametric.rank
-    gram = training.system.gram.matrix[:rank, :rank]
+    model, solution = state.model, state.solution
+    rank = state.problem.parametric.rank
+    gram = state.system.gram.matrix[:rank, :rank]
+    is_mixed = any(term.is_random for term in model.design.terms.values())
     return Summary(
         formula=model.design.reader.formula,
         family=model.family_name,
         link=model.link_name,
         nobs=model.nobs,
-        dropped=dict(training.frame.dropped),
-        residual_quartiles=quartiles(training.residuals("deviance")),
+        dropped=dict(state.frame.dropped),
+        residual_quartiles=quartiles(state.residuals("deviance")),
         scale=model.scale,
-        null_deviance=training.null_deviance,
+        null_deviance=state.null_deviance,
         df_null=model.nobs - model.design.intercept,
         deviance=model.deviance,
         df_resid=model.df_resid,
-        llf=training.llf,
-        aic=model.information_criterion(training.llf, 2),
+        llf=state.llf,
+        aic=model.information_criterion(state.llf, 2),
         iterations=solution.iterations,
         sweeps=solution.sweeps,
         converged=model.converged,
-        separation=training.separation,
+        separation=state.separation,
         coefficients=estimates.coefficient_table(),
-        parametric=_parametric(training, gram),
-        nonparametric=_nonparametric(training, cholesky.cholesky(gram)),
-        terms=_terms(training),
-        pointwise=_pointwise(training, estimates),
-        smoothness=_smoothness(training),
+        parametric=None if is_mixed else _parametric(state, gram),
+        nonparametric=_nonparametric(state, cholesky.cholesky(gram)),
+        terms=_terms(state),
+        pointwise=_pointwise(state, estimates),
+        smoothness=_smoothness(state),
+        remarks=remarks(state),
     )
 
 
@@ -67,14 +67,14 @@ def _frame(columns: dict[str, Any], index: list[str]) -> pd.DataFrame:
     return pd.DataFrame(values, index, headings(*columns), copy=False)
 
 
-def _parametric(training: FitState, gram: Floats) -> pd.DataFrame:
-    model, solution = training.model, training.solution
-    added = sequential_squares(training.problem.parametric, gram, solution.u)
+def _parametric(state: FitState, gram: Floats) -> pd.DataFrame:
+    model, solution = state.model, state.solution
+    added = sequential_squares(state.problem.parametric, gram, solution.u)
     labels = [label for label, rank in model.ranks.items() if rank]
-    labels.sort(key=lambda label: model.parts[label][0])
+    labels.sort(key=lambda label: model.layout.block(label))
     df = np.array([*(model.ranks[label] for label in labels), model.df_resid])
     residual = solution.working_weights @ solution.working_residuals**2
-    squares = np.array([*(added[model.parts[label][0]] for label in labels), residual])
+    squares = np.array([*(added[model.layout.block(label)] for label in labels), residual])
     chi_square = np.append(ratio(squares[:-1], model.test_scale), np.nan)
     p_values = upper_tail(chi_square, df, model.test_df)
     columns = {"Df": df, "Sum Sq": squares, "Mean Sq": ratio(squares, np.where(df, df, np.nan))}
@@ -85,16 +85,16 @@ def _parametric(training: FitState, gram: Floats) -> pd.DataFrame:
     return _frame(columns, [*labels, "Residuals"])
 
 
-def _nonparametric(training: FitState, factor: Floats) -> pd.DataFrame:
-    model, solution = training.model, training.solution
+def _nonparametric(state: FitState, factor: Floats) -> pd.DataFrame:
+    model, solution = state.model, state.solution
     labels = [label for label, dfs in model.smoother_df.items() if dfs]
     df = np.array([sum(model.smoother_df[label]) for label in labels])
     squares = [
         non_linear_squares(
-            training.problem.parametric,
+            state.problem.parametric,
             factor,
             solution.working_weights,
-            training.curve(label),
+            state.curve(label),
             solution.working_residuals,
         )
         for label in labels
@@ -106,39 +106,29 @@ def _nonparametric(training: FitState, factor: Floats) -> pd.DataFrame:
         columns |= {"Npar Chisq": chi_square, "P(Chi)": p_values}
     else:
         columns |= {"Npar F": chi_square / np.maximum(df, 1e-4), "Pr(F)": p_values}
-    tests = [training.tests.non_linearity(training.model.smoothers_of(label)) for label in labels]
+    tests = [state.testing.non_linearity(model.design.terms[label]) for label in labels]
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, labels)
 
 
-def _terms(training: FitState) -> pd.DataFrame:
-    model, tests = training.model, []
-    for label in model.design.terms:
-        above = [
-            model.parts[other][0]
-            for other, below in model.design.contains.items()
-            if label in below
-        ]
-        block, smoothers = model.parts[label][0], training.model.smoothers_of(label)
-        tests.append(training.tests.whole_term(block, smoothers, above))
+def _terms(state: FitState) -> pd.DataFrame:
+    model = state.model
+    tests = [state.testing.whole_term(term) for term in model.design.terms.values()]
     df, chi_square = [test.df for test in tests], [test.chi_square for test in tests]
     columns: dict[str, Any] = {"edf": list(model.edf.values()), "Test Df": df}
     columns |= {"Chisq": chi_square} if model.family.known_scale else {"F": ratio(chi_square, df)}
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, list(model.edf))
 
 
-def _smoothness(training: FitState) -> pd.DataFrame:
-    model, rows = training.model, {}
+def _smoothness(state: FitState) -> pd.DataFrame:
+    model, rows = state.model, {}
+    excess = state.overdispersion
+    scale = excess.scale(state.solution.working_weights) if excess else model.scale
     for label, term in model.design.terms.items():
-        levels = term.by.levels if isinstance(term, Smooth) and term.by else ()
-        for position, at in enumerate(training.model.smoothers_of(label)):
-            smoother = training.solution.smoothers[at]
-            if not (isinstance(smoother, Penalised) and smoother.automatic):
-                continue
-            name = f"{label} {level_name(levels[position])}" if levels else label
-            line = isinstance(term, Smooth) and term.period is None
-            df = smoother.df + line if isinstance(term, Smooth) else model.edf[label]
-            spread = np.sqrt(model.scale / smoother.lam[0]) if term.is_random else np.nan
-            rows[name] = (df, training.control.method.upper(), spread)
+        for name, at in zip(term.smoother_names, model.layout.smoothers(label), strict=True):
+            if is_automatic(smoother := state.solution.smoothers[at]):
+                spread = np.sqrt(scale / smoother.lam[0]) if term.is_random else np.nan
+                df = term.typed_df(smoother.df, model.edf[label])
+                rows[name] = (df, state.control.method.upper(), spread)
     columns = headings("df", "method", "Std. Dev.")
     if not rows:
         return pd.DataFrame(np.empty((0, 3), object), columns[:0], columns)
@@ -147,19 +137,19 @@ def _smoothness(training: FitState) -> pd.DataFrame:
     return table if is_random else table.iloc[:, :2]
 
 
-def _pointwise(training: FitState, estimates: Estimates) -> pd.DataFrame:
+def _pointwise(state: FitState, estimates: Estimates) -> pd.DataFrame:
     terms: list[str] = []
     points: list[str] = []
     values: list[Any] = []
     results = [np.empty((0, 2))]
-    for label, term in training.model.design.terms.items():
-        if isinstance(term, Linear | Interaction) or term.variables[0].is_factor:
+    for label, term in state.model.design.terms.items():
+        if not term.is_curved:
             continue
         effect = Effect(estimates, term)
-        names, shown, grid = _quartile_grid(effect, training.frame)
+        names, shown, grid = _quartile_grid(effect, state.frame)
         covered = term.covers(grid)
         rows, centre = effect.rows(grid.take(covered)), effect.centre
-        fit = training.model.evaluate(rows, centre)
+        fit = state.model.evaluate(rows, centre)
         results.append(np.column_stack((fit, estimates.errors(rows, centre))))
         terms += [label] * len(fit)
         points += compress(names, covered)

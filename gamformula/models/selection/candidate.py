@@ -16,11 +16,9 @@ from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
-from gamformula.models.selection.shortcut import parts_of
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.design import Design
-from gamformula.terms.parametric.categorical import Categorical
 
 Refusal = DataError | FormulaError
 
@@ -69,11 +67,8 @@ class Candidate:
             label
             for label, term in self.design.terms.items()
             if any(
-                isinstance(part, Categorical)
-                and part.variables[0].is_factor
-                and part.contrasts != "none"
-                and np.ptp(part.codes(frame)) == 0
-                for part in parts_of(term)
+                part.compares_levels and np.ptp(part.factors(frame)[0].codes) == 0
+                for part in term.crossed
             )
         ]
 
@@ -89,23 +84,23 @@ class Candidate:
         rows, weights = self.arguments["subset"].copy(), self.arguments["weights"]
         rows[fold] = False
         with collect_warnings() as notes:
-            training = self.fit(rows)
-            model, family = training.model, training.model.family
+            state = self.fit(rows)
+            model, family = state.model, state.model.family
             reader = model.design.reader
-            _check_outcomes(training)
+            _check_outcomes(state)
             frame = read_held_out(reader, self._source, fold, response=True, weights=weights)
             response = read_response(reader, frame, family)
-            mean = family.mean(linear_predictor(training, frame))
+            mean = family.mean(linear_predictor(state, frame))
         deviance = _deviance(family, response.y, response.weights, mean)
         return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)
 
 
-def _check_outcomes(training: FitState) -> None:
+def _check_outcomes(state: FitState) -> None:
     y, response = (
-        training.problem.likelihood.y,
-        cast(Variable, training.model.design.reader.response),
+        state.problem.likelihood.y,
+        cast(Variable, state.model.design.reader.response),
     )
-    if training.model.family.is_share and (y.max() == 0 or y.min() == 1):
+    if state.model.family.is_share and (y.max() == 0 or y.min() == 1):
         raise DataError(
             f"{response.label} has the same outcome in all the other rows. There are too few "
             "events to cross-validate: both outcomes must occur in at least two folds."

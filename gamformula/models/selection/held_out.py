@@ -15,8 +15,6 @@ from gamformula.formula.syntax.blame import listing
 from gamformula.models.additive.state import FitState
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.base import Term
-from gamformula.terms.parametric.cut import Cut
-from gamformula.terms.parametric.interaction import Interaction
 
 
 def read_held_out(
@@ -43,18 +41,18 @@ def _evaluate(variable: Variable, source: Source, rows: Ints) -> Column:
     return tolerant.evaluate(source, rows)
 
 
-def linear_predictor(training: FitState, frame: Frame) -> Floats:
+def linear_predictor(state: FitState, frame: Frame) -> Floats:
     """Return the linear predictor. Where a term has no value, it takes its mean in training."""
-    design = training.model.design
-    terms = {label: _open_ended(term) for label, term in design.terms.items()}
-    model = replace(training.model, design=replace(design, terms=terms))
+    design = state.model.design
+    terms = {label: term.open_ended() for label, term in design.terms.items()}
+    model = replace(state.model, design=replace(design, terms=terms))
     gaps = {
         label: known for label, term in terms.items() if not (known := _known(term, frame)).all()
     }
     whole = [label for label in model.parts if label not in gaps]
     eta = frame.offset + model.evaluate(model.rows(frame, whole))
     for label, known in gaps.items():
-        eta[~known] += model.evaluate(model.rows(training.frame, [label])).mean()
+        eta[~known] += model.evaluate(model.rows(state.frame, [label])).mean()
         if known.any():
             eta[known] += model.evaluate(model.rows(frame.take(known), [label]))
     if gaps:
@@ -69,15 +67,6 @@ def warn_of_unseen(labels: Iterable[str]) -> None:
         "so the term takes its mean there. Merge rare levels, or write re(g).",
         DataWarning,
     )
-
-
-def _open_ended(term: Term) -> Term:
-    """Let the outer intervals of cut() take the rows beyond breaks such as quantile(x)."""
-    if isinstance(term, Interaction):
-        return replace(term, parts=tuple(map(_open_ended, term.parts)))
-    if isinstance(term, Cut):
-        return replace(term, intervals=replace(term.intervals, open_ended=True))
-    return term
 
 
 def _known(term: Term, frame: Frame) -> Bools:

@@ -13,7 +13,6 @@ from gamformula.formula.syntax.parser import Node, parse, quote_name
 from gamformula.models.additive.state import FitState
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term
-from gamformula.terms.parametric.linear import Linear
 from gamformula.terms.plan import plan_terms
 
 _DEFAULT_DF = (4, 8)
@@ -133,7 +132,7 @@ def _around(term: Term, training: FitState) -> list[str]:
     alone = sum([v.label for v in each.variables] == [variable.label] for each in terms) == 1
     if len(term.variables) > 1 or variable.is_factor or not alone or not term.bounded:
         return ["1", term.label]
-    if isinstance(term, Linear):
+    if term.is_line:
         return _default(term.label, training.frame[variable.label])
     is_term = parse(variable.label).kind in ("name", "call")
     return ["1", variable.label if is_term else f"I({variable.label})", term.label]

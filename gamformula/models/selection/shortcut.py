@@ -15,25 +15,10 @@ from gamformula.numerics.arrays import Bools
 from gamformula.terms.arguments import Arguments
 from gamformula.terms.base import Term
 from gamformula.terms.design import Design
-from gamformula.terms.parametric.categorical import Categorical
-from gamformula.terms.parametric.cut import Cut
-from gamformula.terms.parametric.interaction import Interaction
-from gamformula.terms.parametric.linear import Linear
-from gamformula.terms.parametric.piecewise import Piecewise
-from gamformula.terms.parametric.polynomial import Polynomial
-from gamformula.terms.parametric.regression_spline import BSpline, NaturalSpline
 from gamformula.terms.plan import plan_terms
 
-# With the constant, these span the same functions on any rows that have the same range.
-_BASES = (Polynomial, Piecewise, BSpline, NaturalSpline)
-_USE_THE_RANGE = (Cut, Piecewise, BSpline, NaturalSpline)
 # Nearer to 1, the division loses digits. At 1, the other rows cannot estimate a coefficient.
 MOST_LEVERAGE = 0.999
-
-
-def parts_of(term: Term) -> tuple[Term, ...]:
-    """Return the terms that an interaction crosses, or the term itself."""
-    return term.parts if isinstance(term, Interaction) else (term,)
 
 
 def has_fixed_span(design: Design, columns: Collection[str]) -> bool:
@@ -44,40 +29,36 @@ def has_fixed_span(design: Design, columns: Collection[str]) -> bool:
         return False
     formula = expand(reader.expanded)
     arguments = {node.label: each for node, each in plan_terms(formula).arguments.items()}
-    crossed = [{part.label for part in parts_of(term)} for term in design.terms.values()]
+    crossed = [{part.label for part in term.crossed} for term in design.terms.values()]
     present = [set(), *crossed] if design.intercept else crossed
     return all(
         _is_fixed(part, arguments[part.label], columns)
-        and (not isinstance(part, _BASES) or labels - {part.label} in present)
+        and (not part.is_basis or labels - {part.label} in present)
         for term, labels in zip(design.terms.values(), crossed, strict=True)
-        for part in parts_of(term)
+        for part in term.crossed
     )
 
 
 def _is_fixed(part: Term, arguments: Arguments, columns: Collection[str]) -> bool:
-    if any(_reads(option, columns) for option in arguments.options.values()):
-        return False
-    if isinstance(part, BSpline | NaturalSpline):
-        given = arguments.options.get("knots")
-        return not len(part.knots) or (given is not None and "df" not in arguments.options)
-    return isinstance(part, (Linear, Categorical, *_BASES))
+    reads_data = any(_reads(option, columns) for option in arguments.options.values())
+    return not reads_data and part.has_fixed_span(arguments.options)
 
 
 def _reads(option: Node, columns: Collection[str]) -> bool:
     return any(node.kind == "name" and node.value in columns for node in option.walk())
 
 
-def range_setters(training: FitState) -> Bools:
+def range_setters(state: FitState) -> Bools:
     """Mark the rows at the ends of any range from which a term takes its breaks or boundary."""
-    marked = np.zeros(training.frame.size, dtype=bool)
-    for term in training.model.design.terms.values():
-        for part in parts_of(term):
-            if isinstance(part, _USE_THE_RANGE):
-                x = training.frame.numbers(part.variables[0].label)
+    marked = np.zeros(state.frame.size, dtype=bool)
+    for term in state.model.design.terms.values():
+        for part in term.crossed:
+            if part.uses_range:
+                x = state.frame.numbers(part.variables[0].label)
                 marked[[x.argmin(), x.argmax()]] = True
     return marked
 
 
-def needs_refit(training: FitState) -> Bools:
+def needs_refit(state: FitState) -> Bools:
     """Mark the rows of a fit with a fixed span for which the shortcut still fails."""
-    return np.logical_or(training.hat_values > MOST_LEVERAGE, range_setters(training))
+    return np.logical_or(state.hat_values > MOST_LEVERAGE, range_setters(state))

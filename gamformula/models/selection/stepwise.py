@@ -175,7 +175,7 @@ def step(
     check_choice("criterion", criterion, ("aic", "bic"))
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise ValueError(f"steps must be a whole number from 0 up, not {steps!r}.")
-    training = fit._training("step()")
+    training = fit._evidence.state("step()")
     if training.model.family.is_quasi:
         raise DataError(
             f"The {fit.family} family has no likelihood, and so no {criterion.upper()}. "

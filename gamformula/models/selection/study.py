@@ -56,7 +56,9 @@ def narrow_table(source: Source, formulas: Sequence[str]) -> pd.DataFrame:
         values = source.table[source.names[name]]
         columns[name] = values.array
         if values.dtype.kind == "O" and isinstance(factor := source.column(name), Factor):
-            columns[name] = pd.Categorical.from_codes(factor.codes, pd.Index(factor.levels))
+            columns[name] = pd.Categorical.from_codes(
+                factor.codes, pd.Index(factor.levels), factor.ordered
+            )
     table = pd.DataFrame(columns, source.index)
     # pandas finds a column sooner among objects than among its own strings.
     table.columns = pd.Index(list(columns), dtype=object)
@@ -185,11 +187,11 @@ class Study:
         if is_linear and has_fixed_span(design, self.source.names):
             try:
                 with collect_warnings() as notes:
-                    training = candidate.fit(self.rows)
+                    state = candidate.fit(self.rows)
             except DataError as error:
                 return error
             self._trials.append((reader.formula, notes))
-            shortcut = _from_hat_values(training, folds)
+            shortcut = _from_hat_values(state, folds)
             return _Plan(candidate, shortcut.refits, shortcut)
         if count > MAX_REFITS:
             raise DataError(
@@ -245,10 +247,10 @@ class _Plan:
         ]
 
 
-def _from_hat_values(training: FitState, folds: Folds) -> Score:
+def _from_hat_values(state: FitState, folds: Folds) -> Score:
     """Score each row by e / (1 - h), and list those for which that is not exact."""
-    refit, problem = needs_refit(training), training.problem
-    residuals = training.residuals("response") / np.where(refit, 1, 1 - training.hat_values)
+    refit, problem = needs_refit(state), state.problem
+    residuals = state.residuals("response") / np.where(refit, 1, 1 - state.hat_values)
     deviances = np.bincount(folds.labels, problem.likelihood.weights * residuals**2).astype(float)
     dfs = np.full(len(refit), float(problem.parametric.rank))
     return Score(problem.likelihood.y - residuals, deviances, dfs, folds.labels[refit])

@@ -92,8 +92,8 @@ class WeightedRidge(Penalised):
     def __init__(self, problem: _Problem, lam: Floats) -> None:
         self.problem, self.lam = problem, lam
         self.norms = np.sqrt(np.abs(np.diag(problem.whole_gram)))
-        self.basis, self.automatic = problem.smoother.basis, problem.smoother.df is None
-        self.largest_df = problem.smoother.largest_df
+        self.basis, self.largest_df = problem.smoother.basis, problem.smoother.largest_df
+        self.automatic = problem.smoother.df is None
         matrix = problem.gram + problem.jitter
         np.einsum("ii->i", matrix)[:] += lam @ problem.penalties
         self.factor = cholesky.cholesky(matrix)

@@ -119,8 +119,7 @@ class WeightedSpline(Penalised):
         # Shrinkage falls with the fourth power of the rank: beyond these it is under 0.2%.
         if self.largest_df == 0:
             return Reduced(np.zeros((self.basis.size, 0)), np.zeros(0))
-        count = min(int(4 * self.rounded_df) + 11, self.largest_df)
-        directions, shrinkage = self.system.modes(self.factored, count)
+        directions, shrinkage = self.system.modes(self.factored, self.reduced_size)
         leading = directions * np.sqrt(shrinkage)
         remainder = SplineRemainder(self.system, self.factored.lam, leading)
         return Reduced(directions, shrinkage, remainder=remainder)

@@ -8,10 +8,11 @@ import numpy as np
 from formulaic.transforms.contrasts import HelmertContrasts, PolyContrasts, SumContrasts
 
 from gamformula.errors import DataError, FormulaError
-from gamformula.formula.data.columns import Level, level_name
+from gamformula.formula.data.columns import Factor, Level, level_name
 from gamformula.formula.data.factors import level_position
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.functions import CONTRASTS
+from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.basis import sparse_rows
 from gamformula.terms.base import Matrix, Term
@@ -81,6 +82,21 @@ class Categorical(Term):
     def codes(self, frame: Frame) -> Ints:
         """Return each row's position in ``levels``."""
         return frame.codes(self.variables[0].label)
+
+    @property
+    def sloped(self) -> tuple[Variable, ...]:
+        return ()
+
+    @property
+    def compares_levels(self) -> bool:
+        return self.variables[0].is_factor and self.contrasts != "none"
+
+    @property
+    def baseline(self) -> Level | None:
+        return self.reference if self.variables[0].is_factor else None
+
+    def factors(self, frame: Frame) -> list[Factor]:
+        return [Factor(self.codes(frame), self.levels)]
 
     def indicators(self, frame: Frame) -> tuple[Ints, Floats]:
         """Return each row's column and its value there, n x 1. The reference has the value 0."""

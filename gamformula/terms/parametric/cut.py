@@ -1,6 +1,6 @@
 """cut(): a step function of a numeric variable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gamformula.formula.data.columns import Factor, Numeric
 from gamformula.formula.data.factors import with_levels
@@ -22,6 +22,7 @@ class Cut(Categorical):
         {"breaks": None, "labels": None, "include_lowest": False, "right": True, "dig_lab": 3}
     )
     shown = ("breaks", "levels")
+    uses_range = True
 
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Cut":
@@ -35,6 +36,13 @@ class Cut(Categorical):
     def breaks(self) -> Floats:
         """The ends of the intervals."""
         return self.intervals.breaks
+
+    @property
+    def steps(self) -> Floats:
+        return self.breaks
+
+    def open_ended(self) -> "Cut":
+        return replace(self, intervals=replace(self.intervals, open_ended=True))
 
     def codes(self, frame: Frame) -> Ints:
         factor = self._assign(frame)

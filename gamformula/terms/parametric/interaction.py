@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, Ints
@@ -78,6 +79,22 @@ class Interaction(Term):
         matrix = sparse_rows(positions, values, self.width)
         matrix.eliminate_zeros()
         return matrix
+
+    def open_ended(self) -> "Interaction":
+        return replace(self, parts=tuple(part.open_ended() for part in self.parts))
+
+    @property
+    def crossed(self) -> tuple[Term, ...]:
+        return self.parts
+
+    @property
+    def sloped(self) -> tuple[Variable, ...]:
+        stepped = {each for part in self.parts if not part.sloped for each in part.variables}
+        return tuple(each for each in self.variables if each not in stepped and not each.is_factor)
+
+    def factors(self, frame: Frame) -> list[Factor]:
+        factors = [factor for part in self.parts for factor in part.factors(frame)]
+        return factors if len(factors) == len(self.parts) else []
 
     def covers(self, frame: Frame) -> Bools:
         return np.asarray(np.all([part.covers(frame) for part in self.parts], axis=0))

@@ -11,6 +11,8 @@ from gamformula.terms.base import Term
 class Linear(Term):
     """A straight line in ``x``, ``log(x)`` or any other numeric expression."""
 
+    is_line = True
+
     @property
     def names(self) -> tuple[str, ...]:
         return (self.label,)

@@ -34,6 +34,7 @@ class Piecewise(Term):
 
     signature = Signature({"knots": None, "degree": 3, "continuity": None})
     shown = ("knots", "degree", "continuity", "origin")
+    is_basis = uses_range = True
 
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Piecewise":

@@ -35,6 +35,7 @@ class Polynomial(Term):
 
     signature = Signature({"degree": 1, "raw": False})
     shown = ("degree", "raw")
+    is_basis = True
 
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Polynomial":

@@ -1,5 +1,6 @@
 """bs() and ns(): regression splines with R's knots and columns."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,14 +28,29 @@ _SAME_KNOT = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BSpline(Term):
+class _RegressionSpline(Term):
+    """A spline basis on interior and boundary knots."""
+
+    knots: Floats
+    boundary_knots: Floats
+
+    is_basis = uses_range = True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return numbered(self.label, self.width)
+
+    def has_fixed_span(self, typed: Collection[str]) -> bool:
+        return not len(self.knots) or ("knots" in typed and "df" not in typed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BSpline(_RegressionSpline):
     """B-splines on the interior ``knots``. Beyond ``boundary_knots`` the outer pieces continue.
 
     The first B-spline is left out unless ``intercept``.
     """
 
-    knots: Floats
-    boundary_knots: Floats
     degree: int
     intercept: bool
 
@@ -53,10 +69,6 @@ class BSpline(Term):
     def width(self) -> int:
         return len(self.knots) + self.degree + self.intercept
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return numbered(self.label, self.width)
-
     def columns(self, frame: Frame) -> Floats:
         knots = padded_knots(self.knots, self.boundary_knots, self.degree)
         basis = bspline_basis(frame.numbers(self.variables[0].label), knots, self.degree)
@@ -64,11 +76,9 @@ class BSpline(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NaturalSpline(Term):
+class NaturalSpline(_RegressionSpline):
     """Cubic splines on the interior ``knots`` that are straight beyond ``boundary_knots``."""
 
-    knots: Floats
-    boundary_knots: Floats
     intercept: bool
 
     signature = Signature({"df": None, "knots": None, "intercept": False, "boundary_knots": None})
@@ -83,10 +93,6 @@ class NaturalSpline(Term):
     @property
     def width(self) -> int:
         return len(self.knots) + 1 + self.intercept
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return numbered(self.label, self.width)
 
     def columns(self, frame: Frame) -> Floats:
         return natural_basis(frame.numbers(self.variables[0].label), *self._knots_and_mapping)

@@ -25,7 +25,7 @@ class LoessTerm(Term):
     learned: LoessBasis
 
     signature = Signature({"span": 0.5, "degree": 1, "normalize": True}, data=(1, MAX_PREDICTORS))
-    is_smoother = True
+    is_smoother = is_surface = True
     shown = ("span", "degree", "neighbors")
 
     @classmethod

@@ -2,69 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gamformula.errors import DataError, FormulaError
-from gamformula.formula.data.columns import DURATION, NUMBER, level_name
+from gamformula.errors import DataError, DataWarning, FormulaError, warn
+from gamformula.formula.data.columns import DURATION, NUMBER, Factor, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.basis import Basis
+from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.splines.ridge import RidgeSmoother
 from gamformula.numerics.splines.rows import Scaled, scaled, spline_rows
 from gamformula.numerics.splines.smoother import SplineSmoother
-from gamformula.numerics.splines.space import CROWDED, SplineSpace, knot_count, spread_knots
-from gamformula.numerics.ties import TIE_SHARE, distinct_values
-from gamformula.terms.base import Term
+from gamformula.numerics.splines.space import CROWDED
+from gamformula.terms.base import Matrix, Term
 from gamformula.terms.call import Call, Signature, check_distinct
+from gamformula.terms.parametric.categorical import Categorical
+from gamformula.terms.parametric.linear import Linear
+from gamformula.terms.smooth.balance import check_balance
+from gamformula.terms.smooth.curve import Curve
 
 MOST_DF = 500
 MOST_LEVELS = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """The spline space of one curve, and the number of distinct x and the mean that it is for."""
-
-    space: SplineSpace
-    distinct: int
-    mean: float
-
-    @classmethod
-    def learn(cls, x: Floats, df: float, period: float | None) -> "Curve":
-        """Place knots by R's rule, or more if ``df`` needs them; a cycle's are evenly spaced."""
-        if period is None:
-            distinct = distinct_values(x)
-        else:
-            distinct = distinct_values((x / period + TIE_SHARE / 2) % 1)
-        count = knot_count(len(distinct))
-        while count < len(distinct) and df > CROWDED * count:
-            count = min(2 * count, len(distinct))
-        if period is not None:
-            space = SplineSpace(np.linspace(0, period, max(count, 48) + 1), cyclic=True)
-        else:
-            space = SplineSpace(spread_knots(distinct, max(count, 2)))
-        return cls(space, len(distinct), float(x.mean()))
-
-    @cached_property
-    def _waves(self) -> tuple[Floats, Floats]:
-        """The sines and cosines of a cycle, slowest first, and the integral of g''^2 of each."""
-        size, width = self.space.size, float(self.space.widths[0])
-        order = np.arange(size)
-        angles = 2 * np.pi / size * ((order + 1) // 2)
-        phases = np.outer(order, angles)
-        waves = np.where((order % 2 == 1) | (order == 0), np.cos(phases), np.sin(phases))
-        roughness = (2 - 2 * np.cos(angles)) ** 2 * (2 + np.cos(angles)) / (3 * width**3)
-        return waves / np.linalg.norm(waves, axis=0), roughness
-
-    def basis(self, x: Floats) -> Basis:
-        """Return the basis at x."""
-        basis = self.space.basis(x)
-        return Basis(basis.rows, self._waves[0]) if self.space.cyclic else basis
+_MOST_DENSE_LEVELS = 16
+_ROWS_PER_DF = 3
+# The df of the shared curve that stands in for curves of chosen df when their factor is tested.
+_STAND_IN_DF = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,11 +42,14 @@ class Smooth(Term):
         trace(S) - 1 of each curve, or None if it is chosen from the data.
     curves
         One curve, or one for each level of ``by``.
+    by_unit
+        The bases take a numeric ``by`` in this unit, so that no penalty leaves the range of floats.
     """
 
     df: float | None
     period: float | None
     curves: tuple[Curve, ...]
+    by_unit: float = 1.0
 
     signature = Signature(options={"df": 4, "period": None}, by=True, words=("auto",))
     is_smoother = True
@@ -108,34 +76,108 @@ class Smooth(Term):
             )
         variables = (variable,) if call.by is None else (variable, call.by)
         term = cls(call.label, variables, df, period, ())
-        curves = tuple(Curve.learn(x, df or 0, period) for x in term._supports(frame))
-        for curve, level in zip(curves, (call.by and call.by.levels) or [None], strict=True):
-            try:
-                check_distinct(variable, curve.distinct, df or 1)
-            except DataError as error:
-                if call.by is None:
-                    raise
-                where = "not 0" if level is None else repr(level)
-                raise DataError(f"Where {call.by.label} is {where}, {error}") from None
-        return replace(term, curves=curves)
+        if call.by is not None and not call.by.is_factor:
+            term = replace(term, by_unit=2.0 ** np.frexp(np.abs(call.by.range).max())[1])
+        supports = term._supports(frame)
+        curves = [Curve.learn(x, df or 0, period) for x in supports]
+        term._check_rows(frame, max(curve.distinct for curve in curves))
+        if _has_baseline(call, frame):
+            curves[0] = replace(curves[0], distinct=0)
+        term = replace(term, curves=tuple(curves))
+        term._announce_thin_levels(supports)
+        return term
+
+    def _check_rows(self, frame: Frame, distinct: int) -> None:
+        """Refuse rows that cannot bear any of the curves."""
+        by = self.by
+        try:
+            check_distinct(self.variables[0], distinct, self.df or 1)
+        except DataError as error:
+            if by is None:
+                raise
+            where = (
+                f"In every level of {by.label}" if by.is_factor else f"Where {by.label} is not 0"
+            )
+            raise DataError(f"{where}, {error}") from None
+        if by is not None and not by.is_factor:
+            weights = frame.weights * (frame.numbers(by.label) / self.by_unit) ** 2
+            check_balance(weights, f"values of {by.label}", self.period is not None)
+        elif self.period is not None:
+            check_balance(frame.weights, "weights", True)
+
+    def _allowed_df(self, curve: Curve, rows: int) -> float | None:
+        """Return ``df``, or for a level with too few distinct x as much as its rows allow."""
+        if self.df is None or self.df < curve.distinct:
+            return self.df
+        return max(min(curve.distinct - 1, rows // _ROWS_PER_DF), 1)
+
+    def _announce_thin_levels(self, supports: list[Floats]) -> None:
+        gets = []
+        for level, curve, x in zip(self._levels, self.curves, supports, strict=False):
+            df = self._allowed_df(curve, len(x))
+            if curve.distinct == 1:
+                gets.append(f"{level} gets no curve of its own")
+            elif curve.exists and (df != self.df or (df is None and curve.distinct == 2)):
+                is_line = (df or 1) == 1 and self.period is None
+                gets.append(f"{level} gets {'a line' if is_line else f'{df or 1} df'}")
+        if gets:
+            more = f", and {len(gets) - 5} more" * (len(gets) > 5)
+            warn(
+                f"In {self.label}, some levels have too few distinct values of "
+                f"{self.variables[0].label}: {', '.join(gets[:5])}{more}.",
+                DataWarning,
+            )
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Smooth":
+        live = [at for at, curve in enumerate(self.curves) if curve.exists]
         if self.df is not None or all(
-            min(df + 1, MOST_DF) <= CROWDED * len(curve.space.knots)
-            or len(curve.space.knots) >= curve.distinct
-            for df, curve in zip(dfs, self.curves, strict=True)
+            min(df + 1, MOST_DF) <= CROWDED * len(self.curves[at].space.knots)
+            or len(self.curves[at].space.knots) >= self.curves[at].distinct
+            for df, at in zip(dfs, live, strict=True)
         ):
             return self
-        curves = tuple(
-            Curve.learn(x, min(df + 2, MOST_DF + 1), self.period)
-            for x, df in zip(self._supports(frame), dfs, strict=True)
-        )
-        return replace(self, curves=curves)
+        curves, supports = list(self.curves), self._supports(frame)
+        for df, at in zip(dfs, live, strict=True):
+            curves[at] = Curve.learn(supports[at], min(df + 2, MOST_DF + 1), self.period)
+        return replace(self, curves=tuple(curves))
 
     @property
     def by(self) -> Variable | None:
-        """The variable that multiplies the curve, or whose levels each have one."""
         return self.variables[1] if len(self.variables) > 1 else None
+
+    @property
+    def cycle(self) -> float | None:
+        return self.period
+
+    @property
+    def _levels(self) -> list[str]:
+        return [level_name(level) for level in self.by.levels] if self.by else []
+
+    @property
+    def smoother_names(self) -> tuple[str, ...]:
+        names = [f"{self.label} {level}" for level in self._levels] or [self.label]
+        return tuple(name for name, curve in zip(names, self.curves, strict=True) if curve.exists)
+
+    def typed_df(self, non_linear: float, edf: float) -> float:
+        return non_linear + (self.period is None)
+
+    def factors(self, frame: Frame) -> list[Factor]:
+        by = self.by
+        return [Factor(frame.codes(by.label), by.levels)] if by and by.is_factor else []
+
+    def landmarks(self, level: int) -> Floats | None:
+        return self.curves[level].space.knots if self.period is None else None
+
+    def margins(self, frame: Frame) -> tuple[Term, ...]:
+        if self.by is None:
+            return ()
+        x, by = self.variables
+        curve = Curve.learn(frame.numbers(x.label), self.df or 0, self.period)
+        df = min(self.df or _STAND_IN_DF, curve.distinct - 1)
+        shared = Smooth(f"s({x.label})", (x,), df, self.period, (curve,))
+        if by.is_factor:
+            return shared, Categorical(by.label, (by,), by.levels, "none", None)
+        return shared, Linear(by.label, (by,))
 
     @property
     def knots(self) -> Any:
@@ -163,15 +205,25 @@ class Smooth(Term):
         shifts = scales[1:] + scales[:1]
         return tuple(f"{self.label}.{name}" for name in shifts + slopes)
 
-    def columns(self, frame: Frame) -> Floats:
-        x = frame.numbers(self.variables[0].label)[:, None]
+    @property
+    def is_sparse(self) -> bool:
+        return len(self.curves) > _MOST_DENSE_LEVELS
+
+    def columns(self, frame: Frame) -> Matrix:
+        x = frame.numbers(self.variables[0].label)
         if self.by is None:
-            return x if self.period is None else x[:, :0]
-        scales = np.column_stack(self._scales(frame)).astype(float)
+            return x[:, None] if self.period is None else np.empty((len(x), 0))
+        count, is_factor = len(self.curves), self.by.is_factor
+        codes = frame.codes(self.by.label) if is_factor else np.zeros(len(x), dtype=np.intp)
+        scale = np.ones(len(x)) if is_factor else frame.numbers(self.by.label)
+        means, exists = np.array([(curve.mean, curve.exists) for curve in self.curves]).T
         # The first level's mean comes last, so that it is the one to give way to an intercept.
-        shifts = np.roll(scales, -1, axis=1)
-        slopes = scales * (x - [curve.mean for curve in self.curves])
-        return np.hstack((shifts, slopes)) if self.period is None else shifts
+        entries = [((codes - 1) % count, scale)]
+        if self.period is None:
+            entries.append((count + codes, scale * (x - means[codes]) * exists[codes]))
+        positions, values = (np.column_stack(each) for each in zip(*entries, strict=True))
+        matrix = sparse_rows(positions, values, self.width)
+        return matrix if self.is_sparse else matrix.toarray()
 
     def _scales(self, frame: Frame) -> list[Any]:
         """Return what multiplies each curve: nothing, a number, or a level's indicator."""
@@ -180,7 +232,7 @@ class Smooth(Term):
         if self.by.is_factor:
             codes = frame.codes(self.by.label)
             return [codes == code for code in range(len(self.by.levels))]
-        return [frame.numbers(self.by.label)]
+        return [frame.numbers(self.by.label) / self.by_unit]
 
     def _supports(self, frame: Frame) -> list[Floats]:
         x = frame.numbers(self.variables[0].label)
@@ -188,10 +240,11 @@ class Smooth(Term):
         return [support if len(support) else x[:1] for support in supports]
 
     def _on_supports(self, frame: Frame) -> Iterator[tuple[Curve, Floats, Any]]:
-        """Yield each curve, the x at which it counts, and what multiplies it."""
+        """Yield each curve that exists, the x at which it counts, and what multiplies it."""
         x = frame.numbers(self.variables[0].label)
         for curve, scale in zip(self.curves, self._scales(frame), strict=True):
-            yield curve, x if scale is None else x[scale != 0], scale
+            if curve.exists:
+                yield curve, x if scale is None else x[scale != 0], scale
 
     def bases(self, frame: Frame) -> list[Basis]:
         return [
@@ -200,15 +253,26 @@ class Smooth(Term):
         ]
 
     def smoothers(self, frame: Frame) -> list[Smoother]:
-        if self.period is not None:
-            return [
-                RidgeSmoother(basis, c._waves[1][None], min(c.distinct, c.space.size) - 1, self.df)
-                for c, basis in zip(self.curves, self.bases(frame), strict=True)
-            ]
-        df = None if self.df is None else self.df - 1
         smoothers: list[Smoother] = []
         for curve, x, scale in self._on_supports(frame):
-            rows = spline_rows(curve.space, x, curve.distinct)
-            rows = rows if scale is None else Scaled(rows, scale)
-            smoothers.append(SplineSmoother(rows, curve.distinct, df))
+            df = self._allowed_df(curve, len(x))
+            if self.period is not None:
+                basis = curve.basis(x) if scale is None else scaled(curve.basis(x), scale)
+                largest = min(curve.distinct, curve.space.size) - 1
+                smoothers.append(RidgeSmoother(basis, curve.waves[1][None], largest, df))
+            else:
+                rows = spline_rows(curve.space, x, curve.distinct)
+                rows = rows if scale is None else Scaled(rows, scale)
+                smoothers.append(SplineSmoother(rows, curve.distinct, df and df - 1))
         return smoothers
+
+
+def _has_baseline(call: Call, frame: Frame) -> bool:
+    """Tell whether another term is the curve of an ordered ``by``'s first level, as in mgcv."""
+    by = call.by and frame[call.by.label]
+    own = (call.variables[0].label,)
+    is_shared = any(
+        other.kind in ("s", "lo") and other.labels == own and not other.by
+        for other in call.neighbors
+    )
+    return isinstance(by, Factor) and by.ordered and len(by.levels) > 1 and is_shared

@@ -19,8 +19,10 @@ from gamformula.numerics.splines.space import SplineSpace, spread_knots
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term
 from gamformula.terms.call import Call, Signature
+from gamformula.terms.smooth.balance import check_balance
 
 _MOST_KNOTS = 30
+_LEAST_ROWS = 6
 # The knots are increased when the df is more than this share of the basis.
 _CROWDED = 0.45
 # These spread four values over the 16 products, which is quicker than broadcasting so few.
@@ -70,16 +72,19 @@ class Margin:
 class Tensor(Term):
     """A surface whose smoothness in each direction is chosen from the data."""
 
-    margins: tuple[Margin, ...]
+    axes: tuple[Margin, ...]
 
     signature = Signature(data=(2, 2))
-    is_smoother = True
+    is_smoother = is_surface = True
     shown = ("knots",)
 
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Tensor":
         if call.variables[0].label == call.variables[1].label:
             raise DataError("The two variables are the same. Use s() for one variable.")
+        if frame.size < _LEAST_ROWS:
+            raise DataError(f"A surface needs {_LEAST_ROWS} rows, but there are {frame.size}.")
+        check_balance(frame.weights, "weights", is_dense=True)
         # A curve for each level of a factor holds the main effect too; a numeric by= does not.
         smoothed = {
             other.labels
@@ -94,24 +99,28 @@ class Tensor(Term):
         return cls(call.label, call.variables, margins)
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Tensor":
-        now = max(len(margin.space.knots) for margin in self.margins)
+        now = max(len(margin.space.knots) for margin in self.axes)
         knots = min(int(1.5 * now) + 1, _MOST_KNOTS, int(np.sqrt(frame.size)) - 2)
         if dfs[0] <= _CROWDED * np.count_nonzero(self._kept) or knots <= now:
             return self
         margins = tuple(
             Margin.learn(variable, frame, knots, margin.own_curve)
-            for variable, margin in zip(self.variables, self.margins, strict=True)
+            for variable, margin in zip(self.variables, self.axes, strict=True)
         )
         grew = max(len(margin.space.knots) for margin in margins) > now
-        return replace(self, margins=margins) if grew else self
+        return replace(self, axes=margins) if grew else self
 
     @property
     def knots(self) -> dict[str, Floats]:
         """The knots of each variable."""
         return {
             variable.label: margin.space.knots.copy()
-            for variable, margin in zip(self.variables, self.margins, strict=True)
+            for variable, margin in zip(self.variables, self.axes, strict=True)
         }
+
+    @property
+    def shape_key(self) -> tuple[object, ...]:
+        return tuple(margin.own_curve for margin in self.axes)
 
     @property
     def fills_gaps(self) -> bool:
@@ -124,20 +133,20 @@ class Tensor(Term):
 
     def columns(self, frame: Frame) -> Floats:
         centred = frame.matrix(variable.label for variable in self.variables)
-        centred -= [margin.mean for margin in self.margins]
+        centred -= [margin.mean for margin in self.axes]
         return np.column_stack((centred, centred[:, 0] * centred[:, 1]))
 
     @cached_property
     def _kept(self) -> Bools:
         """Which products of the margins' functions the surface has."""
-        first, second = self.margins
+        first, second = self.axes
         kept = np.ones((len(first.roughness), len(second.roughness)), dtype=bool)
         kept[2:, 0], kept[0, 2:] = first.own_curve, second.own_curve
         return kept.ravel()
 
     @cached_property
     def _mapping(self) -> Floats:
-        first, second = self.margins
+        first, second = self.axes
         return np.ascontiguousarray(
             np.kron(first.functions, second.functions)[:, self._kept], float
         )
@@ -145,9 +154,9 @@ class Tensor(Term):
     def bases(self, frame: Frame) -> list[Basis]:
         (left, left_values), (right, right_values) = (
             margin.space.values(frame.numbers(variable.label))
-            for variable, margin in zip(self.variables, self.margins, strict=True)
+            for variable, margin in zip(self.variables, self.axes, strict=True)
         )
-        size = self.margins[1].space.size
+        size = self.axes[1].space.size
         offsets = (size * np.arange(4)[:, None] + np.arange(4)).astype(np.int32).ravel()
         table = np.add.outer(np.arange(len(self._mapping), dtype=np.int32), offsets)
         columns = table.take(left[:, 0] * size + right[:, 0], axis=0)
@@ -158,7 +167,7 @@ class Tensor(Term):
         return [BandedBasis(sparse_rows(columns, values, len(self._mapping)), self._mapping)]
 
     def smoothers(self, frame: Frame) -> list[Smoother]:
-        first, second = np.meshgrid(*(margin.roughness for margin in self.margins), indexing="ij")
+        first, second = np.meshgrid(*(margin.roughness for margin in self.axes), indexing="ij")
         penalties = np.array([first.ravel(), second.ravel()])[:, self._kept]
         largest = min(penalties.shape[1], frame.size) - 4
         return [RidgeSmoother(self.bases(frame)[0], penalties, largest, None)]

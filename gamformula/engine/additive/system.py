@@ -1,8 +1,8 @@
-"""The backfitting equations as one small linear system: exact covariances and hat values.
+"""The backfitting equations as one small linear system.
 
 Each block is f = Z t. A penalised or parametric block solves Z'W(z - sum of all f) = P t, and a
 local regression solves t = Y'W(z - sum of the other f). With E holding Z or Y for each block, the
-equations are M t = E'W z, and cov(t) = M^-1 (E'WE + P) M^-T at unit scale.
+equations are M t = E'W z.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from gamformula.engine.additive.gram import (
     Columns,
     DenseBlock,
+    check_width,
     cross_products,
     reduced_basis,
     widest_sparse,
@@ -21,8 +22,11 @@ from gamformula.engine.additive.parametric import Parametric
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.quadratic import Part, QuadraticForm
 from gamformula.numerics.smoother import Weighted
+
+# Terms that the data cannot tell apart to this share must not trade places on rounding alone.
+_DAMPING = 1e-9
+_TOO_MANY = "Standard errors, summaries and saving"
 
 
 class System:
@@ -41,6 +45,8 @@ class System:
         response: Floats,
     ) -> None:
         self.parametric, self.bases, self.weights = parametric, bases, weights
+        self.smoothers = list(smoothers)
+        check_width(parametric.rank + sum(each.reduced_size for each in smoothers), _TOO_MANY)
         self.reduced = reduced = [smoother.reduced() for smoother in smoothers]
         blocks: list[Columns] = parametric.blocks
         first = len(blocks)
@@ -67,7 +73,7 @@ class System:
                 self.penalty[where] = np.diag(gram.matrix)[where] * (1 / each.shrinkage - 1)
 
     @cached_property
-    def _equations(self) -> Ints:
+    def equations(self) -> Ints:
         """The columns of E."""
         equations = np.arange(self.count)
         for position, where in self.loading_columns.items():
@@ -75,53 +81,68 @@ class System:
         return equations
 
     @cached_property
-    def _inverses(self) -> tuple[Floats, Floats]:
-        """M^-1, and the covariance."""
+    def _penalised(self) -> Floats:
         matrix = self.gram.absorb(self.level_penalty)
         matrix.ravel()[:: len(matrix) + 1] += self.penalty
+        return matrix
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """M, with the largest set of random intercepts substituted."""
         if not self.loadings:
-            inverse = cholesky.inverse(cholesky.cholesky(matrix[:-1, :-1]))
-            return inverse, inverse
-        system = matrix[self._equations, : self.count]
+            return self._penalised[: self.count, : self.count]
+        matrix = self._penalised[self.equations, : self.count]
         for position, where in self.loading_columns.items():
             own = self.columns[position]
-            system[np.ix_(own, own)] += np.eye(len(own)) - self.gram.matrix[np.ix_(where, own)]
+            matrix[np.ix_(own, own)] += np.eye(len(own)) - self.gram.matrix[np.ix_(where, own)]
+        return matrix
+
+    @property
+    def expected_middle(self) -> Floats:
+        """E'WE + P, which is M itself unless the model has a local regression."""
+        return self._penalised[np.ix_(*[self.equations] * 2)] if self.loadings else self.matrix
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """The inverse of M."""
+        return self._inverse(self.matrix)
+
+    def _inverse(self, matrix: Floats) -> Floats:
+        if not self.loadings:
+            return cholesky.inverse(cholesky.cholesky(matrix))
         # Penalties can be huge, and pivoting must not mistake that for importance.
-        scale = 1 / np.sqrt(np.diag(matrix)[: self.count])
-        inverse = scale[:, None] * np.linalg.inv(scale[:, None] * system * scale) * scale
-        return inverse, inverse @ matrix[np.ix_(self._equations, self._equations)] @ inverse.T
+        scale = 1 / np.sqrt(np.diag(self._penalised)[: self.count])
+        return np.asarray(scale[:, None] * np.linalg.inv(scale[:, None] * matrix * scale) * scale)
 
-    def _smoother_parts(self, width: int) -> list[Part]:
-        parts = []
-        for position, (each, where) in enumerate(zip(self.reduced, self.columns, strict=True)):
+    @cached_property
+    def _damped_inverse(self) -> Floats:
+        damping = _DAMPING * np.diag(self.gram.matrix)[: self.count]
+        return self._inverse(self.matrix + np.diag(damping))
+
+    def sums(self, position: int, weighted: Floats) -> Floats:
+        """Return one smoother's rows of E'W v, given W v."""
+        if position in self.loadings:
+            rows, blocks = self.loadings[position].rows, row_blocks(len(weighted), 1, 50_000)
+            return np.asarray(sum(weighted[block] @ rows(block) for block in blocks))
+        sums, directions = (
+            self.bases[position].transpose_dot(weighted),
+            self.reduced[position].directions,
+        )
+        return sums if directions is None else sums @ directions
+
+    def correction(self, defects: Sequence[Floats]) -> list[Floats]:
+        """Return the change in each smoother's coefficients that makes up these defects."""
+        right, changes = np.zeros(self.count), []
+        for position, (where, defect) in enumerate(zip(self.columns, defects, strict=True)):
             if position == self.absorbed:
-                variances = 1 / (self.gram.totals + self.level_penalty)
-                slopes = self.gram.cross[:, :width] * variances[:, None]
-                parts.append(Part(np.arange(width), -slopes, variances=variances))
+                precisions = self.gram.totals + self.level_penalty
+                right -= (defect / precisions) @ self.gram.cross[:, self.equations]
             else:
-                parts.append(Part(where, each.directions, each.remainder))
-        return parts
-
-    def covariance(self) -> QuadraticForm:
-        """Return the covariance at unit scale: of each parametric block, then of each smoother."""
-        parts = (*self.parametric.parts, *self._smoother_parts(self.count))
-        return QuadraticForm(self._inverses[1], parts)
-
-    def hat_values(self) -> Floats:
-        """Return w z' M^-1 e for each row, as a symmetric form in the columns of both Z and Y."""
-        width = len(self.gram.matrix) - 1
-        core = np.zeros((width, width))
-        core[: self.count, self._equations] = self._inverses[0]
-        matrices, parts = self.parametric.own_rows()
-        parts += self._smoother_parts(width)
-        parts += [Part(where, np.eye(len(where))) for where in self.loading_columns.values()]
-        form = QuadraticForm((core + core.T) / 2, tuple(parts))
-        leverage = np.empty(len(self.weights))
-        for block in row_blocks(len(leverage), 1, 50_000):
-            rows = [
-                each.take(block) if isinstance(each, Basis) else each[block]
-                for each in (*matrices, *self.bases)
-            ]
-            rows += [loadings.rows(block) for loadings in self.loadings.values()]
-            leverage[block] = form.diagonal(dict(enumerate(rows)))
-        return self.weights * leverage
+                right[where] += defect
+        solution = self._damped_inverse @ right
+        for position, (each, where) in enumerate(zip(self.reduced, self.columns, strict=True)):
+            own = solution[where]
+            if position == self.absorbed:
+                own = (defects[position] - self.gram.cross[:, : self.count] @ solution) / precisions
+            changes.append(own if each.directions is None else each.directions @ own)
+        return changes

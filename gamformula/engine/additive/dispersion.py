@@ -1,0 +1,63 @@
+"""How much more than their family says the counts of a fit vary.
+
+Noise on the scale of the link gives a count the variance of its family times a + b m, where m is
+that variance itself. The negative binomial and the beta-binomial are of nearly this form.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamformula.families.likelihood import Point
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.smoother import Weighted, is_random
+
+# Dispersion is allowed for once it is this many standard errors above that of the family.
+_EVIDENT = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Overdispersion:
+    """Each row's variance over that of its family, and the ``evidence`` in standard errors."""
+
+    factors: Floats
+    evidence: float
+
+    def scale(self, working_weights: Floats) -> float:
+        """Return the dispersion that gives a weighted mean of the rows its true variance."""
+        return float(working_weights @ self.factors / working_weights.sum())
+
+
+def excess_of(point: Point, rank: int, smoothers: Sequence[Weighted]) -> Overdispersion | None:
+    """Estimate the excess variance at a fit with ``rank`` parametric columns, if any is evident.
+
+    With an estimated scale, only a dispersion that grows with the counts is an excess.
+    """
+    likelihood, family = point.likelihood, point.likelihood.family
+    sizes, rows = likelihood.count_sizes, len(point.eta)
+    share = 1 - (rank + sum(each.df for each in smoothers)) / rows
+    # Random effects for nearly every row are themselves the model of the excess.
+    is_modelled = any(is_random(each) and each.largest_df > rows / 2 for each in smoothers)
+    if sizes is None or share * rows < 3 or is_modelled:
+        return None
+    variance = family.variance(point.mu)
+    m, squares = sizes * variance, sizes * (likelihood.y - point.mu) ** 2 / (share * variance)
+    # A squared residual has the variance 2 + 1 / m, so small counts say little.
+    trust = m / (1 + 2 * m)
+    level = float(trust @ squares / trust.sum())
+    evidence = (level - 1) * np.sqrt(trust.sum() * share)
+    if level <= 0 or (family.known_scale and evidence < _EVIDENT):
+        return None
+    factors = np.full(len(m), level)
+    for _ in range(4):
+        weights = trust * (level / factors) ** 2
+        mean, centre = (float(weights @ each / weights.sum()) for each in (squares, m))
+        information = float(weights @ (m - centre) ** 2) + 1e-12 * centre**2 * weights.sum()
+        slope = float(weights @ ((m - centre) * squares)) / information
+        least = min(1.0, mean) if family.known_scale else mean / 10
+        slope = min(max(slope, 0.0), (mean - least) / centre)
+        factors = mean + slope * (m - centre)
+    if not family.known_scale:
+        evidence = slope * np.sqrt(information) / level
+    return Overdispersion(factors, float(evidence)) if evidence >= _EVIDENT else None

@@ -1,0 +1,71 @@
+"""What the additive engine is given, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gamformula.engine.additive.parametric import Parametric
+from gamformula.families.likelihood import Likelihood, Point
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.smoother import Smoother, Weighted
+
+
+@dataclass(frozen=True)
+class Control:
+    """How hard to try, and by which criterion to choose smoothness."""
+
+    method: str = "reml"
+    tolerance: float = 1e-5
+    max_iterations: int = 100
+    max_sweeps: int = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model on its training rows, as arrays."""
+
+    likelihood: Likelihood
+    offset: Floats
+    parametric: Parametric
+    smoothers: Sequence[Smoother]
+
+    @property
+    def bases(self) -> list[Basis]:
+        """The basis of each smoother."""
+        return [smoother.basis for smoother in self.smoothers]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The fit, and the weighted problem of which it is the solution.
+
+    Attributes
+    ----------
+    smoothers, working_weights
+        As in the last iteration.
+    working_residuals
+        The last working response, less the linear predictor.
+    last_step
+        The change in u during the last iteration.
+    """
+
+    u: Floats
+    coefficients: list[Floats]
+    point: Point
+    smoothers: list[Weighted]
+    working_weights: Floats
+    working_residuals: Floats
+    last_step: Floats
+    iterations: int
+    sweeps: int
+    converged: bool
+
+    @property
+    def working_response(self) -> Floats:
+        """The last working response, with the offset."""
+        return self.point.eta + self.working_residuals
+
+    @property
+    def df(self) -> float:
+        """The df of all the terms together."""
+        return len(self.u) + sum(max(smoother.df, 0.0) for smoother in self.smoothers)

@@ -1,0 +1,55 @@
+"""The search for smoothness around the fit at given smoothness.
+
+Choosing anew at every step of IRLS is quick and nearly always settles. Where it does not, each
+choice is fitted to convergence and kept only if it improves the criterion.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gamformula.engine.additive.irls import irls
+from gamformula.engine.additive.problem import Control, Problem, Solution
+from gamformula.engine.additive.smoothness import Chooser
+from gamformula.numerics.smoother import Weighted, is_automatic
+
+_MOST_MOVES = 15
+_SHARES = (1.0, 0.5, 0.25, 0.1)
+# A gain in the criterion, on the scale of a deviance, that is not worth another fit.
+_TRIFLING = 0.01
+
+
+def solve(problem: Problem, control: Control) -> Solution:
+    """Fit a model, choosing whatever smoothness is not given."""
+    chooser = Chooser(problem, control.method)
+    quick = irls(problem, control, choose=chooser.choose)
+    is_sound = quick.converged and chooser.has_settled
+    if is_sound or problem.likelihood.family.is_least_squares or not chooser.choices:
+        return quick
+    return _descend(problem, control, Chooser(problem, control.method), quick)
+
+
+def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Solution) -> Solution:
+    """Move the smoothness only downhill, from the better of ``quick`` and a smooth start."""
+    fits = [quick, irls(problem, control)]
+    best = min(fits, key=lambda fit: (not fit.converged, chooser.criterion(fit)))
+    for _ in range(_MOST_MOVES if best.converged else 0):
+        wanted, value = chooser.propose(best), chooser.criterion(best)
+        for share in _SHARES:
+            between = [_between(*pair, share) for pair in zip(best.smoothers, wanted, strict=True)]
+            fits.append(irls(problem, control, replace(best, smoothers=between)))
+            if fits[-1].converged and (gain := value - chooser.criterion(fits[-1])) > 0:
+                break
+        else:
+            break
+        best = fits[-1]
+        if gain < _TRIFLING:
+            break
+    totals = np.sum([(fit.iterations, fit.sweeps) for fit in fits], axis=0).tolist()
+    return replace(best, iterations=totals[0], sweeps=totals[1])
+
+
+def _between(now: Weighted, wanted: Weighted, share: float) -> Weighted:
+    if share == 1 or not (is_automatic(now) and is_automatic(wanted)):
+        return wanted
+    return wanted.at(now.lam ** (1 - share) * wanted.lam**share).in_model(lambda: wanted.df)

@@ -1,0 +1,71 @@
+"""Exact covariances and hat values of a fit, from its backfitting equations M t = E'W z.
+
+cov(t) = M^-1 (middle) M^-T at unit scale. The middle is the covariance of E'W z, with each penalty
+added as a prior, and it alone depends on what is assumed of the errors.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamformula.engine.additive.system import System
+from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.quadratic import Part, QuadraticForm
+
+
+class Errors(ABC):
+    """An assumption about the errors of the rows."""
+
+    @abstractmethod
+    def middle(self, system: System) -> Floats:
+        """Return the middle of the sandwich, over the ``equations`` of a system."""
+
+
+@dataclass(frozen=True)
+class Independent(Errors):
+    """Independent rows, with the variances that the family gives them."""
+
+    def middle(self, system: System) -> Floats:
+        return system.expected_middle
+
+
+def covariance(system: System, errors: Errors) -> QuadraticForm:
+    """Return the covariance at unit scale: of each parametric block, then of each smoother."""
+    core, middle = system.inverse, errors.middle(system)
+    if middle is not system.matrix:
+        core = core @ middle @ core.T
+    return QuadraticForm(core, (*system.parametric.parts, *_smoother_parts(system, system.count)))
+
+
+def hat_values(system: System) -> Floats:
+    """Return w z' M^-1 e for each row, as a symmetric form in the columns of both Z and Y."""
+    width = len(system.gram.matrix) - 1
+    core = np.zeros((width, width))
+    core[: system.count, system.equations] = system.inverse
+    matrices, parts = system.parametric.own_rows()
+    parts += _smoother_parts(system, width)
+    parts += [Part(where, np.eye(len(where))) for where in system.loading_columns.values()]
+    form = QuadraticForm((core + core.T) / 2, tuple(parts))
+    leverage = np.empty(len(system.weights))
+    for block in row_blocks(len(leverage), 1, 50_000):
+        rows = [
+            each.take(block) if isinstance(each, Basis) else each[block]
+            for each in (*matrices, *system.bases)
+        ]
+        rows += [loadings.rows(block) for loadings in system.loadings.values()]
+        leverage[block] = form.diagonal(dict(enumerate(rows)))
+    return system.weights * leverage
+
+
+def _smoother_parts(system: System, width: int) -> list[Part]:
+    parts = []
+    for position, (each, where) in enumerate(zip(system.reduced, system.columns, strict=True)):
+        if position == system.absorbed:
+            variances = 1 / (system.gram.totals + system.level_penalty)
+            slopes = system.gram.cross[:, :width] * variances[:, None]
+            parts.append(Part(np.arange(width), -slopes, variances=variances))
+        else:
+            parts.append(Part(where, each.directions, each.remainder))
+    return parts

@@ -1,0 +1,62 @@
+"""Rows whose value the data cannot give, since it depends on an aliased coefficient.
+
+If X n = 0 on the training rows, then adding n to the coefficients changes no fitted value. A row x
+is estimable only if x n = 0 as well. One random such n for each term stands for all of them.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gamformula.engine.additive.problem import Problem
+from gamformula.formula.data.frame import Frame
+from gamformula.models.additive.layout import Layout
+from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.quadratic import Rows, row_count
+from gamformula.terms.design import INTERCEPT, Design
+
+# The blocks of n that are not zero, by their position.
+Alias: TypeAlias = dict[int, Floats]
+
+_ROUNDING = 1e-7
+
+
+def find_aliases(
+    design: Design, frame: Frame, problem: Problem, aliased: Mapping[str, Bools]
+) -> tuple[Alias, ...]:
+    """Return an n for each term, given which of its columns are aliased."""
+    layout, parametric, weights = Layout.of(design), problem.parametric, problem.likelihood.weights
+    columns: dict[str, Any] = design.columns(frame) | {INTERCEPT: np.ones((frame.size, 1))}
+    sizes = [np.ones(frame.size) @ abs(columns[label]) for label in layout.blocks]
+    aliases, rng = [], np.random.default_rng(0)
+    for label, marks in aliased.items():
+        own = layout.block(label)
+        mixture = marks * rng.uniform(1, 2, len(marks)) / np.where(sizes[own], sizes[own], 1)
+        blocks = parametric.coefficients(-parametric.fit(weights, columns[label] @ mixture))
+        blocks = [
+            np.where(np.abs(n) * size > 1e-10, n, 0) for n, size in zip(blocks, sizes, strict=True)
+        ]
+        blocks[own] += mixture
+        aliases.append({at: n for at, n in enumerate(blocks) if n.any()})
+    return tuple(aliases)
+
+
+def unknown_rows(
+    aliases: tuple[Alias, ...], rows: Rows, centre: Mapping[int, Floats], intercept: bool
+) -> Bools:
+    """Mark the rows that are not estimable, among the parts that ``rows`` has."""
+    unknown = np.zeros(row_count(next(iter(rows.values()))), dtype=bool)
+    for alias in aliases:
+        if not all(at in rows or (intercept and at == 0) for at in alias):
+            continue
+        value, size = np.zeros((2, len(unknown)))
+        for at in alias.keys() & rows.keys():
+            own, n = rows[at], alias[at]
+            matrix: Any = own.tocsr() if isinstance(own, Basis) else own
+            shift = centre[at] * n if at in centre else np.zeros(1)
+            value += matrix @ n - shift.sum()
+            size += abs(matrix) @ np.abs(n) + np.abs(shift).sum()
+        unknown |= np.abs(value) > _ROUNDING * size
+    return unknown

@@ -1,0 +1,89 @@
+"""Notice what plainly spoils a fit's inference, for the summary to name with its remedy."""
+
+import numpy as np
+
+from gamformula.engine.additive.dispersion import excess_of
+from gamformula.formula.data.frame import Frame
+from gamformula.inference.diagnostics import pattern_test
+from gamformula.models.additive.diagnostics import probes, remedy
+from gamformula.models.additive.state import FitState
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.smoother import is_automatic
+from gamformula.terms.design import Design
+
+# Each finding must be both this many standard errors from nothing, and large enough to matter.
+_PLAIN = 4.0
+_LEAST_DISPERSION, _LEAST_CORRELATION, _PLAIN_P = 1.25, 0.15, 1e-4
+
+
+def remarks(state: FitState) -> tuple[str, ...]:
+    """Return a line each on too few df, overdispersion and autocorrelated residuals."""
+    if not state.model.scale or state.separation or state.model.df_resid < 10:
+        return ()
+    residuals = state.residuals("working")
+    lines, missed = _stiff_terms(state, residuals)
+    # What a stiff term misses would pass for either of the other two.
+    return (*lines, *_dispersion(state, missed), *_serial(state, residuals - missed))
+
+
+def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats]:
+    """Name the curves of fixed df that leave pattern, and return that pattern."""
+    weights, lines, missed = state.solution.working_weights, [], np.zeros(len(residuals))
+    for label, term in state.model.design.terms.items():
+        own = [state.solution.smoothers[at] for at in state.model.layout.smoothers(label)]
+        if not (term.is_curved and term.sloped) or any(map(is_automatic, own)):
+            continue
+        tests = [pattern_test(each, weights, residuals - missed) for each in probes(state, term)]
+        if plain := [test for test in tests if test and test.p * len(tests) < _PLAIN_P]:
+            lines.append(f"{label} has too few df for its pattern: {remedy(state, term)}.")
+            for test in plain:
+                sums = test.smoother.coefficients(weights * (residuals - missed))
+                missed += test.smoother.basis.dot(sums)
+    return lines, missed
+
+
+def _dispersion(state: FitState, missed: Floats) -> list[str]:
+    family, solution = state.model.family, state.solution
+    if not family.known_scale or state.overdispersion is None:
+        return []
+    point = state.problem.likelihood.at(solution.point.eta + missed)
+    point = min(solution.point, point, key=lambda each: each.deviance)
+    excess = excess_of(point, len(solution.u), solution.smoothers)
+    if excess is None or excess.evidence < _PLAIN or excess.factors.mean() < _LEAST_DISPERSION:
+        return []
+    return [
+        f"The counts are overdispersed ({excess.factors.mean():.3g} times the {family.name} "
+        f"variance), which only Pr(calibrated) and chosen df allow for: use "
+        f'family="{family.wider}".'
+    ]
+
+
+def _serial(state: FitState, residuals: Floats) -> list[str]:
+    scaled, y = residuals * np.sqrt(state.solution.working_weights), state.problem.likelihood.y
+    for name, order in _orders(state.model.design, state.frame).items():
+        series, steps = scaled[order], np.diff(y[order])
+        # Rows that are sorted by the response, in whole or within groups, have like neighbours.
+        rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+        if min(rises, falls) < 0.1 * max(rises + falls, 30):
+            continue
+        products = series[1:] * series[:-1]
+        correlation = products.sum() / (series @ series)
+        if correlation > _LEAST_CORRELATION and products.sum() > _PLAIN * np.linalg.norm(products):
+            return [
+                f"The residuals are autocorrelated in the order of {name} ({correlation:.2f} at "
+                "lag 1), so errors are too small and chosen df too high: add lag() of the "
+                "response, or re() for groups."
+            ]
+    return []
+
+
+def _orders(design: Design, frame: Frame) -> dict[str, Ints | slice]:
+    """Return the orders in which the rows may be a series: by a date or a counter, or as given."""
+    orders: dict[str, Ints | slice] = {}
+    for variable in design.reader.predictors:
+        if variable.unit.is_time or variable.range[1] - variable.range[0] + 1 == frame.size:
+            times = frame.numbers(variable.label)
+            order = np.argsort(times, kind="stable")
+            if np.diff(times[order]).all():
+                orders[variable.label] = order
+    return orders | {"the rows": slice(None)}

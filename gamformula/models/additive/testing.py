@@ -1,0 +1,165 @@
+"""Set up the calibrated test of each term: its weights, and what it is tested beside."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.engine.additive.problem import Problem, Solution
+from gamformula.engine.additive.system import System
+from gamformula.formula.data.frame import Frame
+from gamformula.inference.calibrated import TermTests, Test
+from gamformula.models.additive.layout import Layout
+from gamformula.models.additive.model import Model
+from gamformula.models.additive.posing import pose
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.smoother import Penalised, Weighted
+from gamformula.terms.base import Term
+from gamformula.terms.design import Design
+
+
+def for_errors(smoother: Weighted) -> Weighted:
+    """Return the version of a smoother whose covariance to report."""
+    return smoother.for_errors() if isinstance(smoother, Penalised) else smoother
+
+
+def _for_tests(smoother: Weighted) -> Weighted:
+    return smoother.for_tests() if isinstance(smoother, Penalised) else smoother
+
+
+@dataclass(frozen=True, eq=False)
+class Testing:
+    """A fit's tests.
+
+    Attributes
+    ----------
+    system
+        The one from which standard errors come, which most tests can share.
+    excess
+        Each row's variance over that of its family, if the counts are overdispersed.
+    """
+
+    model: Model
+    frame: Frame
+    problem: Problem
+    solution: Solution
+    system: System
+    excess: Floats | None
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The inverse variances of the working response, up to a factor."""
+        weights = self.solution.working_weights
+        if self.excess is None:
+            return weights
+        lighter = weights / self.excess
+        return np.asarray(lighter * (weights.sum() / lighter.sum()))
+
+    @cached_property
+    def tests(self) -> TermTests:
+        """The tests in the whole model."""
+        model, system, fitted = self.model, self.system, self.solution.smoothers
+        smoothers = [_for_tests(each) for each in system.smoothers]
+        if self.excess is not None:
+            return self._tests(model.design, self.problem, dict(enumerate(fitted)))
+        if smoothers != system.smoothers:
+            response = self._response - self.problem.parametric.dot(self.solution.u)
+            system = System(system.parametric, system.bases, smoothers, self.weights, response)
+        return TermTests(system, fitted, self.solution.u, self._scale, _twins(model.design))
+
+    def whole_term(self, term: Term) -> Test:
+        """Test a term given the others, but without its interactions."""
+        tests, design = self._without_curves_by(term)
+        layout = Layout.of(design)
+        above = [layout.block(other.label) for other in design.above(term) if not other.is_smoother]
+        return tests.whole_term(layout.block(term.label), layout.smoothers(term.label), above)
+
+    def non_linearity(self, term: Term) -> Test:
+        """Test that a smoother is nothing but its polynomial."""
+        tests, design = self._without_curves_by(term)
+        return tests.non_linearity(Layout.of(design).smoothers(term.label))
+
+    @property
+    def _response(self) -> Floats:
+        return self.solution.working_response - self.problem.offset
+
+    @property
+    def _scale(self) -> float | None:
+        """A scale that is known, or NaN for an exact fit; None if the tests are to estimate it."""
+        is_known = self.model.family.known_scale and self.excess is None
+        return self.model.test_scale if is_known or not self.model.scale else None
+
+    def _without_curves_by(self, term: Term) -> tuple[TermTests, Design]:
+        """Return tests in which main effects stand in for the ``by`` terms above ``term``."""
+        design = self.model.design
+        replaced = [other for other in design.above(term) if other.by]
+        if not replaced:
+            return self.tests, design
+        if term.label not in self._marginal:
+            terms = {label: each for label, each in design.terms.items() if each not in replaced}
+            for margin in (each for other in replaced for each in other.margins(self.frame)):
+                if not _is_covered(margin, term, terms):
+                    # It comes last, so that what it shares with other terms stays theirs.
+                    terms[f"{margin.label} "] = replace(margin, label=f"{margin.label} ")
+            contains = {label: design.contains.get(label, ()) for label in terms}
+            smaller = replace(design, terms=terms, contains=contains)
+            layout, fitted = Layout.of(smaller), self.solution.smoothers
+            known = {
+                new: fitted[old]
+                for label in terms.keys() & design.terms.keys()
+                for new, old in zip(
+                    layout.smoothers(label), self.model.layout.smoothers(label), strict=True
+                )
+            }
+            problem = pose(smaller, self.frame, self.problem.likelihood, self.weights)
+            self._marginal[term.label] = self._tests(smaller, problem, known, self.tests), smaller
+        return self._marginal[term.label]
+
+    @cached_property
+    def _marginal(self) -> dict[str, tuple[TermTests, Design]]:
+        return {}
+
+    def _tests(
+        self,
+        design: Design,
+        problem: Problem,
+        known: Mapping[int, Weighted],
+        larger: TermTests | None = None,
+    ) -> TermTests:
+        """Prepare a problem's smoothers for ``weights``, as smooth as those ``known``."""
+        parametric, weights = problem.parametric, self.weights
+        fresh = [each.weighted(weights, known.get(at)) for at, each in enumerate(problem.smoothers)]
+        smoothers = [_for_tests(for_errors(each)) for each in fresh]
+        u = parametric.fit(weights, self._response)
+        system = System(
+            parametric, problem.bases, smoothers, weights, self._response - parametric.dot(u)
+        )
+        fitted = [known.get(at, each) for at, each in enumerate(fresh)]
+        return TermTests(system, fitted, u, self._scale, _twins(design), larger)
+
+
+def _labels(term: Term) -> list[str]:
+    return [variable.label for variable in term.variables]
+
+
+def _is_covered(margin: Term, tested: Term, terms: Mapping[str, Term]) -> bool:
+    """Tell whether a main effect is the one being tested, or is in the model already."""
+    return _labels(margin) == _labels(tested) or any(
+        _labels(other) == _labels(margin)
+        and (other.is_smoother, other.cycle) == (margin.is_smoother, margin.cycle)
+        for other in terms.values()
+    )
+
+
+def _twins(design: Design) -> list[tuple[int, list[int]]]:
+    """Pair each shared curve with the curves by level that can add up to it."""
+    layout = Layout.of(design)
+    return [
+        (layout.smoothers(term.label)[0], curves)
+        for term in design.terms.values()
+        if term.is_smoother and len(term.variables) == 1
+        for other in design.above(term)
+        if other.by and other.variables[0] is term.variables[0] and other.cycle == term.cycle
+        if len(curves := layout.smoothers(other.label)) == len(other.by.levels)
+    ]
