@@ -64,7 +64,9 @@ class DenseFit:
         own = block_diag(*(np.ones((len(each), len(each))) for each in maps))
         inverse = np.linalg.inv(np.eye(len(left)) + (1 - own) * (left @ design))
         self.hat = design @ inverse @ left
-        self.linear_predictor = self.hat @ (training.solution.working_response - training.problem.offset)
+        self.linear_predictor = self.hat @ (
+            training.solution.working_response - training.problem.offset
+        )
         middle = left / weights @ left.T + block_diag(*priors)
         self.covariance = fit.scale * inverse @ middle @ inverse.T
 

@@ -52,7 +52,7 @@ def predict(
         half = se * estimates.multiple(frame, None, se, interval, level, seed)
         limits = (eta - half, eta + half) if type == "link" else family.mean_limits(eta, half)
     if type == "response":
-        se = se * np.abs(family.mean_slope(eta, fit))
+        se = np.where(np.isnan(fit), np.nan, se * np.abs(family.mean_slope(eta, fit)))
     return prediction_frame(frame, fit, se, limits, training=training)
 
 

@@ -21,14 +21,16 @@ def remarks(state: FitState) -> tuple[str, ...]:
     if not state.model.scale or state.separation or state.model.df_resid < 10:
         return ()
     residuals = state.residuals("working")
-    lines, missed = _stiff_terms(state, residuals)
-    # What a stiff term misses would pass for either of the other two.
-    return (*lines, *_dispersion(state, missed), *_serial(state, residuals - missed))
+    lines, missed, dfs = _stiff_terms(state, residuals)
+    # What a stiff term misses would pass for either of the other two, and serial noise for pattern.
+    serial = _serial(state, residuals - missed, dfs)
+    return (*(serial or lines), *_dispersion(state, missed))
 
 
-def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats]:
-    """Name the curves of fixed df that leave pattern, and return that pattern."""
+def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats, dict[str, float]]:
+    """Name the curves of fixed df that leave pattern, and return it and the df with it."""
     weights, lines, missed = state.solution.working_weights, [], np.zeros(len(residuals))
+    dfs = dict(state.model.edf)
     for label, term in state.model.design.terms.items():
         own = [state.solution.smoothers[at] for at in state.model.layout.smoothers(label)]
         if not (term.is_curved and term.sloped) or any(map(is_automatic, own)):
@@ -39,7 +41,8 @@ def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats]
             for test in plain:
                 sums = test.smoother.coefficients(weights * (residuals - missed))
                 missed += test.smoother.basis.dot(sums)
-    return lines, missed
+                dfs[label] += test.smoother.df
+    return lines, missed, dfs
 
 
 def _dispersion(state: FitState, missed: Floats) -> list[str]:
@@ -58,7 +61,7 @@ def _dispersion(state: FitState, missed: Floats) -> list[str]:
     ]
 
 
-def _serial(state: FitState, residuals: Floats) -> list[str]:
+def _serial(state: FitState, residuals: Floats, dfs: dict[str, float]) -> list[str]:
     scaled, y = residuals * np.sqrt(state.solution.working_weights), state.problem.likelihood.y
     for name, order in _orders(state.model.design, state.frame).items():
         series, steps = scaled[order], np.diff(y[order])
@@ -66,15 +69,27 @@ def _serial(state: FitState, residuals: Floats) -> list[str]:
         rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
         if min(rises, falls) < 0.1 * max(rises + falls, 30):
             continue
-        products = series[1:] * series[:-1]
-        correlation = products.sum() / (series @ series)
-        if correlation > _LEAST_CORRELATION and products.sum() > _PLAIN * np.linalg.norm(products):
+        products, variance = series[1:] * series[:-1], series @ series / state.model.df_resid
+        # Each df that follows the series takes the slow noise with it, and leaves the opposite sign.
+        excess = products.sum() + variance * _df_along(state, order, dfs)
+        correlation = excess / (variance * len(series))
+        if correlation > _LEAST_CORRELATION and excess > _PLAIN * np.linalg.norm(products):
             return [
                 f"The residuals are autocorrelated in the order of {name} ({correlation:.2f} at "
                 "lag 1), so errors are too small and chosen df too high: add lag() of the "
                 "response, or re() for groups."
             ]
     return []
+
+
+def _df_along(state: FitState, order: Ints | slice, dfs: dict[str, float]) -> float:
+    """Return the df of the curves whose variable only rises or falls in this order."""
+    total = 0.0
+    for label, term in state.model.design.terms.items():
+        if term.is_curved and len(term.variables) == 1:
+            steps = np.diff(state.frame.numbers(term.variables[0].label)[order])
+            total += dfs[label] * (steps.min() >= 0 or steps.max() <= 0)
+    return total
 
 
 def _orders(design: Design, frame: Frame) -> dict[str, Ints | slice]:
