@@ -70,7 +70,8 @@ def _serial(state: FitState, residuals: Floats, dfs: dict[str, float]) -> list[s
         if min(rises, falls) < 0.1 * max(rises + falls, 30):
             continue
         products, variance = series[1:] * series[:-1], series @ series / state.model.df_resid
-        # Each df that follows the series takes the slow noise with it, and leaves the opposite sign.
+        # Each df that follows the series takes the slow noise with it, and leaves the opposite
+        # sign.
         excess = products.sum() + variance * _df_along(state, order, dfs)
         correlation = excess / (variance * len(series))
         if correlation > _LEAST_CORRELATION and excess > _PLAIN * np.linalg.norm(products):
