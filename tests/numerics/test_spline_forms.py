@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from gamformula.numerics.splines.alone.all_knots import AllKnots
-from gamformula.numerics.splines.alone.batch import solve_many
 from gamformula.numerics.splines.alone.few_knots import FewKnots
 from gamformula.numerics.splines.alone.pool import CRITERIA, Pool, Ties
 from gamformula.numerics.splines.factors import SaddlePoint
@@ -61,7 +60,7 @@ def test_many_lam_at_once_equal_the_stable_solution(shape, rows, knots):
     spline = FewKnots(untied_pool(np.sort(x), z, np.ones(rows)), knots)
     system, lams = spline.equations, np.geomspace(spline.least_lam, 1e16, 25)
     sums = system.space.basis(spline.pool.x).rows.T @ spline.pool.y
-    for lam, coefficients, band in zip(lams, *solve_many(system, sums, lams), strict=True):
+    for lam, coefficients, band in zip(lams, *spline.solutions(lams), strict=True):
         stable = SaddlePoint.of(system.gram, system.space.penalty_root, lam)
         expected = stable.solve(sums)
         np.testing.assert_allclose(coefficients, expected, atol=1e-4 * np.abs(expected).max())

@@ -39,7 +39,7 @@ class VertexOperator:
         """Return K v; for v = w * y these are the values and gradients that fit y."""
         return self.fit.coefficients(_by_point(self.positions, values)).ravel()
 
-    def columns(self, rows: slice) -> Floats:
+    def columns(self, rows: Ints | slice) -> Floats:
         """Return some columns of K."""
         points = self.fit.windows.points.take(self.positions[rows], axis=1)
         return self.fit.operator(points).reshape(self.size, -1)

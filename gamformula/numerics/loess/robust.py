@@ -15,7 +15,7 @@ def robust_smooth(surface: LoessSurface, y: Floats) -> tuple[Smooth, Floats]:
     smooth, robustness = surface.smooth(y), np.ones(len(y))
     for _ in range(FITS - 1):
         u = np.abs(y - smooth.fitted)
-        u = np.minimum(u / _cutoff(u, y), 1.0)
+        u = np.minimum(u / _cutoff(u, y, robustness), 1.0)
         robustness = np.where(u <= 0.001, 1.0, np.where(u > 0.999, REJECTED, (1 - u**2) ** 2))
         smooth = surface.smooth(y, robustness)
     return smooth, robustness
@@ -30,12 +30,19 @@ def pseudo_residuals(
     psi' = sqrt(rho) (1 - 5 w e^2 / c^2) is the slope of the bisquare's influence function.
     """
     root, residuals = np.sqrt(surface.rows.weights), y - fitted
-    u = root * residuals / _cutoff(root * np.abs(residuals), root * y)
+    u = root * residuals / _cutoff(root * np.abs(residuals), root * y, robustness)
     slopes = np.sqrt(robustness * (robustness > REJECTED)) * (1 - 5 * u**2)
     pseudovalues = fitted + robustness * residuals / slopes.mean()
     return np.asarray(pseudovalues - surface.smooth(pseudovalues).fitted)
 
 
-def _cutoff(sizes: Floats, y: Floats) -> float:
-    """Return six median absolute residuals, but never so little that rounding error counts."""
-    return max(6 * float(np.median(sizes)), 1e-13 * float(np.abs(y).mean())) or 1.0
+def _cutoff(sizes: Floats, y: Floats, robustness: Floats) -> float:
+    """Return six median absolute residuals, but never so little that rounding error counts.
+
+    Where most rows are fitted exactly, the median is rounding error, which differs from one unit
+    of y to another. The floor is far above it, and follows the spread of the rows that are kept.
+    """
+    kept, whole = y[robustness > REJECTED], float(np.abs(y).mean())
+    spread = float(np.abs(kept - np.median(kept)).mean()) or whole
+    floor = max(1e-7 * spread, 1e-13 * whole)
+    return max(6 * float(np.median(sizes)), floor) or 1.0

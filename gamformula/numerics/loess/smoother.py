@@ -16,10 +16,11 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.local.polynomials import (
-    equilibrated_eigen,
+    SINGULAR,
     invert_least_norm,
     monomial_factors,
     monomials,
@@ -39,6 +40,9 @@ from gamformula.numerics.ties import arrange, distinct_values
 LEAST_DISTINCT = 4
 # The reduced smoother drops singular values below this share of the largest.
 NEGLIGIBLE = 1e-7
+# With more values and slopes than this, work grows with the cube of a rank that is nearly all
+# negligible. What explains less than this share of the variance of each is then left out.
+MANY, FAINT = 1_000, 1e-3
 # P must keep every monomial that the parametric columns do, or the two would share a direction.
 ALIASED = 1e-13
 # A quadratic surface loses all its digits to a value many more standard deviations out than this.
@@ -185,26 +189,43 @@ class WeightedLoess(Weighted):
 
         Write t = T K W r. With B'WB = C C' and K W K' = F F', it is that of the small C' T F.
         """
-        rows = self._basis.rows
-        left = _root((rows.T @ (rows * self._weights[:, None]).tocsr()).toarray())
-        right = _root(self._operator.gram(self._weights))
-        projection = self._without_polynomial(np.eye(self._operator.size))
-        outputs, values, inputs = np.linalg.svd(left.T @ projection @ right, full_matrices=False)
+        faint = FAINT if self._operator.size > MANY else SINGULAR
+        left = _root(_gram(self._basis.rows, self._weights), SINGULAR)
+        right = self._without_polynomial(_root(self._operator.gram(self._weights), faint))
+        outputs, values, inputs = np.linalg.svd(left.T @ right, full_matrices=False)
         kept = values > NEGLIGIBLE * max(1.0, values[0])
         # Mapped from the right side, the directions also hold between the training rows.
-        directions = projection @ (right @ inputs[kept].T) / values[kept]
-        mixing = projection.T @ (left @ outputs[:, kept])
+        directions = right @ inputs[kept].T / values[kept]
+        sums = left @ outputs[:, kept]
+        mixing = sums[: self._operator.size] - self._regression.T @ (self._polynomials.T @ sums)
         return Reduced(directions, values[kept], partial(_loadings, self._operator, mixing))
 
 
 def _loadings(operator: VertexOperator, mixing: Floats, rows: slice) -> Floats:
-    return operator.columns(rows).T @ mixing
+    positions = np.arange(*rows.indices(len(operator.positions)))
+    loadings = np.empty((len(positions), mixing.shape[1]))
+    for block in row_blocks(len(positions), operator.size, 1_000_000):
+        loadings[block] = operator.columns(positions[block]).T @ mixing
+    return loadings
 
 
-def _root(gram: Floats) -> Floats:
-    """Return C with C C' = ``gram``."""
-    lengths, values, vectors = equilibrated_eigen(gram)
-    return (lengths[:, None] * vectors * np.sqrt(values))[:, values > 0]
+def _gram(rows: Any, weights: Floats) -> Floats:
+    """Return B'WB. The rows of a surface in many predictors are quicker to multiply as dense."""
+    count, size = rows.shape
+    if rows.nnz < count * size / 20:
+        return np.asarray((rows.T @ (rows * weights[:, None]).tocsr()).toarray())
+    total = np.zeros((size, size))
+    for block in row_blocks(count, size, 4_000_000):
+        dense = rows[block].toarray() * np.sqrt(weights[block])[:, None]
+        total += dense.T @ dense
+    return total
+
+
+def _root(gram: Floats, floor: float) -> Floats:
+    """Return C with few columns, such that C C' lacks at most this share of ``gram``'s diagonal."""
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))[:, None]
+    order, factor = cholesky.pivoted_cholesky(gram / lengths / lengths.T, floor)
+    return np.asarray(factor[order.argsort()] * lengths)
 
 
 def _orthonormalizer(columns: Floats) -> Floats:

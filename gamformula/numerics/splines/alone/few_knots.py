@@ -4,20 +4,25 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.banded import ENTRIES, FIRST, SECOND, TIMES
 from gamformula.numerics.basis import sparse_rows
-from gamformula.numerics.splines.alone.batch import solve_many
 from gamformula.numerics.splines.alone.pool import Pool, Scores
 from gamformula.numerics.splines.alone.search import Errors, PooledSpline, power_derivatives
-from gamformula.numerics.splines.factors import Factored
+from gamformula.numerics.splines.factors import Factored, inverse_band
 from gamformula.numerics.splines.space import SplineSpace, spread_knots
 from gamformula.numerics.splines.system import SplineSystem
 
 _FOUR = np.arange(4)
 _LEAST_SLACK = 1e-12
 _MOST_MAGNIFIED = 1e10
+# A factor by reflections keeps four digits while the sum of A[i, i] Z[i, i] is below this.
+_MOST_REFLECTED = 1e18
+_CHUNK = 16
+_ROWS = np.arange(_CHUNK)[:, None]
+_COLUMNS = _ROWS + _FOUR
 _CACHED = 70_000  # entries in a block
 
 
@@ -71,8 +76,26 @@ class FewKnots(PooledSpline[Factored]):
         """Tell whether six digits of the fit survive the rounding in G = B'WB."""
         return self._system.magnification(state) < _MOST_MAGNIFIED
 
+    def solutions(self, lams: Floats) -> tuple[Floats, Floats]:
+        """Return t and the band of Z, the inverse of A = G + lam P, as lam x i x d."""
+        system, size = self._system, self._space.size
+        gram_root, failed = lapack.dpbtrf(system.gram, lower=1)
+        coefficients, bands = np.empty((len(lams), size)), np.full((len(lams), size, 4), np.nan)
+        if not failed:
+            # The factors lie end to end, as one band.
+            factors = _reflect(gram_root.T, self._space.penalty_root.T, lams).reshape(-1, 4).T
+            coefficients.ravel()[:] = lapack.dpbtrs(
+                factors, np.tile(self._sums, len(lams)), lower=1
+            )[0]
+            bands = inverse_band(factors).T.reshape(bands.shape)
+        diagonals = system.gram[0] + np.outer(lams, self._space.penalty[0])
+        for fit in np.flatnonzero(~(np.abs(diagonals * bands[..., 0]).sum(1) < _MOST_REFLECTED)):
+            factored = system.factor(float(lams[fit]))
+            coefficients[fit], bands[fit] = factored.solve(self._sums), factored.band().T
+        return coefficients, bands
+
     def errors(self, lams: Floats) -> Iterator[Errors]:
-        coefficients, bands = solve_many(self._system, self._sums, lams)
+        coefficients, bands = self.solutions(lams)
         count, width = self._used.shape
         of_columns = np.ones((count, len(lams), 5))
         of_columns[..., :4] = -coefficients.take(self._splines, axis=1).swapaxes(0, 1)
@@ -126,3 +149,25 @@ class FewKnots(PooledSpline[Factored]):
             basis = sparse_rows(own, powers, len(blocks)) @ self._taylor.reshape(-1, 4)
             variance[block] = (basis * (sparse_rows(own, basis, len(blocks)) @ blocks)) @ np.ones(4)
         return variance
+
+
+def _reflect(gram_root: Floats, penalty_root: Floats, lams: Floats) -> Floats:
+    """Return the factors of A without forming it, which saves half of the digits that it loses.
+
+    With G = C'C and P = E'E, the factor is the R of the QR decomposition of the rows of C and of
+    sqrt(lam) E. It is found a chunk of columns at a time; each leaves three rows to the next.
+    """
+    size = len(gram_root)
+    chunks = -(-size // _CHUNK)
+    roots = np.zeros((2, chunks * _CHUNK, 4))
+    roots[0, :size], roots[1, : size - 2] = gram_root, penalty_root
+    dense = np.zeros((2, chunks, _CHUNK, _CHUNK + 3))
+    dense[..., _ROWS, _COLUMNS] = roots.reshape(2, chunks, _CHUNK, 4)
+    rows = np.zeros((len(lams), 3 + 2 * _CHUNK, _CHUNK + 3))
+    factors, scales = np.empty((len(lams), chunks, _CHUNK, 4)), np.sqrt(lams)[:, None, None]
+    for chunk in range(chunks):
+        rows[:, 3::2], rows[:, 4::2] = dense[0, chunk], scales * dense[1, chunk]
+        triangles = np.asarray(np.linalg.qr(rows, mode="r"))
+        factors[:, chunk] = triangles[:, _ROWS, _COLUMNS]
+        rows[:, :3, :3] = triangles[:, _CHUNK:, _CHUNK:]
+    return factors.reshape(len(lams), -1, 4)[:, :size]
