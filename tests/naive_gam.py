@@ -7,6 +7,8 @@ from scipy.linalg import block_diag
 from gamformula.numerics.random_intercepts import WeightedIntercepts
 from gamformula.numerics.splines.ridge import WeightedRidge
 from gamformula.numerics.splines.smoother import WeightedSpline
+from gamformula.terms.smooth.loess import LoessTerm
+from tests.naive_loess import lo_matrix
 
 
 def cubic_splines(knots):
@@ -37,8 +39,8 @@ def dense_smoother(smoother, basis, weights):
     elif isinstance(smoother, WeightedIntercepts):
         penalty, line = smoother.lam[0] * np.eye(basis.size), np.zeros((basis.size, 0))
     else:
-        columns = [smoother.coefficients(row) for row in np.diag(weights)]
-        return np.array(columns).T, np.zeros((basis.size, basis.size))
+        # The block of a lo() term is its whole smoother matrix, and t is the partial residuals.
+        return np.eye(len(weights)), np.zeros((len(weights),) * 2)
     gram = b.T @ (weights[:, None] * b)
     scale = np.diag(gram + penalty) ** -0.5
     inverse = scale[:, None] * np.linalg.inv(scale[:, None] * (gram + penalty) * scale) * scale
@@ -52,6 +54,7 @@ class DenseFit:
     def __init__(self, fit):
         self.model, training = fit._model, fit._evidence
         weights = training.solution.working_weights
+        self._frame, self._weights = training.frame, weights
         blocks = self._blocks(training.frame)
         x = blocks[0]
         pairs = zip(training.solution.smoothers, training.problem.smoothers, strict=True)
@@ -75,8 +78,14 @@ class DenseFit:
         terms = [(term, only in (None, label)) for label, term in design.terms.items()]
         columns = [np.full((count, 1), only is None)]
         columns += [used * (term.columns(frame) @ np.eye(term.width)) for term, used in terms]
-        bases = [used * b.tocsr().toarray() for term, used in terms for b in term.bases(frame)]
+        bases = [used * basis for term, used in terms for basis in self._bases(term, frame)]
         return [np.hstack(columns)[:, self.model.estimable], *bases]
+
+    def _bases(self, term, frame):
+        if not isinstance(term, LoessTerm):
+            return [basis.tocsr().toarray() for basis in term.bases(frame)]
+        x, at = (each.matrix(v.label for v in term.variables) for each in (self._frame, frame))
+        return [lo_matrix(x, self._weights, term.span, term.degree, term.vertices, at)]
 
     def rows(self, data, only=None):
         return np.hstack(self._blocks(self.model.design.reader.read(data, warn=False), only))

@@ -96,8 +96,11 @@ class LocalRegression(LocalResults, SmootherFit):
         return list(names)
 
     def _mean(self, eta: Floats) -> Floats:
+        if self._family.is_least_squares:
+            return eta
         mean = self._local.smoother.model.likelihood.mean(eta)
-        if not self._family.is_least_squares and (count := np.count_nonzero(np.isnan(mean))):
+        mean = np.where(eta < self._family.link.lowest, np.nan, mean)
+        if count := np.count_nonzero(np.isnan(mean)):
             warn(
                 f"At {count} of {len(mean)} points the local polynomial gives no possible mean "
                 f"under the {self._family.link.name} link, so the fit is NaN there. Use another "

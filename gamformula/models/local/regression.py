@@ -17,7 +17,7 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.algebra import Formula, expand, sides, term_label
 from gamformula.formula.training import read_variables
-from gamformula.models.densities.fit import points_of
+from gamformula.models.densities.fit import origins, points_of
 from gamformula.models.local.classes import LocalClassifier
 from gamformula.models.local.fit import LocalRegression
 from gamformula.models.local.forecast import last_rows
@@ -121,7 +121,8 @@ def local_regression(
     _check_model(reader, frame, law, int(degree))
     measured = roles(reader)[0]
     labels = [variable.label for variable in measured]
-    distance = read_distance(points_of(frame, measured), labels, norm, metric, normalize)
+    points = points_of(frame, measured) - origins(measured)
+    distance = read_distance(points, labels, norm, metric, normalize)
     names = (law.name, law.link.name) if law else (MULTINOMIAL, "logit")
     plan = LocalPlan(*names, int(degree), distance, shape.name)
     smoother = plan.smoother(reader, frame)

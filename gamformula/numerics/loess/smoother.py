@@ -40,8 +40,8 @@ from gamformula.numerics.ties import arrange, distinct_values
 LEAST_DISTINCT = 4
 # The reduced smoother drops singular values below this share of the largest.
 NEGLIGIBLE = 1e-7
-# With more values and slopes than this, work grows with the cube of a rank that is nearly all
-# negligible. What explains less than this share of the variance of each is then left out.
+# In five or six predictors there are thousands of values and slopes for a few dozen df. With more
+# than MANY, the directions that explain less than this share of the variance of each are left out.
 MANY, FAINT = 1_000, 1e-3
 # P must keep every monomial that the parametric columns do, or the two would share a direction.
 ALIASED = 1e-13
@@ -189,7 +189,8 @@ class WeightedLoess(Weighted):
 
         Write t = T K W r. With B'WB = C C' and K W K' = F F', it is that of the small C' T F.
         """
-        faint = FAINT if self._operator.size > MANY else SINGULAR
+        is_vast = len(self._operator.fit.windows.points) > 4 and self._operator.size > MANY
+        faint = FAINT if is_vast else SINGULAR
         left = _root(_gram(self._basis.rows, self._weights), SINGULAR)
         right = self._without_polynomial(_root(self._operator.gram(self._weights), faint))
         outputs, values, inputs = np.linalg.svd(left.T @ right, full_matrices=False)
