@@ -31,7 +31,7 @@ def test_too_few_residual_df_are_named_and_give_no_errors(call, options, left):
         assert found.isna().all(axis=None)
 
 
-def test_derivatives_forecasts_and_tests_need_residual_df_too():
+def test_derivatives_and_forecasts_need_residual_df_too():
     rows = table(6)
     series = gf.kernel_smooth("y ~ lag(y, 1)", rows, "gaussian", bandwidth=1e-3)
     for ask in (
@@ -42,6 +42,14 @@ def test_derivatives_forecasts_and_tests_need_residual_df_too():
         with pytest.warns(gf.GAMWarning) as caught:
             assert ask().isna().all(axis=None)
         assert any("to estimate the noise" in str(each.message) for each in caught)
+
+
+def test_loess_counts_its_residual_df_by_the_trace_of_r():
+    rows = table(8)
+    wide, narrow = (gf.loess("y ~ x", rows, span, surface="direct") for span in (2, 0.7))
+    assert 0.01 < narrow.nobs - 2 * narrow.df + narrow.enp < 1 <= narrow.df_resid
+    with pytest.warns(gf.DataWarning, match="to estimate the noise"):
+        assert np.isnan(gf.anova(wide, narrow).table["F"].iloc[1])
 
 
 def test_one_residual_df_is_enough():
@@ -129,6 +137,25 @@ def test_edf_and_the_default_residuals():
     classes = gf.local_regression("g ~ x", rows, span=0.9, family="multinomial")
     for fit in (gf.loess("y ~ x", rows), gf.smooth_spline("y ~ x", rows), local, classes):
         assert fit.edf == pytest.approx(fit.hatvalues.sum())
+
+
+def test_one_window_has_the_prediction_limits_and_the_forecast_noise_of_a_glm():
+    rows, one_window = table(12), {"kernel": "uniform", "bandwidth": 99}
+    for family in ("gaussian", "Gamma"):
+        local = gf.kernel_smooth("amount ~ lag(amount, 1)", rows, family=family, **one_window)
+        glm = gf.gam("amount ~ 1", rows[1:], family)
+        limits = (fit.predict(interval="prediction") for fit in (local, glm))
+        assert_allclose(*limits, rtol=1e-5)
+        spread = np.sqrt(glm.scale) * (glm.fittedvalues.iloc[0] if family == "Gamma" else 1)
+        noise = local.forecast(20, interval="prediction")["se"].mean()
+        assert noise == pytest.approx(spread, rel=0.02)
+
+
+def test_responses_are_drawn_at_offset_zero():
+    rows = table()
+    fit = gf.local_regression("count ~ x + offset(log(w))", rows, span=0.5, family="poisson")
+    drawn = max((each.get_offsets() for each in fit.plot().axes[0].collections), key=len)
+    assert_allclose(np.sort(drawn[:, 1]), np.sort(rows["count"] / rows.w), atol=1e-9)
 
 
 def test_lo_in_five_predictors_keeps_only_the_directions_that_count(monkeypatch):

@@ -59,7 +59,8 @@ def test_many_lam_at_once_equal_the_stable_solution(shape, rows, knots):
     }[shape]
     spline = FewKnots(untied_pool(np.sort(x), z, np.ones(rows)), knots)
     system, lams = spline.equations, np.geomspace(spline.least_lam, 1e16, 25)
-    sums = system.space.basis(spline.pool.x).rows.T @ spline.pool.y
+    sums = spline._sums  # at the largest lam, the solution is only their rounding error
+    np.testing.assert_allclose(sums, system.space.basis(spline.pool.x).rows.T @ spline.pool.y, 1e-7)
     for lam, coefficients, band in zip(lams, *spline.solutions(lams), strict=True):
         stable = SaddlePoint.of(system.gram, system.space.penalty_root, lam)
         expected = stable.solve(sums)

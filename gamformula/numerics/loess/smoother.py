@@ -197,8 +197,8 @@ class WeightedLoess(Weighted):
         kept = values > NEGLIGIBLE * max(1.0, values[0])
         # Mapped from the right side, the directions also hold between the training rows.
         directions = right @ inputs[kept].T / values[kept]
-        sums = left @ outputs[:, kept]
-        mixing = sums[: self._operator.size] - self._regression.T @ (self._polynomials.T @ sums)
+        # The outputs are orthogonal to the polynomials, so T' leaves them as they are.
+        mixing = left[: self._operator.size] @ outputs[:, kept]
         return Reduced(directions, values[kept], partial(_loadings, self._operator, mixing))
 
 
