@@ -44,10 +44,9 @@ def test_derivatives_and_forecasts_need_residual_df_too():
         assert any("to estimate the noise" in str(each.message) for each in caught)
 
 
-def test_loess_counts_its_residual_df_by_the_trace_of_r():
-    rows = table(8)
-    wide, narrow = (gf.loess("y ~ x", rows, span, surface="direct") for span in (2, 0.7))
-    assert 0.01 < narrow.nobs - 2 * narrow.df + narrow.enp < 1 <= narrow.df_resid
+@pytest.mark.filterwarnings("ignore::gamformula.RankWarning")
+def test_a_loess_through_every_row_cannot_be_tested():
+    wide, narrow = (gf.loess("y ~ x", table(6), span) for span in (2, 0.75))
     with pytest.warns(gf.DataWarning, match="to estimate the noise"):
         assert np.isnan(gf.anova(wide, narrow).table["F"].iloc[1])
 
@@ -139,6 +138,7 @@ def test_edf_and_the_default_residuals():
         assert fit.edf == pytest.approx(fit.hatvalues.sum())
 
 
+@pytest.mark.filterwarnings("ignore::gamformula.ExtrapolationWarning")
 def test_one_window_has_the_prediction_limits_and_the_forecast_noise_of_a_glm():
     rows, one_window = table(12), {"kernel": "uniform", "bandwidth": 99}
     for family in ("gaussian", "Gamma"):

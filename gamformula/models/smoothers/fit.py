@@ -87,11 +87,6 @@ class SmootherFit(FormulaFit, ABC):
         return self.df
 
     @property
-    def _spare_df(self) -> float:
-        """What the residual sum of squares is divided by."""
-        return self.df_resid
-
-    @property
     def _family(self) -> Family:
         return _GAUSSIAN
 
@@ -213,10 +208,10 @@ class SmootherFit(FormulaFit, ABC):
         """
         if self._family.known_scale:
             return 1.0, math.inf
-        if self._spare_df < 1 - INTERPOLATING:
+        if self.df_resid < 1 - INTERPOLATING:
             warn(
                 f"{self.formula} uses {self.df:.4g} degrees of freedom on {self.nobs} rows, which "
-                f"leaves {round(self._spare_df, 4) + 0:g} to estimate the noise, and 1 is "
+                f"leaves {round(self.df_resid, 4) + 0:g} to estimate the noise, and 1 is "
                 "needed. So standard errors, intervals and tests are NaN. Use a smoother fit, or "
                 "more rows.",
                 DataWarning,

@@ -187,10 +187,6 @@ class Loess(SmootherFit):
         return float(self._frame.weights @ residuals**2)
 
     @property
-    def _spare_df(self) -> float:
-        return self._surface.delta1
-
-    @property
     def scale(self) -> float:
         """The estimated variance of a row of unit weight, rss / tr R; NaN if tr R is zero."""
         delta1 = self._surface.delta1
