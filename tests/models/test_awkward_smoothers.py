@@ -142,8 +142,8 @@ def test_edf_and_the_default_residuals():
 def test_one_window_has_the_prediction_limits_and_the_forecast_noise_of_a_glm():
     rows, one_window = table(12), {"kernel": "uniform", "bandwidth": 99}
     for family in ("gaussian", "Gamma"):
-        local = gf.kernel_smooth("amount ~ lag(amount, 1)", rows, family=family, **one_window)
-        glm = gf.gam("amount ~ 1", rows[1:], family)
+        local = gf.kernel_smooth("w ~ lag(w, 1)", rows, family=family, **one_window)
+        glm = gf.gam("w ~ 1", rows[1:], family)
         limits = (fit.predict(interval="prediction") for fit in (local, glm))
         assert_allclose(*limits, rtol=1e-5)
         spread = np.sqrt(glm.scale) * (glm.fittedvalues.iloc[0] if family == "Gamma" else 1)
