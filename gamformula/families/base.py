@@ -1,11 +1,12 @@
 """What every family of response distributions is and does."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from gamformula.families.links import Link
 from gamformula.numerics.arrays import CACHED_ROWS, Bools, Floats, in_blocks, row_blocks
@@ -43,6 +44,15 @@ class Family(ABC):
     is_count: ClassVar[bool] = False
     # The family to use in its place when the counts are overdispersed.
     wider: ClassVar[str] = ""
+    # The family that it becomes when a parameter is at its limit.
+    narrower: ClassVar[str] = ""
+    # Whether it is an exponential family, whose score is linear in the response.
+    is_exponential: ClassVar[bool] = True
+    # Whether the response is one of several ordered classes, whose thresholds replace the
+    # intercept.
+    is_ordered: ClassVar[bool] = False
+    # The open range of each parameter that a call may give, in the order of its arguments.
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}
     # Whether the spread of a response depends on its prior weight.
     weights_set_spread: ClassVar[bool] = True
 
@@ -75,6 +85,91 @@ class Family(ABC):
         """Whether the working response and weights never change."""
         return False
 
+    @property
+    def can_separate(self) -> bool:
+        """Whether some rows can be fitted ever better without end."""
+        return self.closed or self.is_ordered
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The family's own parameters, by name. See ``families/parameters.py``."""
+        return {}
+
+    @property
+    def parameter_count(self) -> int:
+        """The number of parameters that a fit estimates beside its coefficients."""
+        return int(not self.known_scale)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields that rebuild the family, beside its link."""
+        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+
+    @property
+    def own_scale(self) -> float | None:
+        """The dispersion, if it is one of the parameters."""
+        return None
+
+    @property
+    def limit(self) -> str:
+        """A sentence on any parameter that is at the end of its range."""
+        return ""
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels of the classes, if the family has its own."""
+        return ()
+
+    def probabilities(self, mu: Floats) -> Floats:
+        """Return the probability of each class along a last axis; of two, mu is the second's."""
+        return np.stack((1 - mu, mu), axis=-1)
+
+    def labelled(self, labels: Sequence[Any]) -> Self:
+        """Return the family with these names for its classes."""
+        return self
+
+    def shifted(self, by: float) -> Self:
+        """Return the family with its thresholds moved."""
+        return self
+
+    def started(self, y: Floats, weights: Floats) -> Self:
+        """Return the family with first values of its parameters."""
+        return self
+
+    def improved(
+        self, y: Floats, eta: Floats, offset: Floats, weights: Floats, df: float
+    ) -> tuple[Self, float, float]:
+        """Return a family with better parameters, their squared move in errors, and a stretch.
+
+        That is the share by which eta less its offset should grow with them. ``df`` are those of a penalised fit, which the estimates allow for.
+        """
+        return self, 0.0, 0.0
+
+    def parameter_limits(
+        self, y: Floats, eta: Floats, mu: Floats, weights: Floats, df: float, multiple: float
+    ) -> dict[str, tuple[float, float]]:
+        """Return an interval for each parameter that was estimated, with the means held fixed."""
+        return {}
+
+    def observed_information(
+        self, y: Floats, eta: Floats, mu: Floats, weights: Floats
+    ) -> tuple[Floats, Floats] | None:
+        """Return w and C such that diag(w) - C C' is eta's information, the parameters unknown.
+
+        It is at unit scale. None says that standard errors rest on the working weights.
+        """
+        return None
+
+    def coupling(
+        self, y: Floats, eta: Floats, weights: Floats
+    ) -> tuple[sparse.csr_array, Floats] | None:
+        """Return the information of any thresholds with each row's eta, and among themselves."""
+        return None
+
+    def centre(self, y: Floats, weights: Floats) -> float:
+        """Return one mu that suits all the rows."""
+        return float(weights @ y / weights.sum())
+
     def start(self, y: Floats) -> Floats:
         """Return a first mu for each row."""
         return y
@@ -101,9 +196,18 @@ class Family(ABC):
         with np.errstate(all="ignore"):
             return self.link.inverse(eta)
 
-    def mean(self, eta: Floats) -> Floats:
+    def predictor(self, mu: Floats) -> Floats:
+        """Undo ``location``."""
+        with np.errstate(all="ignore"):
+            return self.link.forward(mu)
+
+    def expected(self, mu: Floats) -> Floats:
         """Return the mean of the response, which in most families is mu."""
-        return self.location(eta)
+        return mu
+
+    def mean(self, eta: Floats) -> Floats:
+        """Return the mean of the response at eta."""
+        return self.expected(self.location(eta))
 
     def mean_slope(self, eta: Floats, mean: Floats) -> Floats:
         """Return the derivative of the ``mean`` in eta."""
@@ -124,9 +228,13 @@ class Family(ABC):
         total = sum(weights[rows].dot(self.unit_deviance(y[rows], mu[rows])) for rows in blocks)
         return max(float(total), 0.0)
 
+    def loss(self, y: Floats, mu: Floats, weights: Floats) -> float:
+        """Return a score of predictions that holds between fits, as the deviance here does."""
+        return self.deviance(y, mu, weights)
+
     def information_criterion(self, llf: float, df: float, per_parameter: float) -> float:
-        """Return AIC or BIC, counting the model's effective ``df`` and an estimated scale."""
-        return -2 * llf + per_parameter * (df + (not self.known_scale))
+        """Return AIC or BIC, counting the model's effective ``df`` and the family's parameters."""
+        return -2 * llf + per_parameter * (df + self.parameter_count)
 
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the working residuals and weights: the score over the information, and that."""
@@ -182,26 +290,42 @@ class Family(ABC):
         """
         self.require_distribution("prediction intervals")
         nodes, weights = np.polynomial.hermite_e.hermegauss(15)
-        low, high = zip(*(self.mean_limits(eta, node * se) for node in nodes[7:]), strict=True)
+        low, high = zip(*(self.location_limits(eta, node * se) for node in nodes[7:]), strict=True)
         locations, weights = np.array([*low[:0:-1], *high]), weights / weights.sum()
         tails = (1 - level) / 2, (1 + level) / 2
         lower, upper = (self.mixture_quantile(tail, locations, weights, size) for tail in tails)
         return lower, upper
 
+    def location_limits(self, eta: Floats, half_width: Floats) -> tuple[Floats, Floats]:
+        """Map the interval eta +- half_width to mu."""
+        return self.mean_limits(eta, half_width)
+
+    def quantile(self, probability: float, mu: Floats, size: Floats) -> Floats:
+        """Return a quantile of each row's response."""
+        return self.mixture_quantile(probability, mu[None], np.ones(1), size)
+
     def mixture_quantile(
         self, probability: float, locations: Floats, weights: Floats, size: Floats
     ) -> Floats:
-        """Return a quantile of a mixture over the rows of ``locations``, for positive responses."""
-        locations = np.clip(locations, 1e-150, 1e150)
+        """Return a quantile of a mixture over the rows of ``locations``, by bisection."""
+        low, high = self.limits
+        locations = np.clip(locations, max(low + 1e-150, -1e150), min(high - 1e-16, 1e150))
         centre = locations[len(locations) // 2]
-        # Bisect on the log scale. A count is the least whole number that reaches the probability.
-        below, above = np.log(centre) - 60, np.log(centre + self.is_count) + 30
+        below, above = np.full((2, len(centre)), [[-60.0], [36.0]])
         for _ in range(45):
             middle = (below + above) / 2
-            reached = weights @ self.cdf(np.exp(middle), locations, size) >= probability
+            tried = self.response_at(middle, centre, size)
+            reached = weights @ self.cdf(tried, locations, size) >= probability
             below, above = np.where(reached, below, middle), np.where(reached, middle, above)
-        quantile = np.floor(np.exp(above)) if self.is_count else np.exp(above)
+        quantile = self.response_at(above, centre, size)
+        # A count is the least whole number that reaches the probability.
+        quantile = np.floor(quantile * size) / size if self.is_count else quantile
+        quantile[self.closed & (below == -60)] = low
         return np.where(np.isnan(centre), np.nan, quantile)
+
+    def response_at(self, place: Floats, centre: Floats, size: Floats) -> Floats:
+        """Map the scale of a bisection, from -60 to 36, to responses around mu = ``centre``."""
+        return np.asarray((centre + self.is_count) * np.exp(place))
 
 
 def y_log_ratio(y: Floats, mu: Floats) -> Floats:

@@ -36,7 +36,10 @@ class Binomial(Family):
         return (y + 0.5) / 2
 
     def alternative(self, outside: Floats) -> str:
-        return "Write cbind(successes, failures) for counts, or factor() around two classes."
+        return (
+            "Write cbind(successes, failures) for counts, factor() around two classes, or "
+            'family="ordinal" for more.'
+        )
 
     def doubt(self, y: Floats, trials: Floats) -> str:
         mixed = (y > 0) & (y < 1)
@@ -44,7 +47,7 @@ class Binomial(Family):
             return ""
         return (
             "gives counts that are not whole numbers. For proportions, pass the numbers of trials "
-            'as weights, or use family="quasibinomial".'
+            'as weights, or use family="beta" or "quasibinomial".'
         )
 
     def count_sizes(self, y: Floats, trials: Floats) -> Floats | None:

@@ -18,6 +18,11 @@ class Gamma(Family):
     links: ClassVar[tuple[str, ...]] = ("inverse", "log", "identity", "sqrt")
     limits, support = (0.0, np.inf), "above 0"
 
+    def alternative(self, outside: Floats) -> str:
+        if outside.any():
+            return super().alternative(outside)
+        return 'For amounts that can be zero, use family="tweedie".'
+
     def variance(self, mu: Floats) -> Floats:
         return np.square(mu)
 

@@ -1,7 +1,7 @@
 """A family together with its responses: all that the engine knows of the data's distribution."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +67,15 @@ class Point:
         if family.is_quasi:
             return np.nan
         return family.log_likelihood(data.y, self.mu, data.weights, data.trials, self.deviance)
+
+    def improved(self, offset: Floats, df: float) -> tuple["Point", float, float]:
+        """Return the point under better parameters of its family: see ``Family.improved``."""
+        data = self.likelihood
+        family, move, stretch = data.family.improved(data.y, self.eta, offset, data.weights, df)
+        if not move:
+            return self, 0.0, 0.0
+        eta = self.eta + stretch * (self.eta - offset) if stretch else self.eta
+        return replace(data, family=family).at(eta), move, stretch
 
     def working(self) -> tuple[Floats, Floats]:
         """Return each row's score over its information, and that information."""

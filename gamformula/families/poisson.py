@@ -17,7 +17,7 @@ class Poisson(Family):
     links = ("log", "identity", "sqrt")
     limits, closed, support = (0.0, np.inf), True, "0 or more"
     known_scale = is_count = True
-    weights_set_spread, wider = False, "quasipoisson"
+    weights_set_spread, wider = False, "nb"
 
     def variance(self, mu: Floats) -> Floats:
         return mu

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gamformula.engine.additive.gram import cross_products
 from gamformula.engine.additive.system import System
+from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Part, QuadraticForm
@@ -29,6 +31,31 @@ class Independent(Errors):
 
     def middle(self, system: System) -> Floats:
         return system.expected_middle
+
+
+@dataclass(frozen=True, eq=False)
+class Observed(Errors):
+    """Independent rows of a fit without smoothers, whose information is diag(``own``) - C C'."""
+
+    own: Floats
+    cross: Floats
+
+    def middle(self, system: System) -> Floats:
+        parametric = system.parametric
+        above, below = (
+            cross_products(parametric.blocks, np.maximum(side * self.own, 0)).matrix
+            for side in (1, -1)
+        )
+        links = np.array([parametric.transpose_dot(each) for each in self.cross.T]).reshape(
+            -1, len(above)
+        )
+        kept, factor = cholesky.sequential_cholesky(
+            above - below - links.T @ links, 1e-3 * np.diag(system.matrix)
+        )
+        if not kept.all():  # the likelihood is not curved at the fit, as it is on average
+            return system.matrix
+        half = cholesky.forward_solve(factor, system.matrix)
+        return half.T @ half
 
 
 def covariance(system: System, errors: Errors) -> QuadraticForm:

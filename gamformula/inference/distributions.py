@@ -21,6 +21,13 @@ def upper_tail(chi_square: ArrayLike, df: ArrayLike, residual_df: float) -> Floa
     return np.asarray(special.fdtrc(df, residual_df if residual_df > 0 else np.nan, statistic / df))
 
 
+def boundary_tail(chi_square: float, df: float) -> float:
+    """Return the p-value of a likelihood ratio with one of its ``df`` parameters on a boundary."""
+    if chi_square < 1e-6:
+        return 1.0
+    return float(np.nansum(upper_tail(chi_square, [df - 1, df], np.inf)) / 2 + 0 * chi_square)
+
+
 def critical_value(level: float, residual_df: float) -> float:
     """Return the t or normal multiple of a standard error that gives a two-sided interval."""
     if not 0 < level < 1:

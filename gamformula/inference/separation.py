@@ -19,6 +19,9 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
     with smoothers it is enough that the linear predictor tells two classes apart.
     """
     family, y = problem.likelihood.family, problem.likelihood.y
+    if family.is_ordered:
+        perfect = family.unit_deviance(y, solution.point.mu) < _PERFECT
+        return _running_off(problem, solution, perfect)
     if not family.closed:
         return None
     if problem.smoothers and _orders_the_classes(problem, solution):
@@ -29,6 +32,10 @@ def separated_rows(problem: Problem, solution: Solution) -> Bools | None:
     with np.errstate(all="ignore"):
         edges = np.array(family.limits)
         perfect &= np.isin(y, edges[np.isinf(family.link.forward(edges))])
+    return _running_off(problem, solution, perfect)
+
+
+def _running_off(problem: Problem, solution: Solution, perfect: Bools) -> Bools | None:
     if not perfect.any():
         return None
     if not solution.converged or perfect.all():

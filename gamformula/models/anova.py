@@ -12,7 +12,7 @@ from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
-from gamformula.inference.distributions import ratio, upper_tail
+from gamformula.inference.distributions import boundary_tail, ratio, upper_tail
 from gamformula.models.additive.fit import GAM
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
@@ -88,12 +88,13 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
                 each.frame,
                 each.problem.likelihood.y,
                 each.problem.likelihood.weights,
-                (fit.family, fit.link),
+                (_widest(fit._model.family.name, states), fit.link),
             )
             for each, fit in zip(states, fits, strict=True)
         ]
     )
-    table = _deviances(states, test)
+    has_parameters = any(state.model.family.parameters for state in states)
+    table = _likelihoods(states) if has_parameters else _deviances(states, test)
     kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in states]
     # With random intercepts, R's test counts the wrong df even when the smoothers are the same.
     is_mixed = any(term.is_random for fit in fits for term in fit.terms.values())
@@ -157,6 +158,38 @@ def _deviances(states: list[FitState], test: str | None) -> pd.DataFrame:
     else:
         columns["Pr(>Chi)"] = upper_tail(chi_square, np.abs(df), np.inf)
     return pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
+
+
+def _widest(name: str, states: list[FitState]) -> str:
+    """Return the family among the fits of which this one is the limit, or else itself."""
+    families = (state.model.family for state in states)
+    return next((family.name for family in families if family.narrower == name), name)
+
+
+def _likelihoods(states: list[FitState]) -> pd.DataFrame:
+    """Return likelihood ratios, since deviances at different parameters cannot be compared."""
+    models = [state.model for state in states]
+    df_resid = np.array([model.df_resid - model.family.parameter_count for model in models])
+    llf = np.array([state.llf for state in states])
+    df, gain = -np.diff(df_resid, prepend=np.nan), 2 * np.diff(llf, prepend=np.nan)
+    df[np.abs(df) < 1e-4] = 0
+    statistic = np.where((gain * np.sign(df) < -1e-6) | (df == 0), np.nan, np.abs(gain))
+    p_values = upper_tail(statistic, np.abs(df), np.inf)
+    for row, (first, second) in enumerate(pairwise(models), 1):
+        if first.family_name != second.family_name:  # a parameter is on its boundary
+            p_values[row] = boundary_tail(statistic[row], abs(df[row]))
+    names = {name: None for model in models for name in model.family.ranges}
+    shown = {
+        name: [model.family.parameters.get(name, np.nan) for model in models] for name in names
+    }
+    columns = {
+        "Resid. Df": df_resid,
+        "logLik": llf,
+        "Df": df,
+        "Chisq": statistic,
+        "Pr(>Chi)": p_values,
+    }
+    return pd.DataFrame(shown | columns, pd.RangeIndex(1, len(models) + 1))
 
 
 def _doubt(first: FitState, second: FitState) -> str:

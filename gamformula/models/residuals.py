@@ -14,9 +14,10 @@ def residuals_of(
     """Return one of the ``RESIDUALS``, as R's glm defines them."""
     if kind == "working":
         return family.working(y, eta, mean, weights)[0]
+    raw = y - family.expected(mean)
     if kind == "pearson":
-        return np.asarray((y - mean) * np.sqrt(weights / family.variance(mean)))
+        return np.asarray(raw * np.sqrt(weights / family.variance(mean)))
     if kind == "deviance":
         squares = np.maximum(weights * family.unit_deviance(y, mean), 0)
-        return np.asarray(np.copysign(np.sqrt(squares), y - mean))
-    return y - mean
+        return np.asarray(np.copysign(np.sqrt(squares), raw))
+    return raw

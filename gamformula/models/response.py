@@ -48,7 +48,9 @@ def read_response(reader: Reader, frame: Frame, family: Family) -> Response:
     assert left is not None
     assert frame.response is not None
     with left.blame(reader.formula):
-        if isinstance(frame.response, Factor):
+        if isinstance(frame.response, Factor) and family.is_ordered:
+            response = _ordered(left.label, frame.response, frame, family)
+        elif isinstance(frame.response, Factor):
             response = _two_valued(left.label, frame.response, frame, family)
         elif frame.failures is not None:
             response = _counts(left.label, frame.response.values, frame.failures, frame, family)
@@ -58,6 +60,18 @@ def read_response(reader: Reader, frame: Frame, family: Family) -> Response:
     if doubt := family.doubt(response.y, response.trials):
         warn(f"{response.label} {doubt}", DataWarning)
     return response
+
+
+def _ordered(label: str, factor: Factor, frame: Frame, family: Family) -> Response:
+    """Number the classes from 1."""
+    is_logical = all(isinstance(level, bool) for level in factor.levels)
+    if not (factor.ordered or family.classes or is_logical):
+        raise DataError(
+            f"The classes of {label} have no order: {listing(factor.levels)}. Make it an ordered "
+            f"categorical, or write ordered({label}, levels=c(...)) with the lowest first."
+        )
+    y, weights = factor.codes.astype(np.float64) + 1, frame.weights
+    return Response(family.labelled(factor.levels), y, weights, weights, label, factor.levels)
 
 
 def _two_valued(label: str, factor: Factor, frame: Frame, family: Family) -> Response:

@@ -34,6 +34,10 @@ class Estimate:
             self.u + share * (other.u - self.u), [a + share * (b - a) for a, b in pairs]
         )
 
+    def times(self, factor: float) -> "Estimate":
+        """Return the estimate with every coefficient multiplied."""
+        return Estimate(factor * self.u, [factor * each for each in self.coefficients])
+
     def curves(self, bases: Sequence[Basis]) -> list[Floats | float]:
         """Return each smoother's values B t."""
         return [basis.dot(t) for basis, t in zip(bases, self.coefficients, strict=True)]

@@ -18,6 +18,8 @@ _HALVINGS = 30
 _SLACK = 0.04
 # Weights that change by under this many times the tolerance count as unchanged.
 _NEGLIGIBLE = 5
+# A family's parameters have settled when their squared move is this many times the tolerance.
+_SETTLED = 0.01
 
 
 # From the working model, the point and the working response: new smoothers, and if they are final.
@@ -30,7 +32,7 @@ def irls(
     """Form the working response and weights, backfit, and repeat.
 
     Smoothers of chosen df keep the smoothness that they have in ``start``, unless ``choose``
-    revises it between the steps.
+    revises it between the steps. The family's own parameters are improved after each step.
     """
     family, parametric, bases = problem.likelihood.family, problem.parametric, problem.bases
     working = WorkingModel(parametric, problem.smoothers, _NEGLIGIBLE * control.tolerance)
@@ -63,6 +65,13 @@ def irls(
         last_u, guide = estimate.u, point
         estimate = fit.estimate if share == 1 else estimate.towards(fit.estimate, share)
         curves = curves if share == 1 else estimate.curves(bases)
+        if not control.holds_family:
+            df = parametric.rank + sum(each.df for each in working.smoothers) if bases else 0.0
+            guide, change, stretch = point.improved(problem.offset, df)
+            if stretch:
+                estimate = estimate.times(1 + stretch)
+                curves = [(1 + stretch) * curve for curve in curves]
+            point, is_small = guide, is_small and change < _SETTLED * control.tolerance
         converged = fit.converged and (family.is_least_squares or (is_small and settled))
         exhausted += working.is_stiff and fit.sweeps == control.max_sweeps
         if converged or share == 0 or exhausted > 2 or family.is_least_squares:
@@ -88,14 +97,19 @@ class _Stepper:
 
     def __init__(self, problem: Problem, control: Control, constant: Point, guess: Point) -> None:
         self.problem, self.control = problem, control
-        self.start = constant.deviance if constant.deviance < np.inf else guess.deviance
+        self.constant = constant if constant.deviance < np.inf else guess
         self.last: tuple[Floats, float, float] | None = None
         self.is_slow = False
+
+    @property
+    def start(self) -> float:
+        """The deviance without any term."""
+        return self.constant.deviance
 
     def _scale(self, point: Point) -> float:
         # Under separation the deviance falls to zero, and would never let a step count as small.
         # Nor would that of data without noise.
-        share = 0.01 if self.problem.likelihood.family.closed else 1e-8
+        share = 0.01 if self.problem.likelihood.family.can_separate else 1e-8
         least = max(share * self.start, 1e-300)
         return max(min(point.deviance, self.start), least) / len(point.eta)
 
@@ -104,6 +118,8 @@ class _Stepper:
         limits = self.control.tolerance, self.control.max_sweeps
         if self.problem.likelihood.family.is_least_squares:
             return Precision(*limits)
+        if point.likelihood is not self.constant.likelihood:
+            self.constant = point.likelihood.at(self.constant.eta)
         # Steps that hardly shrink show a slow direction that the measured contraction missed.
         return Precision(*limits, self._scale(point), _SLACK, 1.0 if self.is_slow else contraction)
 
@@ -117,7 +133,7 @@ class _Stepper:
         ``point`` (not ``local``) only has to be valid and not far worse.
         """
         if self.problem.likelihood.family.is_least_squares:
-            return 1.0, self.problem.likelihood.at(point.eta + move), True
+            return 1.0, point.likelihood.at(point.eta + move), True
         weighted = weights * move
         size, gain = float(weighted @ move), float(weighted @ residuals)
         # A step holds the error of two backfits, and the rounding in eta and in a long sum.
@@ -128,7 +144,7 @@ class _Stepper:
         self.is_slow = self.last is not None and size > 0.25 * self.last[1]
         share = self._damping(move, weights, size)
         for _ in range(_HALVINGS):
-            trial = self.problem.likelihood.at(point.eta + (move if share == 1 else share * move))
+            trial = point.likelihood.at(point.eta + (move if share == 1 else share * move))
             allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
             # The constant has no penalty, so a fit that is far worse cannot be on the way.
             highest = min(point.deviance + allowed, max(point.deviance, 2 * self.start))
@@ -152,9 +168,8 @@ def _first_guess(problem: Problem) -> Point:
     """Return a linear predictor near the response, which need not be additive."""
     family = problem.likelihood.family
     start = family.start(problem.likelihood.y)
-    with np.errstate(all="ignore"):
-        eta = family.link.forward(start)
-        usable = np.isfinite(eta) & (eta > family.link.lowest)
+    eta = family.predictor(start)
+    usable = np.isfinite(eta) & (eta > family.link.lowest)
     if not usable.any():
         raise _no_valid_fit(family)
     if not usable.all():
@@ -168,11 +183,10 @@ def _constant_fit(problem: Problem) -> tuple[Estimate, Point]:
     family, weights = likelihood.family, likelihood.weights
     u, eta = np.zeros(parametric.rank), problem.offset
     if not family.is_least_squares:
-        mean = np.array([weights @ likelihood.y / weights.sum()])
+        mean = np.array([family.centre(likelihood.y, weights)])
         if not family.is_valid(mean):
             mean = family.start(mean)
-        with np.errstate(all="ignore"):
-            level = np.nan_to_num(family.link.forward(mean), posinf=0.0, neginf=0.0)
+        level = np.nan_to_num(family.predictor(mean), posinf=0.0, neginf=0.0)
         u = parametric.fit(weights, level - problem.offset)
         eta = eta + parametric.dot(u)
         if problem.offset.any():

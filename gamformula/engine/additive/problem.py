@@ -18,6 +18,8 @@ class Control:
     tolerance: float = 1e-5
     max_iterations: int = 100
     max_sweeps: int = 500
+    # Whether to keep the family's parameters as they come.
+    holds_family: bool = False
 
 
 @dataclass(frozen=True, eq=False)

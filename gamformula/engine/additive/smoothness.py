@@ -153,6 +153,7 @@ class Chooser:
         data = self._at(fit)
         search = _Search(self, data)
         regression, deviance = search.regression, max(fit.point.deviance, 1e-300)
+        family = fit.point.likelihood.family
         # A dispersion that is estimated differs from fit to fit, so it has to be profiled out.
         regression = replace(regression, known_scale=regression.known_scale and data.scale == 1)
         if self.method != "reml":
@@ -160,10 +161,11 @@ class Chooser:
         # At a solution, the penalty is the product of the curves with the weighted residuals.
         curves = fit.point.eta - self.problem.offset - self.problem.parametric.dot(fit.u)
         penalty = max(float(curves * fit.working_weights @ fit.working_residuals), 0.0)
-        return (
-            regression.misfit(deviance + penalty)
-            + Trial(regression, _rho(data.automatic)).complexity
-        )
+        misfit = regression.misfit(deviance + penalty)
+        if family.parameters:  # which change the deviance's meaning, but not the likelihood's
+            scale = family.own_scale or 1.0
+            misfit = penalty / scale - 2 * fit.point.llf - len(fit.u) * np.log(scale)
+        return float(misfit + Trial(regression, _rho(data.automatic)).complexity)
 
     def _at(self, fit: Solution) -> _WorkingData:
         response = fit.working_response - self.problem.offset

@@ -16,7 +16,7 @@ from gamformula.engine.additive.problem import Control
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.update import update_formula
 from gamformula.inference.distributions import critical_value
-from gamformula.models.additive import diagnostics, plots, predictions, queries
+from gamformula.models.additive import diagnostics, distribution, plots, predictions, queries
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.model import Model
@@ -85,6 +85,11 @@ class GAM(OnOneThread):
     def link(self) -> str:
         """The name of the link."""
         return self._model.link_name
+
+    @property
+    def family_params(self) -> dict[str, float]:
+        """The family's own parameters by name, such as ``theta``, or an ordinal's thresholds."""
+        return self._model.family.parameters
 
     @property
     def terms(self) -> Terms:
@@ -179,7 +184,7 @@ class GAM(OnOneThread):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, counting every effective df and an estimated scale."""
+        """Akaike's criterion, counting every effective df and the family's parameters."""
         return self._model.information_criterion(self.llf, 2)
 
     @property
@@ -256,6 +261,55 @@ class GAM(OnOneThread):
         return predictions.predict(
             self._estimates, newdata, type, se_fit, interval, level, weights, seed
         )
+
+    def predict_proba(self, newdata: Any = None) -> pd.DataFrame:
+        """Return the probability of each class of an ordinal or binomial response, by its label.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("I(1 + (wage > 80) + (wage > 120)) ~ s(age)", gf.datasets.wages(),
+        "ordinal") >>> list(fit.predict_proba({"age": 40}))
+        [1, 2, 3]
+        """
+        return distribution.predict_proba(self._estimates, newdata)
+
+    def plot_proba(self, term: str, *, ax: Where = None) -> Figure:
+        """Draw each class's probability along a term, with the others at their averages.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("insured ~ s(age) + sector", gf.datasets.wages(), "binomial")
+        >>> len(fit.plot_proba("age").axes[0].lines)
+        2
+        """
+        return distribution.plot_proba(self._estimates, term, ax)
+
+    def rootogram(self, largest: int | None = None) -> pd.DataFrame:
+        """Return the ``observed`` and ``expected`` frequency of each count up to ``largest``.
+
+        By default that is the 99th percentile of the counts, and at most 200.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.gam("y ~ s(x1)", gf.datasets.additive(300, "poisson"), "nb").rootogram(5).shape
+        (6, 2)
+        """
+        return distribution.rootogram(self._estimates, largest)
+
+    def plot_rootogram(self, largest: int | None = None, *, ax: Where = None) -> Figure:
+        """Draw ``rootogram``: bars that end below zero are counts that the fit expects too seldom.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("y ~ s(x1)", gf.datasets.additive(300, "poisson"), "nb")
+        >>> len(fit.plot_rootogram().axes)
+        1
+        """
+        return distribution.plot_rootogram(self._estimates, largest, ax)
 
     def simulate(
         self, nsim: int = 1, *, newdata: Any = None, weights: Any = None, seed: int = 0
@@ -600,7 +654,8 @@ def gam(
         An R formula, such as ``"y ~ s(age, df=5) + ns(year, 4) + lo(x, span=0.3) + cut(z, 4)"``.
     data : DataFrame, polars or pyarrow table, or dict of arrays
     family : str
-        gaussian, binomial, poisson, Gamma, inverse.gaussian, quasibinomial or quasipoisson.
+        gaussian, binomial, poisson, Gamma, inverse.gaussian, quasibinomial, quasipoisson, nb,
+        tweedie, beta, t or ordinal, in R's call syntax: ``"nb(theta=2)"``, ``'Gamma(link="log")'``.
     link : str, optional
         identity, log, logit, probit, cloglog, inverse, sqrt or 1/mu^2; by default R's.
     weights : str or array, optional

@@ -9,7 +9,14 @@ import numpy as np
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve
 from gamformula.engine.additive.smoothness import METHODS
-from gamformula.errors import ConvergenceWarning, DataError, RankWarning, SeparationWarning, warn
+from gamformula.errors import (
+    ConvergenceWarning,
+    DataError,
+    FormulaError,
+    RankWarning,
+    SeparationWarning,
+    warn,
+)
 from gamformula.families.registry import get_family
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
@@ -33,11 +40,15 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     control = _control(arguments)
     design, frame = learn_design(formula, arguments["data"], **{k: arguments[k] for k in _READING})
     response = read_response(design.reader, frame, family)
+    if family.is_ordered and not design.intercept:
+        raise FormulaError("An ordinal model has thresholds for its intercept. Leave out 0 or - 1.")
+    response = replace(response, family=response.family.started(response.y, response.weights))
     _check_groups(design, response)
     conditioning = response.weights
     while True:
         problem = pose(design, frame, response, conditioning)
-        solution = solve(problem, control)
+        solution = _without_intercept(problem, solve(problem, control))
+        problem = replace(problem, likelihood=solution.point.likelihood)
         model = _model(design, problem, solution)
         separation = find_separation(model, frame, problem, solution)
         dfs = model.smoother_df
@@ -72,6 +83,17 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
     kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
     return FitState(model, frame, problem, solution, control, separation, arguments | kept)
+
+
+def _without_intercept(problem: Problem, solution: Solution) -> Solution:
+    """Move the intercept of an ordinal fit into its thresholds, as R's polr has them."""
+    likelihood, parametric = solution.point.likelihood, problem.parametric
+    if not likelihood.family.is_ordered:
+        return solution
+    intercept, u = float(parametric.coefficients(solution.u)[0][0]), solution.u.copy()
+    u[0] -= intercept / parametric.dense[0, 0]
+    likelihood = replace(likelihood, family=likelihood.family.shifted(-intercept))
+    return replace(solution, u=u, point=likelihood.at(solution.point.eta - intercept))
 
 
 def _check_groups(design: Design, response: Response) -> None:
@@ -127,7 +149,7 @@ def _control(arguments: dict[str, Any]) -> Control:
     limits = [
         whole_number(name, arguments[name], 1, 10**9) for name in ("max_iterations", "max_sweeps")
     ]
-    return Control(method, arguments["tolerance"], *limits)
+    return Control(method, arguments["tolerance"], limits[0], limits[1])
 
 
 def _model(design: Design, problem: Problem, solution: Solution) -> Model:
@@ -145,7 +167,11 @@ def _model(design: Design, problem: Problem, solution: Solution) -> Model:
             "Lower the df, or leave terms out."
         )
     scale = 1.0
-    if not family.known_scale:
+    if family.own_scale is not None:
+        # At its limit the fit is the narrower family's, whose scale allows for the df.
+        is_narrower = bool(family.narrower and np.inf in family.parameters.values())
+        scale = family.own_scale * (count / df_resid if is_narrower and df_resid and not dfs else 1)
+    elif not family.known_scale:
         precision = problem.likelihood.weights / family.variance(solution.point.mu)
         pearson = float(precision @ (problem.likelihood.y - solution.point.mu) ** 2)
         # Residuals that are only rounding would make every tiny coefficient significant.
@@ -169,4 +195,5 @@ def _model(design: Design, problem: Problem, solution: Solution) -> Model:
         scale=scale,
         weighted=bool((problem.likelihood.weights != 1).any()),
         converged=solution.converged,
+        family_settings=family.settings,
     )

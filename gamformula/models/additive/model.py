@@ -1,9 +1,9 @@
 """A fitted additive model as plain data, and the linear combinations of its coefficients."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Model:
     weighted: bool
     converged: bool
     aliases: tuple[Alias, ...] = ()
+    family_settings: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
@@ -63,8 +64,8 @@ class Model:
 
     @cached_property
     def family(self) -> Family:
-        """The family with its link."""
-        return get_family(self.family_name, self.link_name)
+        """The family with its link and parameters."""
+        return replace(get_family(self.family_name, self.link_name), **self.family_settings)
 
     @property
     def test_df(self) -> float:
@@ -91,8 +92,9 @@ class Model:
 
     @cached_property
     def shown(self) -> Bools:
-        """Mark the columns that tables show: all but those that a smoother did not need."""
+        """Mark the columns that tables show: not those that smoothers or thresholds replace."""
         shown = self.estimable.copy()
+        shown[:1] &= not self.family.is_ordered
         for label, term in self.design.terms.items():
             shown[self.design.slices[label]] |= not term.fills_gaps
         return shown

@@ -30,14 +30,14 @@ def predict(
     if interval == "prediction" and type != "response":
         raise ValueError('A prediction interval is for a response: use type="response".')
     training, with_errors = newdata is None, bool(se_fit or interval)
-    frame = _rows_of(estimates, newdata, "predict() without newdata")
+    frame = rows_of(estimates, newdata, "predict() without newdata")
     if type == "terms":
         return _predict_terms(estimates, frame, training, with_errors, interval, level, seed)
     if with_errors:
         eta, se = estimates.on(frame, None, True)
         eta += frame.offset
     else:
-        eta, se = _linear_predictor(estimates, frame, training), None
+        eta, se = linear_predictor(estimates, frame, training), None
     family = estimates.model.family
     eta = eta if type == "link" else possible(family, eta)
     fit = eta if type == "link" else family.mean(eta)
@@ -63,23 +63,32 @@ def simulate(
     family, training = estimates.model.family, newdata is None
     family.require_distribution("responses to simulate")
     nsim = whole_number("nsim", nsim, 1, 10**9)
-    frame = _rows_of(estimates, newdata, "simulate() without newdata")
-    mean = family.location(_linear_predictor(estimates, frame, training))
+    frame = rows_of(estimates, newdata, "simulate() without newdata")
+    mean = family.location(linear_predictor(estimates, frame, training))
     if frame.size and not family.is_valid(mean):
         raise DataError(f"Some rows have means that the {family.name} family does not allow.")
     size = _sizes(estimates, frame, training, weights)
     draws = family.draw(np.random.default_rng(seed), mean, size, (nsim, frame.size)).T
     names = [f"sim_{draw + 1}" for draw in range(nsim)]
-    return row_table(frame, draws, pd.Index(names), training)
+    table = row_table(frame, draws, pd.Index(names), training)
+    if family.classes and (response := estimates.model.design.reader.response) and response.levels:
+        kind = pd.CategoricalDtype(list(family.classes), ordered=True)
+        codes = table.fillna(0).astype(int) - 1
+        return pd.DataFrame(
+            {k: pd.Categorical.from_codes(codes[k], dtype=kind) for k in names}, table.index
+        )
+    return table
 
 
-def _linear_predictor(estimates: Estimates, frame: Frame, training: bool) -> Floats:
+def linear_predictor(estimates: Estimates, frame: Frame, training: bool) -> Floats:
+    """Return the linear predictor, with the offset."""
     if training:
         return estimates.evidence.state("predict()").solution.point.eta
     return estimates.on(frame, None, False)[0] + frame.offset
 
 
-def _rows_of(estimates: Estimates, newdata: Any, purpose: str) -> Frame:
+def rows_of(estimates: Estimates, newdata: Any, purpose: str) -> Frame:
+    """Return the complete rows of new data, or else the training rows."""
     if newdata is None:
         return estimates.evidence.state(purpose).frame
     return estimates.model.design.reader.read(newdata, copy=False)

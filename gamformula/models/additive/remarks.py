@@ -17,14 +17,15 @@ _LEAST_DISPERSION, _LEAST_CORRELATION, _PLAIN_P = 1.25, 0.15, 1e-4
 
 
 def remarks(state: FitState) -> tuple[str, ...]:
-    """Return a line each on too few df, overdispersion and autocorrelated residuals."""
+    """Return a line each on a parameter's limit, too few df, overdispersion and serial noise."""
+    limits = tuple(filter(None, [state.model.family.limit]))
     if not state.model.scale or state.separation or state.model.df_resid < 10:
-        return ()
+        return limits
     residuals = state.residuals("working")
     lines, missed, dfs = _stiff_terms(state, residuals)
     # What a stiff term misses would pass for either of the other two, and serial noise for pattern.
     serial = _serial(state, residuals - missed, dfs)
-    return (*(serial or lines), *_dispersion(state, missed))
+    return (*limits, *(serial or lines), *_dispersion(state, missed))
 
 
 def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats, dict[str, float]]:

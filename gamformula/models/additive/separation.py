@@ -78,7 +78,8 @@ def _pure_levels(term: Term, frame: Frame, rows: Bools, y: Floats) -> list[str]:
     shape = [len(factor.levels) for factor in factors]
     cells: Ints = np.ravel_multi_index([factor.codes for factor in factors], shape)
     sizes, ones = np.bincount(cells), np.bincount(cells, y)
-    pure = (sizes > 0) & (np.bincount(cells, rows) == sizes) & ((ones == 0) | (ones == sizes))
+    is_alike = np.bincount(cells, y * y) * sizes == ones * ones
+    pure = (sizes > 0) & (np.bincount(cells, rows) == sizes) & is_alike
     return [
         ":".join(level_name(f.levels[code]) for f, code in zip(factors, codes, strict=True))
         for codes in zip(*np.unravel_index(np.flatnonzero(pure), shape), strict=True)

@@ -13,7 +13,8 @@ from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.system import System
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
-from gamformula.inference.covariance import Independent, covariance, hat_values
+from gamformula.inference.covariance import Independent, Observed, covariance, hat_values
+from gamformula.inference.parameters import Coupled
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
 from gamformula.models.additive.testing import Testing, for_errors
@@ -63,17 +64,25 @@ class FitState:
         """The backfitting equations at the final weights, from which standard errors come."""
         return self._system([for_errors(each) for each in self.solution.smoothers])
 
-    def _system(self, smoothers: list[Weighted]) -> System:
-        problem, solution = self.problem, self.solution
+    def _system(self, smoothers: list[Weighted], coupled: Coupled | None = None) -> System:
+        problem, solution, bases = self.problem, self.solution, self.problem.bases
+        if coupled:
+            bases, smoothers = [*bases, coupled.basis], [*smoothers, coupled]
         response = solution.working_response - problem.offset - problem.parametric.dot(solution.u)
-        return System(
-            problem.parametric, problem.bases, smoothers, solution.working_weights, response
-        )
+        return System(problem.parametric, bases, smoothers, solution.working_weights, response)
 
     @cached_property
     def covariance(self) -> QuadraticForm:
         """The covariance of all coefficients at unit scale."""
-        return covariance(self.system, Independent())
+        point, system, errors = self.solution.point, self.system, Independent()
+        if coupled := Coupled.at(point):
+            system = self._system(system.smoothers, coupled)
+        data = point.likelihood
+        if not system.smoothers and (
+            observed := data.family.observed_information(data.y, point.eta, point.mu, data.weights)
+        ):
+            return covariance(system, Observed(*observed))
+        return covariance(system, errors)
 
     @cached_property
     def hat_values(self) -> Floats:
@@ -120,13 +129,15 @@ class FitState:
             problem.likelihood.weights,
         )
         if not self.model.design.intercept:
-            mean = family.mean(problem.offset)
+            mean = family.location(problem.offset)
             return family.deviance(y, mean, weights) if family.is_valid(mean) else np.nan
-        if problem.offset.any():
+        if problem.offset.any() or not family.is_exponential:
             constant = Parametric.of([np.ones((len(y), 1))], weights)
             null = replace(problem, parametric=constant, smoothers=[])
+            if family.is_ordered:  # thresholds belong to the mean, and the null model has its own
+                null = replace(null, likelihood=replace(null.likelihood, family=family.started(y, weights)))
             try:
-                return irls(null, Control()).point.deviance
+                return irls(null, Control(holds_family=not family.is_ordered)).point.deviance
             except DataError:  # the offset is wider than the range of the link
                 return np.nan
         return (

@@ -34,6 +34,8 @@ class Summary(Report):
         Each non-linear term at the minimum, quartiles and maximum of its predictor.
     smoothness : DataFrame
         The df that were chosen from the data, and by which method.
+    family_params : DataFrame or None
+        The family's own parameters, with 95% intervals.
     remarks : tuple of str
         A line each on overdispersion, autocorrelated residuals and too few df, where they are
         plain.
@@ -63,6 +65,7 @@ class Summary(Report):
     pointwise: pd.DataFrame
     smoothness: pd.DataFrame
     remarks: tuple[str, ...] = ()
+    family_params: pd.DataFrame | None = None
 
     @property
     def deviance_explained(self) -> float:
@@ -94,7 +97,12 @@ class Summary(Report):
             + describe_rows(self.nobs, self.dropped),
             Table(residuals, "Deviance Residuals:", shared=QUARTILES, index=False),
             f"(Dispersion Parameter for {self.family} family taken to be "
-            f"{format_number(self.scale, 7)})",
+            f"{format_number(self.scale, 7)})"
+            if self.family_params is None
+            else "",
+            ""
+            if self.family_params is None
+            else Table(self.family_params, "Family Parameters", shared=()),
             self._deviances(),
             self._iterations(),
             self.separation.message if self.separation else "",

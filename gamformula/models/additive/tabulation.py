@@ -10,6 +10,7 @@ from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.classical import non_linear_squares, sequential_squares
 from gamformula.inference.distributions import ratio, upper_tail
+from gamformula.models.additive.distribution import parameter_table
 from gamformula.models.additive.effects import Effect
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.remarks import remarks
@@ -52,6 +53,7 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
         pointwise=_pointwise(state, estimates),
         smoothness=_smoothness(state),
         remarks=remarks(state),
+        family_params=parameter_table(state),
     )
 
 

@@ -87,7 +87,9 @@ class Testing:
     @property
     def _scale(self) -> float | None:
         """A scale that is known, or NaN for an exact fit; None if the tests are to estimate it."""
-        is_known = self.model.family.known_scale and self.excess is None
+        family = self.model.family
+        # A spread that the family estimates leaves the tests as uncertain as a scale does.
+        is_known = family.known_scale and self.excess is None and not family.ranges
         return self.model.test_scale if is_known or not self.model.scale else None
 
     def _without_curves_by(self, term: Term) -> tuple[TermTests, Design]:

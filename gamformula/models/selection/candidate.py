@@ -90,9 +90,9 @@ class Candidate:
             _check_outcomes(state)
             frame = read_held_out(reader, self._source, fold, response=True, weights=weights)
             response = read_response(reader, frame, family)
-            mean = family.mean(linear_predictor(state, frame))
-        deviance = _deviance(family, response.y, response.weights, mean)
-        return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)
+            mu = family.location(linear_predictor(state, frame))
+        deviance = _deviance(family, response.y, response.weights, mu)
+        return FoldScore(family.expected(mu), deviance, model.nobs - model.df_resid, notes)
 
 
 def _check_outcomes(state: FitState) -> None:
@@ -109,7 +109,7 @@ def _check_outcomes(state: FitState) -> None:
 
 def _deviance(family: Family, y: Floats, weights: Floats, mean: Floats) -> float:
     with np.errstate(all="ignore"):
-        deviance = family.deviance(y, mean, weights)
+        deviance = family.loss(y, mean, weights)
     if not (family.is_valid(mean) and np.isfinite(deviance)):
         raise DataError(
             f"Some predictions are means that the {family.name} family does not allow. "

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gamformula.families.parameters import Parameterised
 from gamformula.formula.data.frame import Frame
 from gamformula.models.selection.folds import Folds
 from gamformula.models.selection.study import Score, Study, gam_arguments
@@ -27,7 +28,7 @@ class CrossValidation(Report):
     formula : str
     error : float
         The deviance of the held-out predictions, per row. For Gaussian data without weights, it
-        is their mean squared error.
+        is their mean squared error. For a family with parameters, it is -2 log-likelihood.
     se : float
         The standard error of ``error``, from its spread over the folds.
     """
@@ -35,6 +36,7 @@ class CrossValidation(Report):
     formula: str
     error: float
     se: float
+    _measure: str
     _setting: str
     _frame: Frame
     _folds: Folds
@@ -70,7 +72,7 @@ class CrossValidation(Report):
     def blocks(self) -> Sequence[str | Table]:
         return [
             f"Cross-validation of {self.formula}\n{self._setting}",
-            f"Mean deviance per row: {format_number(self.error)} "
+            f"Mean {self._measure} per row: {format_number(self.error)} "
             f"(standard error {format_number(self.se, 3)})",
         ]
 
@@ -141,4 +143,5 @@ def cross_validate(
     study.warn()
     error, se = dealt.mean_and_se(score.deviances)
     setting = describe_setting(study, dealt)
-    return CrossValidation(formula, error, se, setting, study.frame, dealt, score)
+    measure = "-2 log-likelihood" if isinstance(study.family, Parameterised) else "deviance"
+    return CrossValidation(formula, error, se, measure, setting, study.frame, dealt, score)
