@@ -46,6 +46,8 @@ class Family(ABC):
     wider: ClassVar[str] = ""
     # The family that it becomes when a parameter is at its limit.
     narrower: ClassVar[str] = ""
+    # Whether the response is its mean plus an error whose distribution does not depend on that.
+    is_additive: ClassVar[bool] = False
     # Whether it is an exponential family, whose score is linear in the response.
     is_exponential: ClassVar[bool] = True
     # Whether the response is one of several ordered classes, whose thresholds replace the
@@ -141,7 +143,8 @@ class Family(ABC):
     ) -> tuple[Self, float, float]:
         """Return a family with better parameters, their squared move in errors, and a stretch.
 
-        That is the share by which eta less its offset should grow with them. ``df`` are those of a penalised fit, which the estimates allow for.
+        That is the share by which eta less its offset should grow with them. ``df`` are those of a
+        penalised fit, which the estimates allow for.
         """
         return self, 0.0, 0.0
 

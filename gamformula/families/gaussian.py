@@ -15,6 +15,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     links = ("identity", "log", "inverse", "sqrt")
+    is_additive = True
 
     @property
     def is_least_squares(self) -> bool:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gamformula.errors import DataError
 from gamformula.families.base import Family
 from gamformula.numerics import ascent, cholesky
 from gamformula.numerics.arrays import CACHED_ROWS, Floats, row_blocks
-from gamformula.errors import DataError
 
 # The allowance for the model's df is a mean over at most about this many rows.
 _SAMPLE = 2_000
@@ -70,7 +70,9 @@ class Parameterised(Family):
 
     def started(self, y: Floats, weights: Floats) -> Self:
         if y.min() == y.max():
-            raise DataError(f"The response is {y[0]:g} in every row, so it has no spread to estimate.")
+            raise DataError(
+                f"The response is {y[0]:g} in every row, so it has no spread to estimate."
+            )
         guesses = self.guesses(y, weights)
         return replace(self, **{k: v for k, v in guesses.items() if k not in self.given})
 

@@ -32,22 +32,27 @@ FAMILIES: tuple[type[Family], ...] = (
     Student,
     Ordinal,
 )
-_BY_NAME = {name.lower(): kind for kind in FAMILIES for name in (kind.name, *kind.aliases)}
 
 
-def get_family(name: str, link: str | None = None) -> Family:
-    """Read a family such as "poisson", "nb(theta=2)" or 'Gamma(link="log")', in any letter case."""
-    return _read(str(name), link if link is None else str(link))
+def get_family(
+    name: str, link: str | None = None, kinds: tuple[type[Family], ...] = FAMILIES, others: str = ""
+) -> Family:
+    """Read a family such as "poisson", "nb(theta=2)" or 'Gamma(link="log")', in any letter case.
+
+    A model that takes only some ``kinds``, or has ``others`` of its own, says so for the refusal.
+    """
+    return _read(str(name), link if link is None else str(link), kinds, others)
 
 
 @lru_cache(maxsize=64)
-def _read(text: str, link: str | None) -> Family:
+def _read(text: str, link: str | None, kinds: tuple[type[Family], ...], others: str) -> Family:
+    known = {name.lower(): kind for kind in kinds for name in (kind.name, *kind.aliases)}
     try:
         call = parse(text)
-        kind = _BY_NAME[str(call.value).lower().replace("_", ".").removeprefix("mgcv::")]
+        kind = known[str(call.value).lower().replace("_", ".")]
     except (FormulaError, KeyError):
-        names = ", ".join(known.name for known in FAMILIES)
-        raise ValueError(f"Unknown family {text!r}. Choose from: {names}.") from None
+        names = ", ".join(filter(None, (*(kind.name for kind in kinds), others)))
+        raise ValueError(f"Unknown family {text!r} for this model. Choose from: {names}.") from None
     values = _arguments(kind, call.args)
     links = {get_link(each).name for each in (values.pop("link", None), link) if each is not None}
     if len(links) > 1:

@@ -27,7 +27,7 @@ class Student(Parameterised):
     links = ("identity", "log", "inverse", "sqrt")
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"df": (0, np.inf), "sigma": (0, np.inf)}
     weights_set_spread = is_exponential = False
-    narrower = "gaussian"
+    narrower, is_additive = "gaussian", True
 
     @property
     def own_scale(self) -> float:

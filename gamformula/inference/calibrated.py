@@ -9,6 +9,7 @@ intercepts that are not being tested stay random.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -209,9 +210,10 @@ class TermTests:
             return self._random(smoothers[0])
         # The null hypothesis and the alternative both set these aside.
         aside = [self.root[self.own[at][self.tested[at] :]] for at in smoothers]
-        aside += [self._block(position) for position in above]
+        blocks = self._blocks([*above] + [block] * (block is not None))
+        aside += blocks[: len(above)]
         tested = [self.root[self.own[at][: self.tested[at]]] for at in smoothers]
-        tested += [] if block is None else [self._block(block)]
+        tested += blocks[len(above) :]
         contrasts = np.concatenate(aside + tested)
         gram = contrasts @ contrasts.T
         if not len(gram):
@@ -223,15 +225,18 @@ class TermTests:
         shares = self.full.group_shares(contrasts, list(self.groups.values()))
         return _test(float(effects @ effects), len(effects), self.noise, shares)
 
-    def _block(self, position: int) -> Floats:
-        """Return contrasts that are zero exactly if a parametric block's coefficients are."""
-        part = self.system.parametric.parts[position]
-        if part.directions is None:
-            return self.root[part.where[part.where >= 0]]
-        directions = part.directions[part.directions.any(axis=1)]
-        if len(directions):
-            directions = np.linalg.qr(directions.T)[0].T
-        return np.asarray(directions @ self.root[part.where])
+    def _blocks(self, positions: Sequence[Any]) -> list[Floats]:
+        """Return for each parametric block the contrasts that it adds to those before it."""
+        blocks, earlier = [], np.zeros((0, self.system.parametric.dense.shape[1]))
+        for part in map(self.system.parametric.parts.__getitem__, positions):
+            if part.directions is None:
+                blocks.append(self.root[part.where[part.where >= 0]])
+                continue
+            # Far from zero, a main effect's coefficient is nearly a multiple of its interaction's.
+            known, own = len(earlier), part.directions[part.directions.any(axis=1)]
+            earlier = np.linalg.qr(np.concatenate((earlier, own)).T)[0].T
+            blocks.append(earlier[known:] @ self.root[part.where])
+        return blocks
 
     def _random(self, position: int) -> Test:
         system, own = self.system, self.own[position]

@@ -179,3 +179,13 @@ def test_models_past_the_limits_are_refused_before_they_are_built():
         gf.gam("y ~ " + terms.replace("DF", "4"), data).summary()
     with pytest.raises(gf.DataError, match="needs 6 rows"):
         gf.gam("y ~ te(x, z)", table(3))
+
+
+@pytest.mark.parametrize("terms", ["x", "s(x)", "s(x, auto) + z", "x * g", "lo(x)", "s(x, by=g)"])
+def test_a_vast_shift_of_a_predictor_changes_no_fit(terms):
+    data = DATA.assign(x=(100 * DATA.x).round())
+    near, far = (gf.gam(f"y ~ {terms}", data.assign(x=data.x + by)) for by in (0, 2**48))
+    assert_allclose(far.fittedvalues, near.fittedvalues, atol=1e-6)
+    assert_allclose(far.summary().terms, near.summary().terms, rtol=1e-2, atol=1e-6)
+    # A product with x is as coarse as x itself, which here resolves a sixteenth.
+    assert_allclose(far.predict(data.assign(x=data.x + 2**48)), near.fittedvalues, atol=2e-3)

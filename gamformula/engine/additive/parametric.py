@@ -16,6 +16,9 @@ from gamformula.numerics.quadratic import Part
 
 # A dense column is aliased if changing the columns by this share of their size makes it dependent.
 _ALIASED = 1e-12
+# A column that was brought nearer to zero keeps the rounding of the size at which it was stored.
+_STORED = 1e-15
+_FAR = 1e-6
 # Sparse columns are judged on cross-products, which hold half the digits.
 _ALIASED_SPARSE = 1e-11
 _ONE_BLOCK = 10_000
@@ -51,7 +54,11 @@ class Parametric:
         columns, widths = list(narrow.values()), [block.shape[1] for block in narrow.values()]
         owners = np.repeat(np.array(list(narrow), int), widths)
         triangle = _triangle(columns, weights)
-        kept, transform = _orthonormalise(triangle, np.ones(len(owners), dtype=bool))
+        # Squares could leave the range of floats.
+        floors = _STORED * np.hypot.reduce(triangle, axis=0, initial=0.0)
+        columns, shifts = _nearer_zero(columns, triangle)
+        triangle = triangle if shifts is None else _triangle(columns, weights)
+        kept, transform = _orthonormalise(triangle, floors, np.ones(len(owners), dtype=bool))
         dense = _transformed(columns, transform, len(weights))
         wide, parts, all_kept, wide_owners = None, {}, kept, owners[:0]
         if len(narrow) < len(blocks):
@@ -60,12 +67,15 @@ class Parametric:
             wide = sparse.hstack([block for block in blocks if sparse.issparse(block)], "csr")
             all_kept = _independent(dense, wide, kept, is_dense, weights)
             if np.count_nonzero(all_kept[is_dense]) < dense.shape[1]:
-                kept, transform = _orthonormalise(triangle, all_kept[is_dense])
+                kept, transform = _orthonormalise(triangle, floors, all_kept[is_dense])
                 dense = _transformed(columns, transform, len(weights))
             wide, wide_owners = wide[:, all_kept[~is_dense]], all_owners[all_kept & ~is_dense]
             where = np.where(all_kept, dense.shape[1] + np.cumsum(all_kept & ~is_dense) - 1, -1)
             parts = {at: Part(where[all_owners == at]) for at in range(len(blocks))}
-        shared = np.arange(dense.shape[1])
+        shared, transform = (
+            np.arange(dense.shape[1]),
+            transform if shifts is None else shifts @ transform,
+        )
         for at, span in zip(narrow, consecutive(widths), strict=True):
             parts[at] = Part(shared, transform[span])
         owners = np.concatenate((owners[kept], wide_owners))
@@ -158,9 +168,29 @@ def _triangle(blocks: list[Floats], weights: Floats) -> Floats:
     return triangle
 
 
-def _orthonormalise(triangle: Floats, candidates: Bools) -> tuple[Bools, Floats]:
+def _nearer_zero(blocks: list[Floats], triangle: Floats) -> tuple[list[Floats], Floats | None]:
+    """Take from each column the multiple of an earlier one that it nearly is, and return X S and S.
+
+    That is exact for a timestamp beside the intercept, where orthogonalising would round.
+    """
+    lengths = np.hypot.reduce(triangle, axis=0, initial=0.0)
+    far = np.flatnonzero(np.abs(np.diag(triangle)) < _FAR * lengths)
+    if not len(far):
+        return blocks, None
+    columns, shifts = [column for block in blocks for column in block.T], np.eye(len(triangle))
+    units, sources = triangle / np.where(lengths, lengths, 1), list(columns)
+    for at in far:
+        alike = np.flatnonzero(np.abs(units[:, at] @ units[:, :at]) > 1 - _FAR**2)
+        if len(alike):
+            row = np.abs(sources[alike[0]]).argmax()
+            shifts[alike[0], at] = -sources[at][row] / sources[alike[0]][row]
+            columns[at] = sources[at] + shifts[alike[0], at] * sources[alike[0]]
+    return [column[:, None] for column in columns], shifts
+
+
+def _orthonormalise(triangle: Floats, floors: Floats, candidates: Bools) -> tuple[Bools, Floats]:
     """Return which candidate columns are independent, and T such that X T is orthonormal."""
-    lengths = np.hypot.reduce(triangle, axis=0, initial=0.0)  # squares could leave the range
+    lengths = np.maximum(np.hypot.reduce(triangle, axis=0, initial=0.0), floors / _ALIASED)
     kept = candidates & (lengths > 0)
     while len(columns := np.flatnonzero(kept)):
         scaled = triangle[:, columns] / lengths[columns]

@@ -7,10 +7,9 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
-from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates, possible
 from gamformula.models.options import check_choice, whole_number
-from gamformula.models.prediction import Prediction, prediction_frame, row_table
+from gamformula.models.prediction import Prediction, on_response_scale, prediction_frame, row_table
 from gamformula.numerics.arrays import Floats
 
 
@@ -43,16 +42,12 @@ def predict(
     fit = eta if type == "link" else family.mean(eta)
     if se is None:
         return prediction_frame(frame, fit, training=training)
-    limits = None
-    if interval == "prediction":
-        sizes = _sizes(estimates, frame, training, weights)
-        multiple = critical_value(level, estimates.model.test_df)
-        limits = family.prediction_limits(eta, se, sizes, level, multiple)
-    elif interval:
-        half = se * estimates.multiple(frame, None, se, interval, level, seed)
-        limits = (eta - half, eta + half) if type == "link" else family.mean_limits(eta, half)
+    multiple = estimates.multiple(frame, None, se, interval, level, seed) if interval else None
+    limits = None if multiple is None else (eta - multiple * se, eta + multiple * se)
     if type == "response":
-        se = np.where(np.isnan(fit), np.nan, se * np.abs(family.mean_slope(eta, fit)))
+        is_new = interval == "prediction"
+        new_rows = (_sizes(estimates, frame, training, weights), level) if is_new else None
+        se, limits = on_response_scale(family, eta, fit, se, multiple, new_rows)
     return prediction_frame(frame, fit, se, limits, training=training)
 
 

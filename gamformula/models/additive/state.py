@@ -135,7 +135,9 @@ class FitState:
             constant = Parametric.of([np.ones((len(y), 1))], weights)
             null = replace(problem, parametric=constant, smoothers=[])
             if family.is_ordered:  # thresholds belong to the mean, and the null model has its own
-                null = replace(null, likelihood=replace(null.likelihood, family=family.started(y, weights)))
+                null = replace(
+                    null, likelihood=replace(null.likelihood, family=family.started(y, weights))
+                )
             try:
                 return irls(null, Control(holds_family=not family.is_ordered)).point.deviance
             except DataError:  # the offset is wider than the range of the link

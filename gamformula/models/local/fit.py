@@ -132,7 +132,7 @@ class LocalRegression(LocalResults, SmootherFit):
         }
 
     def _residual_title(self) -> str:
-        return super()._residual_title() if self.family == "gaussian" else "Pearson residuals"
+        return super()._residual_title() if self._family.is_additive else "Pearson residuals"
 
     def derivative(
         self,
@@ -299,7 +299,7 @@ class LocalRegression(LocalResults, SmootherFit):
         family.require_distribution("prediction intervals")
         if math.isnan(scale):
             return None
-        if self.family == "gaussian":
+        if self._family.is_additive:
             residuals = self.residuals("pearson").to_numpy()
             residuals = (residuals - residuals.mean()) * np.sqrt(self.nobs / self.df_resid)
             return lambda mean: mean + rng.choice(residuals, len(mean))

@@ -8,7 +8,8 @@ from typing import Any, cast
 from gamformula.engine.local.width import choose_width
 from gamformula.errors import DataError, FormulaError
 from gamformula.families.base import Family
-from gamformula.families.registry import get_family
+from gamformula.families.parameters import Parameterised
+from gamformula.families.registry import FAMILIES, get_family
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
@@ -181,11 +182,8 @@ def _family(name: str, link: str | None) -> Family | None:
     if str(name).lower() == MULTINOMIAL:
         check_choice("For several classes, link", link, (None, "logit"))
         return None
-    try:
-        get_family(name)
-    except ValueError as error:
-        raise ValueError(f"{str(error).removesuffix('.')}, multinomial.") from None
-    return get_family(name, link)
+    kinds = [kind for kind in FAMILIES if not issubclass(kind, Parameterised)]
+    return get_family(name, link, tuple(kinds), others=MULTINOMIAL)
 
 
 def _check_terms(formula: Formula) -> bool:
