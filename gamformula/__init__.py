@@ -22,6 +22,7 @@ __version__ = "0.2.0"
 # Each of these is imported from its module under ``models`` when it is first used.
 _HOMES = {
     "anova": "anova",
+    "compare": "comparison",
     "kde_classifier": "densities.classifiers",
     "mixture_classifier": "densities.classifiers",
     "naive_bayes": "densities.classifiers",
@@ -39,6 +40,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from gamformula.models.anova import anova
+    from gamformula.models.comparison import compare
     from gamformula.models.densities.classifiers import (
         kde_classifier,
         mixture_classifier,
@@ -77,6 +79,7 @@ __all__ = [
     "RankWarning",
     "SeparationWarning",
     "anova",
+    "compare",
     "coplot",
     "cross_validate",
     "datasets",

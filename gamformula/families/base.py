@@ -10,8 +10,11 @@ from scipy import sparse, special
 
 from gamformula.families.links import Link
 from gamformula.numerics.arrays import CACHED_ROWS, Bools, Floats, in_blocks, row_blocks
+from gamformula.numerics.symbols import Cases, Expression, between
 
 TINY = 1e-300
+# A family that changes any of these steps from eta to the mean must write its mean itself.
+_TO_MEAN = ("location", "expected", "mean")
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,35 @@ class Family(ABC):
     def mean_slope(self, eta: Floats, mean: Floats) -> Floats:
         """Return the derivative of the ``mean`` in eta."""
         return self.link.slope(eta, mean)
+
+    def mean_in_thresholds(self, eta: Floats) -> Floats | None:
+        """Return the derivative of each row's mean in the parameters of ``coupling``, if any."""
+        return None
+
+    def written_mean(self, eta: Expression) -> Expression:
+        """Return ``mean`` as an expression, which has no value where no distribution is."""
+        if any(getattr(type(self), each) is not getattr(Family, each) for each in _TO_MEAN):
+            raise ValueError(
+                f'The mean of the {self.name} family cannot be written. Use type="link".'
+            )
+        # Every link that has an edge has it at 0 or 1.
+        below, inside, above = self.is_possible(np.array([-0.5, 0.5, 1.5]))
+        low, high = None if below else 0, None if above else float(inside)
+        mean = self.link.written(eta)
+        return mean if below and above else Cases(((between(eta, low, high, "()"), mean),))
+
+    @property
+    def ratio_name(self) -> str:
+        """What the exponential of a difference in eta is called, if it has a meaning."""
+        of_means = "Rate ratio" if self.is_count else "Ratio of means"
+        return {"log": of_means, "logit": "Odds ratio", "cloglog": "Hazard ratio"}.get(
+            self.link.name, ""
+        )
+
+    @property
+    def in_r_gam(self) -> bool:
+        """Whether R's gam package can fit it, so that its anova tables have a meaning."""
+        return self.is_exponential and not self.parameters
 
     def is_valid(self, mu: Floats) -> bool:
         """Tell whether all of mu is possible."""

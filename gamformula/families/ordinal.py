@@ -16,6 +16,7 @@ from gamformula.families.parameters import (
 )
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.basis import sparse_rows
+from gamformula.numerics.symbols import Expression, estimate, number, total
 
 MOST_CLASSES = 100
 _FAR = 1e4
@@ -166,6 +167,15 @@ class Ordinal(Parameterised):
         steps = zip(np.diff(self.scores), self.thresholds, strict=True)
         density = _LATENT[self.link.name].density
         return np.asarray(sum(rise * np.exp(density(at - eta)) for rise, at in steps))
+
+    def mean_in_thresholds(self, eta: Floats) -> Floats:
+        gaps = np.array(self.thresholds) - eta[:, None]
+        return np.asarray(-np.diff(self.scores) * np.exp(_LATENT[self.link.name].density(gaps)))
+
+    def written_mean(self, eta: Expression) -> Expression:
+        steps = zip(np.diff(self.scores).tolist(), self.thresholds, strict=True)
+        below = (number(-rise) * self.link.written(estimate(at) - eta) for rise, at in steps)
+        return total([self.scores[-1], *below])
 
     def variance(self, mu: Floats) -> Floats:
         squares = (np.array(self.scores) - self.expected(mu)[:, None]) ** 2

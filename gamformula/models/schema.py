@@ -37,7 +37,8 @@ SCHEMA = Schema(
            "formula", "family", "link", "nobs", "dropped", "residual_quartiles", "scale",
            "null_deviance", "df_null", "deviance", "df_resid", "llf", "aic", "iterations", "sweeps",
            "converged", "separation", "coefficients", "parametric", "nonparametric", "terms",
-           "pointwise", "smoothness", "remarks", "family_params"),
+           "pointwise", "smoothness", "remarks", "linear_parts", "curves", "in_r_gam",
+           "family_params"),
     Record("separation", "models.additive.separation:Separation",
            "message", "terms", "coefficients"),
 

@@ -1,5 +1,6 @@
 """Draw one panel on one matplotlib Axes. Importing this module imports matplotlib."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -25,11 +26,30 @@ _DASHES = ("-", "--", ":", "-.")
 _REFERENCE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": "--", "zorder": 1.5}
 _MOST_NAMED_LEVELS = 40
 _MOST_LEGEND_ENTRIES = 14
+_MOST_LINES, _NAME_WIDTH = 3, 26
+
+
+class _Wrapper(textwrap.TextWrapper):
+    """Breaks a long name after an underscore or a colon, rather than within a word."""
+
+    wordsep_re = re.compile(r"(\s+|(?<=[_:])(?=\w))")
 
 
 def as_typed(label: str, width: int = 44) -> str:
-    """Wrap a label, and keep matplotlib from reading dollar signs as mathematics."""
-    return textwrap.fill(label, width, break_on_hyphens=False).replace("$", r"\$")
+    """Wrap a label, and keep matplotlib from reading dollar signs as mathematics.
+
+    One that would crowd out the plot loses its middle, since like labels differ at their ends.
+    """
+    lines = _Wrapper(width).wrap(label)
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[: _MOST_LINES - 1], "…" + label[1 - width :].lstrip()]
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def height_of_names(panel: Levels) -> float:
+    """Return the inches that the names of the levels need down the side."""
+    lines = max(as_typed(label, _NAME_WIDTH).count("\n") + 1 for label in panel.labels)
+    return 0.16 * lines * len(panel.labels)
 
 
 def names_run_down(panel: Levels) -> bool:
@@ -41,7 +61,7 @@ def names_run_down(panel: Levels) -> bool:
 def draw_panel(panel: Panel, ax: Axes) -> None:
     """Draw the panel with its captions."""
     ax.set_xlabel(as_typed(panel.xlabel))
-    ax.set_ylabel(as_typed(panel.ylabel, 36))
+    ax.set_ylabel(as_typed(panel.ylabel, 32))
     ax.set_title(as_typed(panel.title), fontsize="medium")
     ax.tick_params(labelsize="small")
     ax.spines[["top", "right"]].set_visible(isinstance(panel, Surface))
@@ -76,6 +96,8 @@ def draw_curves(panel: Curves, ax: Axes, legend: bool = True) -> None:
     """Draw the marks of the panel, without its captions."""
     if panel.log_x:
         ax.set_xscale("log")
+    if panel.log_y:
+        ax.set_yscale("log")
     if panel.points is not None:
         _scatter(*_finite(panel.points, ax), ax, "0.55")
     entries, series = [], 0
@@ -92,6 +114,8 @@ def draw_curves(panel: Curves, ax: Axes, legend: bool = True) -> None:
         _mark_choice(*panel.choice, ax)
     if panel.log_x:
         _label_logarithms(ax.xaxis)
+    if panel.log_y:
+        _label_ratios(ax.yaxis)
     if legend:
         _legend(entries, panel.legend_title, ax)
 
@@ -115,11 +139,24 @@ def _label_logarithms(axis: Axis) -> None:
         axis.set_minor_formatter(ticker.NullFormatter())
 
 
+def _label_ratios(axis: Axis) -> None:
+    """Label a log axis of ratios in plain numbers, however near to 1 they are."""
+    low, high = axis.get_data_interval()
+    if high < 5 * low:
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=(1, 2, 2.5, 5, 10)))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
 def _draw_line(line: Line, ax: Axes, series: int) -> Artist:
     x, y = _place(line.x, ax.xaxis), np.asarray(line.y, dtype=float)
     band = [np.asarray(edge, dtype=float) for edge in (line.lower, line.upper) if edge is not None]
     cycle, hue = divmod(series, len(_COLOURS))
     look: dict[str, Any] = {"color": _COLOURS[hue], "linestyle": _DASHES[cycle % len(_DASHES)]}
+    if line.points is not None:
+        _scatter(*_finite(line.points, ax), ax, _COLOURS[hue], scale=0.5)
     if line.style == "reference":
         return ax.plot(x, y, **_REFERENCE)[0]
     if line.style == "points":
@@ -179,6 +216,8 @@ def _draw_levels(panel: Levels, ax: Axes) -> None:
     count, down = len(panel.labels), names_run_down(panel)
     named = count <= _MOST_NAMED_LEVELS
     places = np.arange(count) if named else 1 + np.argsort(np.argsort(y[0]))
+    if panel.log_y:
+        (ax.set_xscale if down else ax.set_yscale)("log")
     entries = []
     for group, values in enumerate(y):
         colour = _COLOURS[group % len(_COLOURS)]
@@ -192,12 +231,14 @@ def _draw_levels(panel: Levels, ax: Axes) -> None:
             _mark_choice(spots[0][panel.choice], spots[1][panel.choice], ax)
     for height in panel.horizontal:
         (ax.axvline if down else ax.axhline)(height, **_REFERENCE)
+    if panel.log_y:
+        _label_ratios(ax.xaxis if down else ax.yaxis)
     ax.margins(0.3 if panel.groups else 0.08 if named else 0.04)
     _legend(list(zip(entries, panel.groups, strict=False)), panel.legend_title, ax)
     if not named:
         ax.set_xlabel(as_typed(f"{panel.xlabel} ({count:,} levels, by rank)"))
     elif down:
-        ax.set_yticks(places, [as_typed(label, 26) for label in panel.labels])
+        ax.set_yticks(places, [as_typed(label, _NAME_WIDTH) for label in panel.labels])
         ax.set(ylim=(count - 0.5, -0.5), xlabel=ax.get_ylabel(), ylabel=ax.get_xlabel())
     else:
         ax.set_xticks(places, [as_typed(label) for label in panel.labels])

@@ -15,6 +15,7 @@ class Line:
 
     With the style ``"steps"``, x holds the breaks, and so is one longer than y. ``"points"``
     joins markers and draws the band as error bars. ``"reference"`` is thin, grey and dashed.
+    Its own ``points`` are drawn in its colour.
     """
 
     x: ArrayLike
@@ -23,6 +24,7 @@ class Line:
     upper: ArrayLike | None = None
     label: str = ""
     style: Literal["line", "steps", "points", "reference"] = "line"
+    points: "Points | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class Curves(Captions):
     choice: tuple[float, float] | None = None
     log_x: bool = False
     legend_title: str = ""
+    log_y: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,7 @@ class Levels(Captions):
     horizontal: tuple[float, ...] = ()
     choice: int | None = None
     legend_title: str = ""
+    log_y: bool = False
 
 
 @dataclass(frozen=True, eq=False)

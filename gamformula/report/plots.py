@@ -46,7 +46,7 @@ def draw(panels: Panel | Sequence[Panel] | Conditioned, ax: Where = None) -> Fig
     width, height = (5.6, 4.0) if count == 1 else (4.0, 3.2)
     for panel in panels:
         if isinstance(panel, Levels) and artists.names_run_down(panel):
-            height = max(height, 0.8 + 0.16 * len(panel.labels))
+            height = max(height, 0.8 + artists.height_of_names(panel))
     axes = _axes(ax, count, _columns(count), (width, height))
     for panel, target in zip(panels, axes, strict=True):
         artists.draw_panel(panel, target)

@@ -11,6 +11,9 @@ import pandas as pd
 from gamformula.report import formats, markup
 from gamformula.report.markup import Cells, Sheet
 
+P_VALUE = "p_value"
+_P_NAMES = ("Pr(", "P(", P_VALUE)
+
 
 class Report(ABC):
     """A result that prints, shows in notebooks and exports. Subclasses supply ``blocks``.
@@ -52,7 +55,8 @@ class Report(ABC):
 class Table(Report):
     """A DataFrame that prints with R's number formats.
 
-    Columns named ``Pr(...)`` or ``P(...)`` hold p-values, and the one before them their statistic.
+    Columns named ``Pr(...)``, ``P(...)`` or ``p_value`` hold p-values, and the one before them
+    their statistic.
     NaN is blank, or ``NA`` in a row whose ``Estimate`` is NaN. A numeric column has common
     decimals; the cells of an object column, such as numbers in different units, each have their
     own.
@@ -94,8 +98,8 @@ class Table(Report):
     index: bool = True
     digits: int | None = None
 
-    def blocks(self) -> Sequence["Table"]:
-        return (self,)
+    def blocks(self) -> Sequence["str | Table"]:
+        return ("\n".join(self.notes),) if self.frame.empty else (self,)
 
     def sheet(self) -> Sheet:
         """Write out every cell, mark and footnote."""
@@ -120,7 +124,7 @@ class Table(Report):
         ]
 
     def _value_cells(self, names: list[Any], values: list[list[Any]]) -> list[Cells]:
-        tests = [j for j, name in enumerate(names) if str(name).startswith(("Pr(", "P("))]
+        tests = [j for j, name in enumerate(names) if str(name).startswith(_P_NAMES)]
         anova = bool(tests) and "Estimate" not in names
         digits = self.digits or (5 if anova else 4)
         shared = [j for j, name in enumerate(names) if name in self.shared]

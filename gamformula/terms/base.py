@@ -1,7 +1,7 @@
 """What every term of a model is and does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -16,6 +16,7 @@ from gamformula.formula.reader import read_rows
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.symbols import Expression
 from gamformula.terms.call import Call, Signature
 
 Matrix: TypeAlias = Floats | sparse.csr_array
@@ -181,6 +182,18 @@ class Term(ABC):
     def has_fixed_span(self, typed: Collection[str]) -> bool:
         """Tell whether, with these options typed, only the range of the rows shapes the term."""
         return not self.is_smoother
+
+    @property
+    def in_r_gam(self) -> bool:
+        """Whether R's gam package can fit it, so that its anova tables have a meaning."""
+        return not self.is_smoother
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        """Return the term as a function of the raw columns, for equations and SQL.
+
+        The ``coefficients`` are those of its columns, and then of each of its bases.
+        """
+        raise ValueError(f"{self.label} cannot be written as an equation or in SQL.")
 
     def design_matrix(self, data: Any) -> pd.DataFrame:
         """Return the columns of the term for any table.

@@ -76,6 +76,11 @@ class Variable:
         """Whether the variable has levels rather than a range."""
         return bool(self.levels)
 
+    @property
+    def is_column(self) -> bool:
+        """Whether the variable is a column of the data as it stands."""
+        return parse(self.label).kind == "name"
+
     def bind(self, functions: Functions) -> None:
         """Take the functions that this variable needs, if they are among ``functions``."""
         self.functions.update({n: functions[n] for n in self.function_names if n in functions})

@@ -85,18 +85,35 @@ def check(estimates: Estimates) -> Table:
     """Test whether each term leaves pattern along its predictor in the residuals."""
     state = estimates.evidence.state("check()")
     weights, residuals = state.solution.working_weights, state.residuals("working")
-    rows, notes = {}, []
+    rows, notes, unchecked = {}, [], {}
     for label, term in estimates.model.design.terms.items():
         tests = [pattern_test(each, weights, residuals) for each in probes(state, term)]
         if not (found := [test for test in tests if test]):
+            unchecked[label] = _why_unchecked(term)
             continue
         p, z, rough = min(found, key=lambda test: test.p)
         rows[label] = (estimates.model.edf[label], rough.df + 1, z, min(1.0, p * len(found)))
         if rows[label][-1] < _SUSPECT:
             notes.append(f"{label} leaves pattern in the residuals: {remedy(state, term)}.")
     table = pd.DataFrame(list(rows.values()), list(rows), ["edf", "Tried df", "z", "Pr(>z)"])
-    advice = tuple(notes) or ("No term leaves clear pattern in the residuals.",)
-    return Table(table, "Pattern Left in the Residuals", "Pr(>z)", notes=advice)
+    if rows and not notes:
+        notes.append(
+            f"No term{' that was checked' * bool(unchecked)} leaves clear pattern in the residuals."
+        )
+    for reason in dict.fromkeys(unchecked.values()):
+        labels = [label for label in unchecked if unchecked[label] == reason]
+        notes.append(f"Not checked: {', '.join(labels)} ({reason}).")
+    return Table(table, "Pattern Left in the Residuals", "Pr(>z)", notes=tuple(notes))
+
+
+def _why_unchecked(term: Term) -> str:
+    if term.is_random:
+        return "random effects"
+    if all(variable.is_factor for variable in term.variables):
+        return "factors have no shape to miss"
+    if len(term.crossed) > 1:
+        return "interactions; compare with te() or s(by=)"
+    return "too few distinct values for more df"
 
 
 def _span(state: FitState, label: str) -> list[Columns]:

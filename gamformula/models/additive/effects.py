@@ -15,28 +15,22 @@ from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import warn_beyond
 from gamformula.formula.syntax.blame import listing
-from gamformula.inference.distributions import critical_value
-from gamformula.models.additive.estimates import Estimates, possible
+from gamformula.inference.effects import Quantity, difference_of_rows
+from gamformula.models.additive.contrasts import small_steps
+from gamformula.models.additive.estimates import Estimates, Interval, as_ratios, possible
 from gamformula.models.additive.model import Centres
 from gamformula.models.additive.relatives import Relatives, shown_column
 from gamformula.models.options import check_choice
+from gamformula.models.response import mean_label
 from gamformula.numerics.arrays import Bools, Floats
-from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
+from gamformula.report.effects import VALUES, Effects, Meaning
+from gamformula.report.tables import P_VALUE
 from gamformula.terms.base import Term
 
 MAX_GRID = 2_000_000
 # Points along each numeric variable, by how many such variables there are.
 _POINTS = {1: 100, 2: 40, 3: 12}
-
-
-@dataclass(frozen=True)
-class Interval:
-    """Which interval to put around an effect."""
-
-    kind: str = "confidence"
-    level: float = 0.95
-    seed: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +136,7 @@ class Effect:
         first, second = (
             model.rows(self._relatives.complete(at), self.labels) for at in (one, zero)
         )
-        return _difference(first, second)
+        return difference_of_rows(first, second)
 
     @property
     def centre(self) -> Centres:
@@ -153,7 +147,7 @@ class Effect:
         """Return rows for the effect with the ``first`` values set, less with the ``second``."""
         if any(len(column) != 1 for column in (*first.values(), *second.values())):
             raise ValueError("Give one value of each variable to compare with.")
-        return _difference(
+        return difference_of_rows(
             self.rows(with_columns(frame, first)), self.rows(with_columns(frame, second))
         )
 
@@ -167,27 +161,20 @@ class Effect:
         if along is not None or (len(numeric) > 1 and len(self.term.variables) > 1):
             check_choice("along", along, list(numeric))
         variable = numeric[along or next(iter(numeric))]
-        x, (low, high) = frame.numbers(variable.label), variable.range
-        # A skewed variable has its detail near one end, so the step shrinks towards both.
-        room = np.minimum(np.abs(x - low), np.abs(x - high)) + 1e-4 * (high - low)
-        step = np.maximum(1e-4 * room, 4 * np.spacing(np.abs(x)))
+        x = frame.numbers(variable.label)
+        step = small_steps(x, *variable.range)
         above, below = (
             self.rows(with_columns(frame, {variable.label: Numeric(x + side, variable.unit)}))
             for side in (step, -step)
         )
-        return _difference(above, below, 1 / ((x + step) - (x - step)))
+        return difference_of_rows(above, below, 1 / ((x + step) - (x - step)))
 
-    def values(self, rows: Rows, centre: Centres, interval: Interval) -> dict[str, Floats]:
-        """Return fit, se, lower and upper."""
-        check_choice("interval", interval.kind, ("confidence", "simultaneous"))
-        estimates = self.estimates
-        fit, se = estimates.values(rows, centre), estimates.errors(rows, centre)
-        se[np.isnan(fit)] = np.nan
-        if interval.kind == "simultaneous":
-            multiple = estimates.simultaneous(rows, centre, interval.level, interval.seed)
-        else:
-            multiple = critical_value(interval.level, estimates.model.test_df)
-        return {"fit": fit, "se": se, "lower": fit - multiple * se, "upper": fit + multiple * se}
+    def values(
+        self, rows: Rows, centre: Centres, interval: Interval, tested: bool = False
+    ) -> dict[str, Floats]:
+        """Return fit, se, lower and upper, and if the rows are ``tested`` their p-values."""
+        quantity = Quantity.linear(self.estimates.values(rows, centre), rows)
+        return self.estimates.limits(quantity, interval, centre, tested)
 
     def curve(
         self, frame: Frame, type: str, reference: Any, interval: Interval
@@ -202,21 +189,33 @@ class Effect:
             reference = self.term.baseline
         if reference is not None:
             rows, centre = self.contrast(frame, {}, self.read(reference)), {}
-        elif type == "ratio" and self.multiplier is None:
+        elif type == "ratio" and self.multiplier is None and not self.term.is_random:
             raise ValueError('type="ratio" needs a reference value to compare with.')
         else:
             rows, centre = self.rows(frame), self.centre
-        return self.scaled(self.values(rows, centre, interval), type)
+        tested = reference is not None or self.multiplier is not None
+        return self.scaled(self.values(rows, centre, interval, tested), type)
 
     def scaled(self, values: dict[str, Floats], type: str) -> dict[str, Floats]:
         """Return differences on the link scale as they are, or as odds or rate ratios."""
-        if type == "link":
-            return values
-        link = self.estimates.model.link_name
-        if link not in ("log", "logit", "cloglog"):
-            raise ValueError(f"Ratios need a log, logit or cloglog link, and this fit has {link}.")
-        ratios = {name: np.exp(np.clip(column, -700, 300)) for name, column in values.items()}
-        return ratios | {"se": ratios["fit"] * values["se"]}
+        return values if type == "link" else as_ratios(values)
+
+    def label(self, type: str) -> str:
+        """Say what the values of a ``type`` are, and refuse ratios that the link does not give."""
+        model, label = self.estimates.model, self.term.label
+        if type == "ratio":
+            if not (name := model.family.ratio_name):
+                raise ValueError(
+                    f"Ratios need a log, logit or cloglog link, and this fit has {model.link_name}."
+                    ' avg_comparisons(comparison="ratio") compares means under any link.'
+                )
+            return name + (f" per unit of {self.multiplier.label}" if self.multiplier else "")
+        if self.multiplier:
+            return f"Coefficient of {self.multiplier.label}"
+        if type == "response":
+            reader = model.design.reader
+            return mean_label(reader) + " at offset 0" * bool(reader.offsets)
+        return f"Effect of {label}" if label == self.variables[0].label else label
 
     def _response(self, frame: Frame, interval: Interval) -> dict[str, Floats]:
         """The mean response, with every other term at its average and no offset."""
@@ -233,14 +232,16 @@ class Effect:
         se = link["se"] * np.abs(model.family.mean_slope(eta, mean))
         return {"fit": mean, "se": se, "lower": lower, "upper": upper}
 
-    def table(self, frame: Frame, values: dict[str, Floats], without: str = "") -> pd.DataFrame:
-        """Return a tidy frame: the variables, then the values."""
+    def table(
+        self, frame: Frame | None, values: dict[str, Floats], meaning: Meaning, without: str = ""
+    ) -> Effects:
+        """Return a tidy frame: the variables, unless they were averaged over, then the values."""
         shown = {
-            variable.label + "_" * (variable.label in values): shown_column(frame[variable.label])
-            for variable in (*self.variables, *self._relatives.held)
-            if variable.label != without and variable.label in frame.columns
+            each.label + "_" * (each.label in (*VALUES, P_VALUE)): shown_column(frame[each.label])
+            for each in (*self.variables, *self._relatives.held)
+            if frame and each.label != without and each.label in frame.columns
         }
-        return pd.DataFrame(shown | values)
+        return Effects._of(pd.DataFrame(shown | values), replace(meaning, keys=tuple(shown)))
 
 
 def _steps(variable: Variable, count: int) -> Column:
@@ -254,19 +255,3 @@ def with_columns(frame: Frame, columns: Mapping[str, Column]) -> Frame:
     everywhere = np.zeros(frame.size, dtype=np.intp)
     full = {k: v if len(v) == frame.size else v.take(everywhere) for k, v in columns.items()}
     return replace(frame, columns={**frame.columns, **full})
-
-
-def _difference(first: Rows, second: Rows, scale: Floats | None = None) -> Rows:
-    rows: dict[int, Floats | Basis] = {}
-    for at, left in first.items():
-        right = second[at]
-        if isinstance(left, Basis) and isinstance(right, Basis):
-            change = left.rows - right.rows
-            rows[at] = Basis(
-                change if scale is None else (change * scale[:, None]).tocsr(), left.mapping
-            )
-        else:
-            rows[at] = np.subtract(np.asarray(left), np.asarray(right)) * (
-                1.0 if scale is None else scale[:, None]
-            )
-    return rows

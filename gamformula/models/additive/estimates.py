@@ -14,13 +14,16 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows
 from gamformula.inference.bands import largest_errors
 from gamformula.inference.distributions import critical_value, ratio, upper_tail
+from gamformula.inference.effects import Quantity
 from gamformula.models.additive.aliases import unknown_rows
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.saved import Saved
 from gamformula.models.additive.state import FitState
+from gamformula.models.options import check_choice
 from gamformula.models.prediction import headings
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.quadratic import Rows
+from gamformula.report.tables import P_VALUE
 
 _BLOCK_ROWS = 100_000
 # The largest deviation over this many rows is taken for that over all of them.
@@ -41,6 +44,25 @@ def possible(family: Family, eta: Floats) -> Floats:
             ExtrapolationWarning,
         )
     return np.where(impossible, np.nan, eta)
+
+
+def _two_sided(statistics: Floats, df: float) -> Floats:
+    return upper_tail(np.minimum(np.abs(statistics), 1e150) ** 2, 1, df)
+
+
+def as_ratios(values: dict[str, Floats]) -> dict[str, Floats]:
+    """Turn the ``limits`` of some logarithms into those of the ratios."""
+    ratios = {name: np.exp(np.clip(values[name], -700, 300)) for name in ("fit", "lower", "upper")}
+    return values | ratios | {"se": ratios["fit"] * values["se"]}
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Which interval to put around an effect."""
+
+    kind: str = "confidence"
+    level: float = 0.95
+    seed: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +104,45 @@ class Estimates:
     def errors(self, rows: Rows, centre: Centres | None = None) -> Floats:
         """Return the standard error of each row's value, less that of the row ``centre``."""
         return np.sqrt(self.model.scale * self.evidence.covariance.diagonal(rows, centre))
+
+    def predicted(self, rows: Rows, offset: Floats | float, type: str) -> Quantity:
+        """Return the linear predictor of some design rows, or their mean, with its gradient.
+
+        Every effect of a variable is made of these, so this is all that they know of the family.
+        """
+        link, family = Quantity.linear(self.values(rows) + offset, rows), self.model.family
+        if type == "link":
+            return link
+        eta = possible(family, link.value)
+        mean = family.mean(eta)
+        means = link.through(mean, family.mean_slope(eta, mean))
+        if (slopes := family.mean_in_thresholds(eta)) is None:
+            return means
+        # The thresholds follow the coefficients in the covariance.
+        return means + Quantity.linear(np.zeros(len(eta)), {len(self.model.coefficients): slopes})
+
+    def limits(
+        self,
+        quantity: Quantity,
+        interval: Interval,
+        centre: Centres | None = None,
+        tested: bool = False,
+    ) -> dict[str, Floats]:
+        """Return fit, se, lower and upper, where the gradient is less the row ``centre``.
+
+        If the values are ``tested`` one by one, their p-values against zero follow.
+        """
+        check_choice("interval", interval.kind, ("confidence", "simultaneous"))
+        fit, gradient, df = quantity.value, quantity.gradient, self.model.test_df
+        se = np.where(np.isnan(fit), np.nan, self.errors(gradient, centre))
+        if interval.kind == "simultaneous":
+            multiple = self.simultaneous(gradient, centre, interval.level, interval.seed)
+        else:
+            multiple = critical_value(interval.level, df)
+        values = {"fit": fit, "se": se, "lower": fit - multiple * se, "upper": fit + multiple * se}
+        if tested and interval.kind == "confidence":
+            values[P_VALUE] = _two_sided(ratio(fit, np.where(se > 0, se, np.nan)), df)
+        return values
 
     def on(self, frame: Frame, label: str | None, with_errors: bool) -> tuple[Floats, Floats]:
         """Return the linear predictor, or one centred term, a block of rows at a time.
@@ -161,7 +222,7 @@ class Estimates:
         matrix, units = self._scaled_covariance
         errors = np.sqrt(np.abs(np.diag(matrix))) * units
         statistics = ratio(self.params, errors if self.model.scale else np.nan)
-        p_values = upper_tail(np.minimum(np.abs(statistics), 1e150) ** 2, 1, self.model.test_df)
+        p_values = _two_sided(statistics, self.model.test_df)
         letter = "z" if self.model.family.known_scale else "t"
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
         values = np.column_stack((self.params, errors, statistics, p_values))

@@ -16,7 +16,18 @@ from gamformula.engine.additive.problem import Control
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.update import update_formula
 from gamformula.inference.distributions import critical_value
-from gamformula.models.additive import diagnostics, distribution, plots, predictions, queries
+from gamformula.models.additive import (
+    diagnostics,
+    distribution,
+    exports,
+    frames,
+    marginal,
+    matrices,
+    plots,
+    prediction_plot,
+    predictions,
+    queries,
+)
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.model import Model
@@ -26,6 +37,8 @@ from gamformula.models.additive.summary import Summary
 from gamformula.models.additive.tabulation import summarise
 from gamformula.models.prediction import Prediction
 from gamformula.models.threads import OnOneThread, on_one_thread
+from gamformula.report.effects import Effects
+from gamformula.report.equation import Equation
 from gamformula.report.formats import format_number
 from gamformula.report.plots import Where
 from gamformula.report.tables import Table
@@ -200,8 +213,8 @@ class GAM(OnOneThread):
     @cached_property
     def _summary(self) -> Summary:
         if isinstance(self._evidence, Saved):
-            return self._evidence.summary
-        return summarise(self._evidence, self._estimates)
+            return self._evidence.summary.describing(self._model)
+        return summarise(self._evidence, self._estimates).describing(self._model)
 
     def summary(self) -> Summary:
         """Return the summary, which prints like R's and holds its tables as DataFrames.
@@ -268,9 +281,9 @@ class GAM(OnOneThread):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.gam("I(1 + (wage > 80) + (wage > 120)) ~ s(age)", gf.datasets.wages(),
-        "ordinal") >>> list(fit.predict_proba({"age": 40}))
-        [1, 2, 3]
+        >>> formula = "I(1 + (wage > 80) + (wage > 120)) ~ s(age)"
+        >>> fit = gf.gam(formula, gf.datasets.wages(), "ordinal") >>> list(fit.predict_proba({"age":
+        40})) [1, 2, 3]
         """
         return distribution.predict_proba(self._estimates, newdata)
 
@@ -350,7 +363,7 @@ class GAM(OnOneThread):
         interval: str = "confidence",
         level: float = 0.95,
         seed: int = 0,
-    ) -> pd.DataFrame:
+    ) -> Effects:
         """Return a term's effect along its variables.
 
         Terms that cannot vary apart are taken together: an interaction or ``by`` with the terms
@@ -379,15 +392,15 @@ class GAM(OnOneThread):
         Returns
         -------
         DataFrame
-            The term's variables, then ``fit``, ``se``, ``lower`` and ``upper``.
+            The term's variables, then ``fit``, ``se``, ``lower`` and ``upper``; and ``p_value``
+            for pointwise comparisons with a reference. It has a ``plot()``.
 
         Examples
         --------
         >>> import gamformula as gf
         >>> fit = gf.gam("I(wage > 120) ~ s(age)", gf.datasets.wages(), "binomial")
-        >>> fit.partial_effect("s(age)", at=[40], type="ratio", reference=40)
-            age  fit   se  lower  upper
-        0  40.0  1.0  0.0    1.0    1.0
+        >>> fit.partial_effect("s(age)", at=[40], type="ratio", reference=40)["fit"].tolist()
+        [1.0]
         """
         return queries.partial_effect(
             self._estimates, term, at, type, reference, interval, level, seed
@@ -404,7 +417,7 @@ class GAM(OnOneThread):
         interval: str = "confidence",
         level: float = 0.95,
         seed: int = 0,
-    ) -> pd.DataFrame:
+    ) -> Effects:
         """Return the curve of one level less that of another, main effect included.
 
         Parameters
@@ -423,7 +436,7 @@ class GAM(OnOneThread):
         >>> data = gf.datasets.additive(300)
         >>> fit = gf.gam("y ~ g + s(x1, by=g)", data)
         >>> list(fit.difference("s(x1, by=g)", *data["g"].unique()[:2]))
-        ['x1', 'fit', 'se', 'lower', 'upper']
+        ['x1', 'fit', 'se', 'lower', 'upper', 'p_value']
         """
         return queries.difference(
             self._estimates, term, first, second, at, type, interval, level, seed
@@ -439,7 +452,7 @@ class GAM(OnOneThread):
         interval: str = "confidence",
         level: float = 0.95,
         seed: int = 0,
-    ) -> pd.DataFrame:
+    ) -> Effects:
         """Return the slope of a term's effect, on the link scale; for dates, per day.
 
         Parameters
@@ -456,9 +469,267 @@ class GAM(OnOneThread):
         >>> import gamformula as gf
         >>> fit = gf.gam("wage ~ s(age)", gf.datasets.wages())
         >>> list(fit.derivative("s(age)", average=True))
-        ['fit', 'se', 'lower', 'upper']
+        ['fit', 'se', 'lower', 'upper', 'p_value']
         """
         return queries.derivative(self._estimates, term, at, along, average, interval, level, seed)
+
+    def avg_predictions(
+        self,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        type: str = "response",
+        newdata: Any = None,
+        weights: Any = None,
+        level: float = 0.95,
+    ) -> Effects:
+        """Return the prediction averaged over rows, with its error.
+
+        Parameters
+        ----------
+        by : str or sequence of str, optional
+            Columns of the data within whose groups to average.
+        at : dict, optional
+            Values of columns. Every row is given each combination of them in turn.
+        type : {"response", "link"}
+        newdata : table, optional
+            The rows to average over; by default those that were used.
+        weights : str or array, optional
+            Weights for the average, such as a survey's. By default all rows count alike.
+        level : float
+            The coverage of the interval.
+
+        Returns
+        -------
+        DataFrame
+            The columns of ``at`` and ``by``, then ``fit``, ``se``, ``lower`` and ``upper``. It has
+            a ``plot()``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age) + sector", gf.datasets.wages())
+        >>> fit.avg_predictions(by="sector", at={"age": [30, 50]}).shape
+        (4, 6)
+        """
+        request = marginal.Request(type, at, newdata, level, True, by, weights)
+        return marginal.predictions(self._estimates, request)
+
+    def avg_slopes(
+        self,
+        variables: str | Sequence[str] | None = None,
+        type: str = "response",
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        slope: str = "dydx",
+        newdata: Any = None,
+        weights: Any = None,
+        level: float = 0.95,
+    ) -> Effects:
+        """Return the average slope of the prediction in a column, through every term it enters.
+
+        Parameters
+        ----------
+        variables : str or sequence of str, optional
+            Columns of the data; by default all that the terms read. A factor, or a column of 0
+            and 1, gets the differences between its levels.
+        type, by, at, newdata, weights, level
+            As in ``avg_predictions``.
+        slope : {"dydx", "eyex", "eydx", "dyex"}
+            The derivative, or an elasticity: ``e`` marks the side that is taken in logs.
+
+        Returns
+        -------
+        DataFrame
+            ``term`` and ``contrast``, the columns of ``avg_predictions``, and ``p_value``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("I(wage > 120) ~ s(age) + log(hours)", gf.datasets.wages(), "binomial")
+        >>> fit.avg_slopes()["term"].tolist()
+        ['age', 'hours']
+        """
+        request = marginal.Request(type, at, newdata, level, True, by, weights)
+        return marginal.slopes(self._estimates, variables, slope, request)
+
+    def avg_comparisons(
+        self,
+        variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+        comparison: str = "difference",
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        type: str = "response",
+        newdata: Any = None,
+        weights: Any = None,
+        level: float = 0.95,
+    ) -> Effects:
+        """Compare the average prediction at one value of a column with that at another.
+
+        Parameters
+        ----------
+        variables : str, sequence of str, or dict, optional
+            Columns of the data. A factor's levels are compared with its reference, and a number
+            with itself plus 1. A dict gives for each column two values (from, to); for a number a
+            step, "sd", "2sd", "iqr" or "minmax"; for a factor "sequential" or "pairwise".
+        comparison : {"difference", "ratio", "odds_ratio", "lnratio", "lnor"}
+            Of the two averages. A ratio's interval and test are made on the log scale.
+        by, at, type, newdata, weights, level
+            As in ``avg_predictions``.
+
+        Returns
+        -------
+        DataFrame
+            As from ``avg_slopes``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("I(wage > 120) ~ s(age) + sector", gf.datasets.wages(), "binomial")
+        >>> fit.avg_comparisons({"age": (30, 40)}, comparison="ratio")["contrast"].tolist()
+        ['40 / 30']
+        """
+        request = marginal.Request(type, at, newdata, level, True, by, weights)
+        return marginal.comparisons(self._estimates, variables, comparison, request)
+
+    def slopes(
+        self,
+        variables: str | Sequence[str] | None = None,
+        type: str = "response",
+        at: Mapping[str, Any] | None = None,
+        *,
+        slope: str = "dydx",
+        newdata: Any = None,
+        level: float = 0.95,
+    ) -> Effects:
+        """Return ``avg_slopes`` for each row, on the index of the data.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> list(gf.gam("wage ~ s(age)", gf.datasets.wages()).slopes("age"))
+        ['term', 'contrast', 'age', 'fit', 'se', 'lower', 'upper', 'p_value']
+        """
+        request = marginal.Request(type, at, newdata, level)
+        return marginal.slopes(self._estimates, variables, slope, request)
+
+    def comparisons(
+        self,
+        variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+        comparison: str = "difference",
+        at: Mapping[str, Any] | None = None,
+        *,
+        type: str = "response",
+        newdata: Any = None,
+        level: float = 0.95,
+    ) -> Effects:
+        """Return ``avg_comparisons`` for each row, on the index of the data.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> len(gf.gam("wage ~ s(age)", gf.datasets.wages()).comparisons({"age": 10}))
+        3000
+        """
+        request = marginal.Request(type, at, newdata, level)
+        return marginal.comparisons(self._estimates, variables, comparison, request)
+
+    @property
+    def full_params(self) -> pd.Series[float]:
+        """Every coefficient: the parametric ones, 0 if aliased, and then each smoother's."""
+        return matrices.full_params(self._model)
+
+    def full_cov(self) -> pd.DataFrame:
+        """Return the covariance matrix of ``full_params``, from which all standard errors come."""
+        return matrices.full_cov(self._estimates)
+
+    def design_matrix(self, newdata: Any = None) -> pd.DataFrame:
+        """Return the matrix that, times ``full_params`` and plus any offset, is the link.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ lo(age) + sector", gf.datasets.wages())
+        >>> bool((fit.design_matrix() @ fit.full_params - fit.linear_predictor).abs().max() < 1e-9)
+        True
+        """
+        return matrices.design_matrix(self._estimates, newdata)
+
+    def equation(self, digits: int | None = None, *, type: str = "response") -> Equation:
+        """Return the fitted function in the raw columns, with its knots and polynomial pieces.
+
+        Parameters
+        ----------
+        digits : int, optional
+            The significant digits of the coefficients. By default they are exact.
+        type : {"response", "link"}
+
+        Returns
+        -------
+        Equation
+            It prints as text, and has ``to_latex()``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> gf.gam("wage ~ log(hours)", gf.datasets.wages(), "Gamma", link="log").equation(2)
+        # wage
+        mean = exp(eta)
+        <BLANKLINE>
+        eta = 2.8 + 0.5 * log(hours)
+        """
+        return exports.equation(self._model, type, digits)
+
+    def to_sql(
+        self, type: str = "response", *, table: str | None = None, dialect: str | None = None
+    ) -> str:
+        """Return the prediction as one SQL expression for SQLite, DuckDB and PostgreSQL.
+
+        It is NULL where a column is NULL, and for a level that training did not show.
+
+        Parameters
+        ----------
+        type : {"response", "link"}
+        table : str, optional
+            The name or alias with which to qualify each column.
+        dialect : {None, "sqlite", "duckdb", "postgresql"}
+            Needed only for dates in SQLite, which has its own way to read them.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age)", gf.datasets.wages())
+        >>> database = sqlite3.connect(":memory:")
+        >>> (wage,) = database.execute(f"SELECT {fit.to_sql()} FROM (SELECT 40 AS age)").fetchone()
+        >>> database.close()
+        >>> bool(abs(wage - fit.predict({"age": 40}).iloc[0]) < 1e-9)
+        True
+        """
+        return exports.to_sql(self._model, type, table, dialect)
+
+    def tidy(
+        self, parametric: bool = True, *, exponentiate: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the coefficients as broom does, or without ``parametric`` the whole terms' tests.
+
+        ``exponentiate`` turns the estimates and their limits into odds or rate ratios.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> list(gf.gam("wage ~ s(age) + sector", gf.datasets.wages()).tidy())
+        ['term', 'estimate', 'std.error', 'statistic', 'p.value', 'conf.low', 'conf.high']
+        """
+        if not parametric:
+            return frames.tidy_terms(self._summary)
+        return frames.tidy_coefficients(self._summary, self.conf_int(level), exponentiate)
+
+    def glance(self) -> pd.DataFrame:
+        """Return one row of figures about the whole fit, under broom's names."""
+        return frames.glance(self._summary, self.bic)
 
     def residuals(
         self, type: str = "deviance", *, seed: int = 0
@@ -522,8 +793,8 @@ class GAM(OnOneThread):
         Returns
         -------
         Table
-            It prints with advice. Its ``frame`` has each term's ``edf``, the df at which the
-            residuals were smoothed, and the test.
+            It prints with advice, and names any term that it could not check. Its ``frame`` has
+            each term's ``edf``, the df at which the residuals were smoothed, and the test.
 
         Examples
         --------
@@ -538,6 +809,7 @@ class GAM(OnOneThread):
         terms: str | Sequence[str] | None = None,
         *,
         type: str = "link",
+        reference: Any = None,
         residuals: bool = False,
         rug: bool = True,
         interval: str | None = "confidence",
@@ -550,7 +822,11 @@ class GAM(OnOneThread):
         ----------
         terms : str or sequence of str, optional
             The labels of the terms to draw; by default all.
-        type : {"link", "response"}
+        type : {"link", "response", "ratio"}
+            As in ``partial_effect``. Ratios get a log axis.
+        reference : value, or dict of values by variable, optional
+            The value with which to compare. For ratios it is by default the median, or a factor's
+            reference level.
         residuals : bool
             Whether to add partial residuals to curves on the link scale.
         rug : bool
@@ -568,7 +844,54 @@ class GAM(OnOneThread):
         >>> len(fit.plot(residuals=True).axes)
         2
         """
-        return plots.plot(self._estimates, terms, type, residuals, rug, interval, level, ax)
+        return plots.plot(
+            self._estimates, terms, type, residuals, rug, interval, level, ax, reference
+        )
+
+    def plot_predictions(
+        self,
+        x: str,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        points: bool = True,
+        weights: float | None = None,
+        newdata: Any = None,
+        ax: Where = None,
+    ) -> Figure:
+        """Draw the predicted response along one column, over the data, and return the figure.
+
+        Other columns are at their medians or commonest levels, which the title gives.
+
+        Parameters
+        ----------
+        x : str
+            A column of the data that the model reads.
+        by : str, optional
+            A column with a curve for each of its levels, or of its quartiles.
+        at : dict, optional
+            Values of other columns. Several values give a curve each.
+        interval : {"confidence", "prediction", "simultaneous", None}
+        level, weights
+            As in ``predict``.
+        points : bool
+            Whether to draw the data.
+        newdata : table, optional
+            The rows to draw over; by default those that were used.
+        ax : Axes, optional
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age) + sector", gf.datasets.wages())
+        >>> fit.plot_predictions("age", by="sector", interval="prediction").axes[0].get_ylabel()
+        'wage'
+        """
+        return prediction_plot.plot_predictions(
+            self._estimates, x, by, at, interval, level, points, weights, newdata, ax
+        )
 
     def plot_diagnostics(self, *, seed: int = 0, ax: Where = None) -> Figure:
         """Draw four views of the residuals, and return the figure.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,23 +15,21 @@ from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.models.additive.diagnostics import row_residuals
-from gamformula.models.additive.effects import Effect, Interval, with_columns
-from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.effects import Effect, with_columns
+from gamformula.models.additive.estimates import Estimates, Interval
 from gamformula.models.additive.state import FitState
 from gamformula.models.grids import CURVE_POINTS, contours
-from gamformula.models.options import check_choice
-from gamformula.models.response import mean_label
+from gamformula.models.options import by_label, check_choice
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.splines.smoother import SplineSmoother
+from gamformula.report.effects import MOST_BANDS
+from gamformula.report.formats import write_settings
 from gamformula.report.panels import Curves, Levels, Line, Panel, Points
 from gamformula.report.plots import Where, draw
 from gamformula.terms.smooth.curve import Curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# More curves than this in one panel go without bands.
-_MOST_BANDS = 6
 
 
 def plot(
@@ -42,19 +41,38 @@ def plot(
     interval: str | None,
     level: float,
     ax: Where,
+    reference: Any,
 ) -> Figure:
     """Draw the effect of each term, and return the figure."""
-    check_choice("type", type, ("link", "response"))
-    if residuals and type != "link":
-        raise ValueError('Partial residuals are on the link scale: use type="link".')
+    check_choice("type", type, ("link", "response", "ratio"))
+    if residuals and (type != "link" or reference is not None):
+        raise ValueError('Partial residuals go with type="link", and with no reference.')
+    if reference is not None and type == "response":
+        raise ValueError('A reference goes with type="link" or type="ratio".')
     design, evidence = estimates.model.design, estimates.evidence
     labels = list(design.terms) if terms is None else [terms] if isinstance(terms, str) else terms
     working = row_residuals(estimates, "working") if residuals else None
     frame = evidence.frame if isinstance(evidence, FitState) else None
     band = Interval(interval, level) if interval else None
-    effects = [Effect(estimates, design.term(label), type == "response") for label in labels]
-    sketches = [_Sketch(effect, type, band, frame, working, rug) for effect in effects]
+    effects = [Effect(estimates, design.term(label), type != "link") for label in labels]
+    given = None if reference is None and type != "ratio" else _references(effects, reference)
+    sketches = [_Sketch(effect, type, band, frame, working, rug, given) for effect in effects]
     return draw([sketch.panel() for sketch in sketches], ax)
+
+
+def _references(effects: list[Effect], reference: Any) -> dict[str, Any]:
+    """Key the reference values by variable or column. A bare value is for the one term drawn."""
+    if not isinstance(reference, Mapping | None):
+        if len(effects) != 1:
+            raise ValueError('Name one term, or give references by variable, as in {"age": 40}.')
+        return {effects[0].variables[0].label: reference}
+    names = [name for effect in effects for each in effect.variables for name in _names(each)]
+    return by_label("reference", reference or {}, list(dict.fromkeys(names)))
+
+
+def _names(variable: Variable) -> list[str]:
+    """Return what a value of a variable can be given by: its label, or its one column."""
+    return [variable.label, *(name for name, _ in variable.sources if len(variable.sources) == 1)]
 
 
 def plot_diagnostics(estimates: Estimates, seed: int, ax: Where) -> Figure:
@@ -118,7 +136,10 @@ def _trend(x: Floats, y: Floats) -> tuple[Line, ...]:
 
 @dataclass(frozen=True, eq=False)
 class _Sketch:
-    """One term's effect on its way to a panel. ``frame`` holds the training rows, if any."""
+    """One term's effect on its way to a panel. ``frame`` holds the training rows, if any.
+
+    With ``references``, it is drawn against a value of the term's own variables.
+    """
 
     effect: Effect
     type: str
@@ -126,10 +147,43 @@ class _Sketch:
     frame: Frame | None
     residuals: Floats | None
     rug: bool
+    references: dict[str, Any] | None
 
     def panel(self) -> Panel:
+        if self._reference:
+            self.effect.read(self._reference)  # warns of a reference beyond the data
         panel = self._untitled()
-        return replace(panel, title=", ".join(filter(None, (panel.title, self.effect.setting))))
+        if self.type == "ratio" and isinstance(panel, Curves | Levels):
+            panel = replace(panel, log_y=True)
+        titles = self._against, panel.title, self.effect.setting
+        return replace(panel, title=", ".join(filter(None, titles)))
+
+    @cached_property
+    def _reference(self) -> dict[str, Any] | None:
+        """The values to compare with: those given, or else a median or a reference level.
+
+        The curve of each level of a factor is compared with its own value.
+        """
+        effect = self.effect
+        if self.references is None or effect.multiplier or effect.term.is_random:
+            return None
+        own = [each for each in effect.variables if each in effect.term.variables]
+        values = {}
+        for variable in [each for each in own if not each.is_factor] or own:
+            if name := next((name for name in _names(variable) if name in self.references), ""):
+                values[name] = self.references[name]
+            elif variable.is_factor:
+                baseline = effect.term.baseline
+                values[variable.label] = variable.levels[0] if baseline is None else baseline
+            else:
+                x = self.frame.numbers(variable.label) if self.frame else variable.range
+                middle = np.quantile(x, [0.5], method="lower" if self.frame else "linear")
+                values[variable.label] = variable.unit.show(middle)[0]
+        return values
+
+    @property
+    def _against(self) -> str:
+        return "Against " + write_settings(self._reference) if self._reference else ""
 
     def _untitled(self) -> Panel:
         numeric = [variable for variable in self.effect.variables if not variable.is_factor]
@@ -142,27 +196,22 @@ class _Sketch:
 
     @property
     def _type(self) -> str:
-        return "link" if self.effect.multiplier else self.type
+        return "link" if self.effect.multiplier and self.type == "response" else self.type
 
     @property
     def _ylabel(self) -> str:
-        if self.effect.multiplier:
-            return f"Coefficient of {self.effect.multiplier.label}"
-        if self.type == "response":
-            reader = self.effect.estimates.model.design.reader
-            return mean_label(reader) + " at offset 0" * bool(reader.offsets)
-        label = self.effect.term.label
-        return f"Effect of {label}" if label == self.effect.variables[0].label else label
+        return self.effect.label(self._type)
 
     @property
     def _zero(self) -> tuple[float, ...]:
-        return (0.0,) if self._type == "link" else ()
+        return {"link": (0.0,), "ratio": (1.0,)}.get(self._type, ())
 
     def _values(self, grid: Frame, banded: bool = True) -> list[Any]:
         """Return the fit and its limits, with NaN where the term has no value."""
         covered, values = self.effect.covers(grid), np.full((3, grid.size), np.nan)
         with collect_warnings():  # a gap in the drawing says it
-            curve = self.effect.curve(grid.take(covered), self._type, None, self.band or Interval())
+            band = self.band or Interval()
+            curve = self.effect.curve(grid.take(covered), self._type, self._reference, band)
         values[:, covered] = curve["fit"], curve["lower"], curve["upper"]
         return list(values) if self.band and banded else [values[0], None, None]
 
@@ -196,7 +245,7 @@ class _Sketch:
         for name, fixed in cells:
             x = self._positions(variable, fixed)
             grid = self.effect.grid(fixed=fixed | {variable.label: Numeric(x, variable.unit)})
-            fit, lower, upper = self._values(grid, len(cells) <= _MOST_BANDS)
+            fit, lower, upper = self._values(grid, len(cells) <= MOST_BANDS)
             shown = variable.unit.show(grid.numbers(variable.label))
             lines.append(Line(shown, fit, lower, upper, name))
         return Curves(

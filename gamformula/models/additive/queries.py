@@ -3,17 +3,23 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gamformula.formula.data.frame import Frame
-from gamformula.models.additive.effects import Effect, Interval
-from gamformula.models.additive.estimates import Estimates
+from gamformula.inference.effects import Quantity
+from gamformula.models.additive.effects import Effect
+from gamformula.models.additive.estimates import Estimates, Interval
 from gamformula.models.options import check_choice
-from gamformula.numerics.basis import Basis
+from gamformula.report.effects import Effects, Meaning
 
 
 def _effect(estimates: Estimates, term: str) -> Effect:
     return Effect(estimates, estimates.model.design.term(term), whole=True)
+
+
+def _meaning(label: str, type: str, band: Interval) -> Meaning:
+    kind = "simultaneous " * (band.kind == "simultaneous")
+    null = {"link": 0.0, "ratio": 1.0}.get(type)
+    return Meaning(f"{label}, with {kind}{100 * band.level:g}% intervals", label, null=null)
 
 
 def partial_effect(
@@ -25,12 +31,13 @@ def partial_effect(
     interval: str,
     level: float,
     seed: int,
-) -> pd.DataFrame:
+) -> Effects:
     """Return a term's effect along its variables."""
     effect = _effect(estimates, term)
     grid = effect.grid(at)
-    values = effect.curve(grid, type, reference, Interval(interval, level, seed))
-    return effect.table(grid, values)
+    band = Interval(interval, level, seed)
+    values = effect.curve(grid, type, reference, band)
+    return effect.table(grid, values, _meaning(effect.label(type), type, band))
 
 
 def difference(
@@ -43,7 +50,7 @@ def difference(
     interval: str,
     level: float,
     seed: int,
-) -> pd.DataFrame:
+) -> Effects:
     """Return the curve of one level less that of another, main effect included."""
     check_choice("type", type, ("link", "ratio"))
     effect = _effect(estimates, term)
@@ -57,8 +64,11 @@ def difference(
     one, other = effect.read({label: first}), effect.read({label: second})
     grid = effect.grid(at, fixed=one)
     rows = effect.contrast(grid, one, other)
-    values = effect.scaled(effect.values(rows, {}, Interval(interval, level, seed)), type)
-    return effect.table(grid, values, without=label)
+    band = Interval(interval, level, seed)
+    values = effect.scaled(effect.values(rows, {}, band, tested=True), type)
+    what = effect.label(type) if type == "ratio" else "Difference"
+    meaning = _meaning(f"{what}, {first} against {second}", type, band)
+    return effect.table(grid, values, meaning, without=label)
 
 
 def derivative(
@@ -70,7 +80,7 @@ def derivative(
     interval: str,
     level: float,
     seed: int,
-) -> pd.DataFrame:
+) -> Effects:
     """Return the slope of a term's effect, on the link scale; for dates, per day."""
     effect, band = _effect(estimates, term), Interval(interval, level, seed)
     grid: Frame
@@ -79,11 +89,9 @@ def derivative(
     else:
         grid = effect.grid(at)
     rows = effect.slope(grid, along)
-    if not average:
-        return effect.table(grid, effect.values(rows, {}, band))
-    share = np.full(grid.size, 1 / grid.size)
-    means = {
-        at: (matrix.transpose_dot(share) if isinstance(matrix, Basis) else share @ matrix)[None]
-        for at, matrix in rows.items()
-    }
-    return pd.DataFrame(effect.values(means, {}, band))
+    label = f"{'Average slope' if average else 'Slope'} of {effect.term.label}"
+    slopes = Quantity.linear(estimates.values(rows), rows)
+    if average:
+        slopes = slopes.sums(np.zeros(grid.size, dtype=np.intp), 1) * (1 / grid.size)
+    values = estimates.limits(slopes, band, tested=True)
+    return effect.table(None if average else grid, values, _meaning(label, "link", band))

@@ -11,7 +11,6 @@ from gamformula.formula.data.columns import Column, Factor, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
-from gamformula.formula.syntax.parser import parse
 from gamformula.terms.base import Term
 from gamformula.terms.design import Design
 
@@ -52,7 +51,7 @@ class Relatives:
         def variables(of: Term) -> list[Variable]:
             return [known[each.label] for each in of.variables]
 
-        columns = {each.sources[0]: each for each in design.reader.predictors if _is_column(each)}
+        columns = {each.sources[0]: each for each in design.reader.predictors if each.is_column}
         free = dict.fromkeys(variables(term))
         partners = [
             other
@@ -79,7 +78,7 @@ class Relatives:
             for each in [v for v in rest if v not in made] + sorted(filter(None, needed), key=repr):
                 (free if other in above or each.is_factor else held)[each] = None
         crossed = any(len(each.crossed) > 1 or each.by for each in (term, *above))
-        if is_line := whole and term.is_line and _is_column(term.variables[0]):
+        if is_line := whole and term.is_line and term.variables[0].is_column:
             others = (each for each in design.reader.predictors if each not in free)
             derived |= {each: None for each in others if each.sources == term.variables[0].sources}
         moving = {*free, *derived}
@@ -103,7 +102,7 @@ class Relatives:
             v.label: Numeric(np.full(frame.size, mean), v.unit) for v, mean in self.held.items()
         }
         columns = means | dict(frame.columns)
-        inputs = [each for each in (*self.free, *self.held) if self.derived and _is_column(each)]
+        inputs = [each for each in (*self.free, *self.held) if self.derived and each.is_column]
         source = Source({each.sources[0][0]: shown_column(columns[each.label]) for each in inputs})
         return Frame.of(
             columns | {each.label: each.evaluate(source, None) for each in self.derived}
@@ -115,10 +114,6 @@ def shown_column(column: Column) -> Any:
     if isinstance(column, Factor):
         return pd.Categorical.from_codes(column.codes.astype(int), pd.Index(column.levels))
     return column.unit.show(column.values)
-
-
-def _is_column(variable: Variable) -> bool:
-    return parse(variable.label).kind == "name"
 
 
 def _sources(variables: Iterable[Variable]) -> set[tuple[str, int]]:

@@ -1,11 +1,12 @@
 """The summary of a fit: what it holds, and how it prints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from gamformula.models.additive.model import Model
 from gamformula.models.additive.separation import Separation
 from gamformula.numerics.arrays import Floats
 from gamformula.report.formats import describe_rows, format_number
@@ -14,6 +15,7 @@ from gamformula.report.tables import Report, Table
 CALIBRATED = "Pr(calibrated)"
 QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
 WHY_TWO = "R's p-value rejects too often; Pr(calibrated) holds its level, and the stars follow it."
+ONLY_LINEAR = "A linear part is not the whole curve: the table of whole terms has its test."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +36,12 @@ class Summary(Report):
         Each non-linear term at the minimum, quartiles and maximum of its predictor.
     smoothness : DataFrame
         The df that were chosen from the data, and by which method.
+    linear_parts : tuple of str
+        The rows of ``coefficients`` that are only the linear part of a smoother.
+    curves : tuple of str
+        The rows of ``nonparametric`` that are not random effects.
+    in_r_gam : bool
+        Whether R's gam can fit the model. Only then are its two anova tables printed.
     family_params : DataFrame or None
         The family's own parameters, with 95% intervals.
     remarks : tuple of str
@@ -66,6 +74,20 @@ class Summary(Report):
     smoothness: pd.DataFrame
     remarks: tuple[str, ...] = ()
     family_params: pd.DataFrame | None = None
+    linear_parts: tuple[str, ...] = ()
+    curves: tuple[str, ...] = ()
+    in_r_gam: bool = True
+
+    def describing(self, model: Model) -> "Summary":
+        """Return the summary with what it needs to know of the model, which older files lack."""
+        terms = model.design.terms.values()
+        smoothers = [term for term in terms if term.is_smoother]
+        return replace(
+            self,
+            linear_parts=tuple(name for term in smoothers for name in term.names),
+            curves=tuple(term.label for term in smoothers if not term.is_random),
+            in_r_gam=model.family.in_r_gam and all(term.in_r_gam for term in terms),
+        )
 
     @property
     def deviance_explained(self) -> float:
@@ -90,8 +112,6 @@ class Summary(Report):
 
     def blocks(self) -> Sequence[str | Table]:
         residuals = pd.DataFrame(self.residual_quartiles[None], columns=list(QUARTILES))
-        aliased = int(np.isnan(self.coefficients.to_numpy()[:, 0]).sum())
-        undefined = f" ({aliased} not defined because of singularities)" if aliased else ""
         return [
             f"Call: gam({self.formula})\nFamily: {self.family}, link: {self.link}\n"
             + describe_rows(self.nobs, self.dropped),
@@ -108,20 +128,40 @@ class Summary(Report):
             self.separation.message if self.separation else "",
             "\n".join(self.remarks),
             "The fit is exact, so nothing can be tested." if self.scale == 0 else "",
-            Table(
-                self.coefficients,
-                f"Coefficients:{undefined}",
-                self.coefficients.columns[-1],
-                self.separation.coefficients if self.separation else (),
-            ),
-            self.parametric_table()
-            if self.parametric is not None and len(self.parametric) > 1
-            else "",
-            self.nonparametric_table(),
             Table(self.terms, "Whole Terms, Each Given the Others", CALIBRATED, self.spoiled),
+            self._coefficient_table(),
+            *self._tests_of_parts(),
             Table(self.smoothness, "Smoothness Chosen from the Data"),
             Table(self.pointwise, "Non-linear Terms at Their Quartiles", shared=("fit", "se")),
         ]
+
+    def _coefficient_table(self) -> Table:
+        """Return the coefficients, with no test of a linear part: it would pass for the curve's."""
+        table = self.coefficients.copy()
+        aliased = int(np.isnan(table.to_numpy()[:, 0]).sum())
+        title = "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(
+            aliased
+        )
+        is_part = table.index.isin(self.linear_parts)
+        table.loc[is_part, table.columns[-2:]] = np.nan
+        names = {name: f"{name} [linear part]" for name in self.linear_parts}
+        spoiled = self.separation.coefficients if self.separation else ()
+        return Table(
+            table.rename(index=names),
+            title,
+            table.columns[-1],
+            tuple(names.get(name, name) for name in spoiled),
+            (ONLY_LINEAR,) * bool(is_part.any()),
+        )
+
+    def _tests_of_parts(self) -> list[Table]:
+        """Return R gam's two tables; for any other model, the calibrated tests of non-linearity."""
+        if not self.in_r_gam:
+            tests = self.nonparametric[self.nonparametric.index.isin(self.curves)]
+            title = "Non-linear Parts, Each Given Its Linear Part"
+            return [Table(tests[["Npar Df", CALIBRATED]], title, CALIBRATED, self.spoiled)]
+        has_terms = self.parametric is not None and len(self.parametric) > 1
+        return [*([self.parametric_table()] if has_terms else []), self.nonparametric_table()]
 
     def _deviances(self) -> str:
         explained = self.deviance_explained

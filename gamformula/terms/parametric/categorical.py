@@ -1,5 +1,6 @@
 """A factor, coded by contrasts: a bare text or categorical column, factor() or C()."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -8,6 +9,7 @@ import numpy as np
 from formulaic.transforms.contrasts import HelmertContrasts, PolyContrasts, SumContrasts
 
 from gamformula.errors import DataError, FormulaError
+from gamformula.formula import writing
 from gamformula.formula.data.columns import Factor, Level, level_name
 from gamformula.formula.data.factors import level_position
 from gamformula.formula.data.frame import Frame
@@ -15,6 +17,7 @@ from gamformula.formula.expressions.functions import CONTRASTS
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.basis import sparse_rows
+from gamformula.numerics.symbols import Expression, estimate
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.call import Call, Signature
 
@@ -117,6 +120,21 @@ class Categorical(Term):
         if self.is_indicators:
             return np.equal.outer(self._marked, self.codes(frame)).astype(np.float64).T
         return self._coding_matrix.T.take(self.codes(frame), axis=1).T
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        return self.by_level(list(map(estimate, self.per_level(coefficients[0]))))
+
+    def per_level(self, coefficients: Floats) -> Floats:
+        """Turn coefficients of the columns, along a first axis, into the value of each level."""
+        if not self.is_indicators:
+            return np.tensordot(self._coding_matrix, coefficients, 1)
+        values = np.zeros((len(self.levels), *coefficients.shape[1:]))
+        values[self._marked] = coefficients
+        return values
+
+    def by_level(self, values: Sequence[Expression]) -> Expression:
+        """Return the expression that has one of ``values`` for each level."""
+        return writing.by_level(self.variables[0], values)
 
     @cached_property
     def _marked(self) -> Ints:

@@ -1,13 +1,16 @@
 """cut(): a step function of a numeric variable."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gamformula.formula import writing
 from gamformula.formula.data.columns import Factor, Numeric
 from gamformula.formula.data.factors import with_levels
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.intervals import Intervals, choose_intervals
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.symbols import Cases, Expression
 from gamformula.terms.call import Call, Signature
 from gamformula.terms.parametric.categorical import Categorical, check_levels
 
@@ -52,6 +55,11 @@ class Cut(Categorical):
 
     def covers(self, frame: Frame) -> Bools:
         return ~self._assign(frame).recode(self.levels).missing()
+
+    def by_level(self, values: Sequence[Expression]) -> Expression:
+        x = writing.argument(self.variables[0])
+        conditions = (writing.in_interval(x, self.intervals, level) for level in self.levels)
+        return Cases(tuple(zip(conditions, values, strict=True)))
 
     def _assign(self, frame: Frame) -> Factor:
         return self.intervals.assign(_column(self.variables[0], frame), self.label)

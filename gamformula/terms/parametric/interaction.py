@@ -13,6 +13,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.basis import sparse_rows
+from gamformula.numerics.symbols import Expression, total
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.parametric.categorical import MAX_DENSE_INDICATORS, Categorical
 
@@ -98,6 +99,25 @@ class Interaction(Term):
 
     def covers(self, frame: Frame) -> Bools:
         return np.asarray(np.all([part.covers(frame) for part in self.parts], axis=0))
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        table = coefficients[0].reshape([part.width for part in self.parts], order="F")
+        # With the factors outermost, each of their cells reads as one plain function.
+        order = sorted(
+            range(table.ndim), key=lambda at: not isinstance(self.parts[at], Categorical)
+        )
+        return _written_product([self.parts[at] for at in order], table.transpose(order))
+
+
+def _written_product(parts: Sequence[Term], table: Floats) -> Expression:
+    """Return the sum of all products of columns, given coefficients with an axis for each part."""
+    first, *others = parts
+    if not others:
+        return first.written([table])
+    if isinstance(first, Categorical):
+        return first.by_level([_written_product(others, each) for each in first.per_level(table)])
+    pairs = zip(table, np.eye(first.width), strict=True)
+    return total(_written_product(others, each) * first.written([unit]) for each, unit in pairs)
 
 
 def _pairs(operation: np.ufunc, slow: np.ndarray, fast: np.ndarray) -> np.ndarray:

@@ -1,9 +1,12 @@
 """A numeric variable as one column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gamformula.formula import writing
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.symbols import Expression, estimate
 from gamformula.terms.base import Term
 
 
@@ -19,3 +22,6 @@ class Linear(Term):
 
     def columns(self, frame: Frame) -> Floats:
         return frame.numbers(self.variables[0].label)[:, None]
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        return estimate(coefficients[0][0]) * writing.written(self.variables[0])

@@ -1,18 +1,22 @@
 """piecewise(): polynomials between knots, in the truncated power basis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gamformula.errors import FormulaError
+from gamformula.formula import writing
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.local.polynomials import monomials
+from gamformula.numerics.symbols import Expression
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
 from gamformula.terms.parametric.polynomial import check_powers
 from gamformula.terms.parametric.regression_spline import MAX_DEGREE, MAX_DF, given_knots
+from gamformula.terms.pieces import Axis, as_pieces
 
 # Powers of x are taken about zero unless that loses more than this factor in accuracy.
 _MAX_CANCELLATION = 1e3
@@ -67,3 +71,9 @@ class Piecewise(Term):
             truncated[0] = x >= knot
             blocks.append(truncated[self.continuity + 1 :])
         return np.concatenate(blocks).T
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        (x,) = self.variables
+        edges = np.append(x.range, self.knots)
+        axis = Axis(x, writing.argument(x), edges, self.degree, straight=(False, False))
+        return as_pieces(self, coefficients, [axis])

@@ -1,19 +1,23 @@
 """poly(): orthogonal or raw polynomials."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas
 
 from gamformula.errors import DataError
+from gamformula.formula import writing
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import MAX_MAGNITUDE
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.local.polynomials import monomials
+from gamformula.numerics.symbols import Expression, Pieces
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
+from gamformula.terms.pieces import polynomial
 
 MAX_DEGREE = 30
 
@@ -65,6 +69,26 @@ class Polynomial(Term):
                 following = (u - shift) * current - norms[j] * previous
                 previous, current = current, np.divide(following, norms[j + 1], out=p[j, block])
         return p.T
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        x, (own,) = writing.argument(self.variables[0]), coefficients
+        if self.raw:
+            return polynomial(np.append(0.0, own), [x])
+        # Powers about one point lose their digits at a high degree, so that gets several.
+        edges = np.linspace(-1, 1, 2 * math.ceil(self.degree / 10) ** 2 + 1) * self.spread
+        edges = (edges + self.center).tolist()
+        pieces = [polynomial(self._powers(own, origin), [x - origin]) for origin in edges[1::2]]
+        return Pieces(x, tuple(edges[2:-1:2]), tuple(pieces)) if pieces[1:] else pieces[0]
+
+    def _powers(self, coefficients: Floats, origin: float) -> Floats:
+        """Return the coefficients of the powers of x - origin."""
+        u = np.polynomial.Polynomial([(origin - self.center) / self.spread, 1 / self.spread])
+        previous, current, result = 0 * u, u**0 / self.norms[0], 0 * u
+        for j, shift in enumerate(self.shifts):
+            following = (u - shift) * current - previous * self.norms[j]
+            previous, current = current, following / self.norms[j + 1]
+            result += current * coefficients[j]
+        return np.asarray(result.coef)
 
 
 def check_powers(magnitude: float, degree: int) -> None:

@@ -1,12 +1,13 @@
 """bs() and ns(): regression splines with R's knots and columns."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gamformula.errors import DataError, FormulaError
+from gamformula.formula import writing
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
@@ -16,9 +17,11 @@ from gamformula.numerics.splines.bsplines import (
     natural_mapping,
     padded_knots,
 )
+from gamformula.numerics.symbols import Expression
 from gamformula.numerics.ties import starts_group
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
+from gamformula.terms.pieces import Axis, as_pieces
 
 MAX_DF = 500
 MAX_DEGREE = 10
@@ -42,6 +45,11 @@ class _RegressionSpline(Term):
 
     def has_fixed_span(self, typed: Collection[str]) -> bool:
         return not len(self.knots) or ("knots" in typed and "df" not in typed)
+
+    def _pieces(self, coefficients: Sequence[Floats], degree: int, straight: bool) -> Expression:
+        (x,), edges = self.variables, np.append(self.boundary_knots, self.knots)
+        axis = Axis(x, writing.argument(x), edges, degree, (straight, straight))
+        return as_pieces(self, coefficients, [axis])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +82,9 @@ class BSpline(_RegressionSpline):
         basis = bspline_basis(frame.numbers(self.variables[0].label), knots, self.degree)
         return basis if self.intercept else basis[:, 1:]
 
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        return self._pieces(coefficients, self.degree, straight=False)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NaturalSpline(_RegressionSpline):
@@ -96,6 +107,9 @@ class NaturalSpline(_RegressionSpline):
 
     def columns(self, frame: Frame) -> Floats:
         return natural_basis(frame.numbers(self.variables[0].label), *self._knots_and_mapping)
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        return self._pieces(coefficients, 3, straight=True)
 
     @cached_property
     def _knots_and_mapping(self) -> tuple[Floats, Floats]:

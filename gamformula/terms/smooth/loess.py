@@ -1,17 +1,24 @@
 """The term lo(): local regression on one or more predictors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from gamformula.formula import writing
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.loess.smoother import LoessBasis, LoessSmoother
 from gamformula.numerics.loess.vertices import MAX_PREDICTORS, MAX_SPAN
 from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.symbols import Cases, Expression, between, logic
 from gamformula.terms.base import Term
 from gamformula.terms.call import Call, Signature
+from gamformula.terms.pieces import Axis, as_pieces
+
+# Each cell of a surface in d predictors is written with 4^d numbers or more.
+_MOST_WRITTEN = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +98,36 @@ class LoessTerm(Term):
     def smoothers(self, frame: Frame) -> list[Smoother]:
         """Return loess less its polynomial."""
         return [LoessSmoother(self.learned, self._predictors(frame))]
+
+    @property
+    def in_r_gam(self) -> bool:
+        return True
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        """Return a cubic in each predictor, within each cell of the tree."""
+        if len(self.variables) > _MOST_WRITTEN:
+            raise ValueError(
+                f"{self.label} is too large to write out: the limit is {_MOST_WRITTEN} predictors."
+            )
+        xs, vertices = list(map(writing.argument, self.variables)), self.vertices
+        if len(xs) == 1:
+            return as_pieces(self, coefficients, [Axis(self.variables[0], xs[0], vertices[:, 0])])
+        tree, branches = self.learned.vertices.tree, []
+        # A row on a cut belongs to the cell below it, whatever the rounding.
+        cuts = vertices + 1e-13 * (np.abs(vertices) + self.learned.scaling.scale.T)
+        for first, last in tree.corners[tree.children == 0][:, [0, -1]]:
+            low, high = vertices[first], vertices[last]
+            # A surface of two predictors also bends at its neighbours' corners along its edges.
+            is_near = ((vertices >= low) & (vertices <= high)).all(axis=1)
+            edges = vertices[is_near if len(xs) == 2 else [first, last]]
+            axes, sides = [], []
+            for at, (variable, x) in enumerate(zip(self.variables, xs, strict=True)):
+                outer = bool(low[at] == vertices[0, at]), bool(high[at] == vertices[-1, at])
+                axes.append(Axis(variable, x, edges[:, at], straight=outer))
+                ends = None if outer[0] else cuts[first, at], None if outer[1] else cuts[last, at]
+                sides += [] if all(outer) else [between(x, *ends, closed="(]")]
+            branches.append((logic("and", sides), as_pieces(self, coefficients, axes)))
+        return Cases(tuple(branches)) if branches[1:] else branches[0][1]
 
     def _predictors(self, frame: Frame) -> Floats:
         return np.array([frame.numbers(variable.label) for variable in self.variables])

@@ -1,16 +1,19 @@
 """``re()``: a random intercept for each level of a factor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gamformula.errors import DataError
+from gamformula.formula import writing
 from gamformula.formula.data.columns import Level
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.random_intercepts import RandomIntercepts
 from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.symbols import ZERO, Expression, estimate
 from gamformula.terms.base import Term
 from gamformula.terms.call import Call, Signature
 
@@ -65,3 +68,6 @@ class Random(Term):
 
     def smoothers(self, frame: Frame) -> list[Smoother]:
         return [RandomIntercepts(self.bases(frame)[0])]
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        return writing.by_level(self.variables[0], list(map(estimate, coefficients[1])), ZERO)

@@ -1,13 +1,14 @@
 """``s()``: the cubic smoothing spline, plain, cyclic, by level or as a varying coefficient."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gamformula.errors import DataError, DataWarning, FormulaError, warn
-from gamformula.formula.data.columns import DURATION, NUMBER, Factor, level_name
+from gamformula.formula import writing
+from gamformula.formula.data.columns import DURATION, NUMBER, Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
@@ -17,10 +18,12 @@ from gamformula.numerics.splines.ridge import RidgeSmoother
 from gamformula.numerics.splines.rows import Scaled, scaled, spline_rows
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.numerics.splines.space import CROWDED
+from gamformula.numerics.symbols import Expression, call
 from gamformula.terms.base import Matrix, Term
 from gamformula.terms.call import Call, Signature, check_distinct
 from gamformula.terms.parametric.categorical import Categorical
 from gamformula.terms.parametric.linear import Linear
+from gamformula.terms.pieces import Axis, as_pieces
 from gamformula.terms.smooth.balance import check_balance
 from gamformula.terms.smooth.curve import Curve
 
@@ -265,6 +268,29 @@ class Smooth(Term):
                 rows = rows if scale is None else Scaled(rows, scale)
                 smoothers.append(SplineSmoother(rows, curve.distinct, df and df - 1))
         return smoothers
+
+    @property
+    def in_r_gam(self) -> bool:
+        return self.df is not None and self.by is None and self.period is None
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        variable, by, is_plain = self.variables[0], self.by, self.period is None
+        x = writing.written(variable)
+        x = writing.brief(x if self.period is None else call("%%", x, self.period))
+
+        def curve(code: int, fixed: dict[str, Column]) -> Expression:
+            own = self.curves[code]
+            edges = own.space.knots if own.exists or not is_plain else own.mean + np.arange(2.0)
+            axis = Axis(variable, x, edges, straight=(is_plain, is_plain))
+            return as_pieces(self, coefficients, [axis], fixed)
+
+        if by is None:
+            return curve(0, {})
+        if not by.is_factor:
+            return writing.written(by) * curve(0, {by.label: Numeric(np.ones(1))})
+        codes = range(len(by.levels))
+        curves = [curve(code, {by.label: Factor(np.array([code]), by.levels)}) for code in codes]
+        return writing.by_level(by, curves)
 
 
 def _has_baseline(call: Call, frame: Frame) -> bool:

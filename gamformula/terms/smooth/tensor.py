@@ -1,11 +1,13 @@
 """``te()``: the tensor-product spline of two variables, with a penalty in each direction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gamformula.errors import DataError
+from gamformula.formula import writing
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
@@ -16,9 +18,11 @@ from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.splines.ridge import RidgeSmoother
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.numerics.splines.space import SplineSpace, spread_knots
+from gamformula.numerics.symbols import Expression
 from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term
 from gamformula.terms.call import Call, Signature
+from gamformula.terms.pieces import Axis, as_pieces
 from gamformula.terms.smooth.balance import check_balance
 
 _MOST_KNOTS = 30
@@ -171,3 +175,8 @@ class Tensor(Term):
         penalties = np.array([first.ravel(), second.ravel()])[:, self._kept]
         largest = min(penalties.shape[1], frame.size) - 4
         return [RidgeSmoother(self.bases(frame)[0], penalties, largest, None)]
+
+    def written(self, coefficients: Sequence[Floats]) -> Expression:
+        pairs = zip(self.variables, self.axes, strict=True)
+        axes = [Axis(x, writing.argument(x), margin.space.knots) for x, margin in pairs]
+        return as_pieces(self, coefficients, axes)

@@ -1,0 +1,244 @@
+"""Predictions, slopes and comparisons of variables: for each row, or averaged over rows."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError, collect_warnings, warn
+from gamformula.formula.data.columns import Column, Numeric
+from gamformula.formula.data.factors import as_factor
+from gamformula.formula.expressions.caller import Caller
+from gamformula.formula.reader import warn_beyond
+from gamformula.formula.rows import read_per_row
+from gamformula.inference.distributions import critical_value
+from gamformula.inference.effects import Quantity
+from gamformula.models.additive import contrasts
+from gamformula.models.additive.contrasts import Question
+from gamformula.models.additive.estimates import Estimates, Interval, as_ratios
+from gamformula.models.additive.scenarios import Population, Scenario, reads, set_to, shown
+from gamformula.models.options import check_choice
+from gamformula.models.response import mean_label
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.report.effects import VALUES, Effects, Meaning
+from gamformula.report.tables import P_VALUE
+
+_MOST_SETTINGS = 10_000
+_RESERVED = ("term", "contrast", *VALUES, P_VALUE)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments that all effects of variables share. Without ``average``, each row has one."""
+
+    type: str
+    at: Any
+    newdata: Any
+    level: float
+    average: bool = False
+    by: Any = None
+    weights: Any = None
+
+
+def predictions(estimates: Estimates, request: Request) -> Effects:
+    """Return the average prediction."""
+    study = _Study.of(estimates, request, "avg_predictions()")
+    return study.table([contrasts.Prediction("", "")], "prediction", None)
+
+
+def slopes(estimates: Estimates, variables: Any, slope: str, request: Request) -> Effects:
+    """Return the derivative of the prediction in each variable."""
+    study = _Study.of(estimates, request, "avg_" * request.average + "slopes()")
+    questions = contrasts.slopes_of(study.population, variables, slope)
+    return study.table(questions, "slope" if slope == "dydx" else "elasticity", 0.0)
+
+
+def comparisons(estimates: Estimates, variables: Any, comparison: str, request: Request) -> Effects:
+    """Return the prediction at one value of each variable, against that at another."""
+    check_choice("comparison", comparison, tuple(contrasts.MEASURES))
+    measure = contrasts.MEASURES[comparison]
+    study = _Study.of(estimates, request, "avg_" * request.average + "comparisons()")
+    questions = contrasts.comparisons_of(study.population, variables, measure)
+    return study.table(questions, measure.noun, float(measure.is_ratio))
+
+
+class _Groups(NamedTuple):
+    """The group of each row, its share of that group's average, and each group's ``by`` values."""
+
+    codes: Ints
+    shares: Floats
+    size: int
+    labels: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Study:
+    """Some rows, and the settings and groups in which to put questions to them."""
+
+    population: Population
+    request: Request
+
+    @classmethod
+    def of(cls, estimates: Estimates, request: Request, purpose: str) -> "_Study":
+        check_choice("type", request.type, ("response", "link"))
+        critical_value(request.level, np.inf)
+        return cls(Population.of(estimates, request.newdata, purpose), request)
+
+    @cached_property
+    def settings(self) -> list[dict[str, Column]]:
+        """Every combination of the values ``at``."""
+        axes = self.population.values_at(self.request.at)
+        if np.prod([len(axis) for axis in axes.values()], dtype=float) > _MOST_SETTINGS:
+            raise ValueError(
+                f"at has more than {_MOST_SETTINGS:,} combinations. Give fewer values."
+            )
+        return [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
+
+    @cached_property
+    def groups(self) -> _Groups:
+        """The groups of ``by``, in the order of their levels. A column of ``at`` is one already."""
+        by, source, kept = self.request.by, self.population.source, self.population.frame.kept
+        names = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
+        names = [name for name in dict.fromkeys(map(str, names)) if name not in self.settings[0]]
+        columns = {name: source.column(name).take(kept) for name in names}
+        codes, first = np.zeros(len(kept), dtype=np.intp), np.zeros(1, dtype=np.intp)
+        for column in columns.values():
+            factor = as_factor(column)
+            # Rows whose label is missing are a group of their own, which comes last.
+            pairs = codes * (len(factor.levels) + 1) + factor.codes % (len(factor.levels) + 1)
+            _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
+        weights = self._weights()
+        totals = np.bincount(codes, weights)
+        shares = weights / np.where(totals > 0, totals, np.nan)[codes]
+        labels = {name: shown(column.take(first)) for name, column in columns.items()}
+        return _Groups(codes, shares, len(first), labels)
+
+    def _weights(self) -> Floats:
+        frame, given = self.population.frame, self.request.weights
+        if given is None:
+            return np.ones(frame.size)
+        column = read_per_row("weights", given, self.population.source, Caller(None, None))
+        values = column.values[frame.kept] if isinstance(column, Numeric) else np.full(1, np.nan)
+        if not (np.isfinite(values) & (values >= 0)).all() or not values.any():
+            raise DataError("weights must be finite numbers, none negative and not all zero.")
+        return values
+
+    def table(self, questions: list[Question], noun: str, null: float | None) -> Effects:
+        """Answer each question in each setting."""
+        self._warn_of_extrapolation(questions)
+        cases = list(itertools.product(questions, range(len(self.settings))))
+        with _one_warning_of_each_kind():
+            answers = (self._averages if self.request.average else self._by_row)(questions)
+            tables = [self._part(*case, answers[case], null, len(questions)) for case in cases]
+        table = pd.concat(tables, ignore_index=self.request.average)
+        keys = tuple(str(name) for name in table if name not in (*VALUES, P_VALUE))
+        for key in keys:
+            if isinstance(tables[0][key].dtype, pd.CategoricalDtype):
+                levels = dict.fromkeys(e for part in tables for e in part[key].cat.categories)
+                table[key] = pd.Categorical(table[key].astype(object), list(levels))
+        model, request = self.population.estimates.model, self.request
+        of = (
+            mean_label(model.design.reader)
+            if request.type == "response"
+            else "the linear predictor"
+        )
+        label = f"{'average ' * request.average}{noun} of {of}"
+        label = label[0].upper() + label[1:]
+        title = f"{label}, with {100 * request.level:g}% intervals"
+        notes = tuple(filter(None, (question.note() for question in questions)))
+        return Effects._of(table, Meaning(title, label, keys, null, notes, not request.average))
+
+    def _sides(
+        self, questions: list[Question]
+    ) -> Iterator[tuple[slice, tuple[Question, int], list[Quantity]]]:
+        """Yield the quantities of each block of rows, for each question in each setting."""
+        for block, rows in self.population.blocks():
+            for position, setting in enumerate(self.settings):
+                scenario = _set(rows, setting)
+                for question in questions:
+                    yield block, (question, position), question.sides(scenario, self.request.type)
+
+    def _averages(self, questions: list[Question]) -> dict[tuple[Question, int], dict[str, Floats]]:
+        groups = self.groups
+        totals: dict[tuple[Question, int], list[Quantity]] = {}
+        for block, case, sides in self._sides(questions):
+            codes, shares = groups.codes[block], groups.shares[block]
+            sums = [(side * shares).sums(codes, groups.size) for side in sides]
+            if case in totals:
+                sums = [(a + b).collected() for a, b in zip(totals[case], sums, strict=True)]
+            totals[case] = sums
+        return {case: self._limits(case[0], sides) for case, sides in totals.items()}
+
+    def _by_row(self, questions: list[Question]) -> dict[tuple[Question, int], dict[str, Floats]]:
+        found: dict[tuple[Question, int], list[dict[str, Floats]]] = {}
+        for _, case, sides in self._sides(questions):
+            found.setdefault(case, []).append(self._limits(case[0], sides))
+        return {
+            case: {name: np.concatenate([each[name] for each in blocks]) for name in blocks[0]}
+            for case, blocks in found.items()
+        }
+
+    def _limits(self, question: Question, sides: list[Quantity]) -> dict[str, Floats]:
+        interval = Interval(level=self.request.level)
+        estimates = self.population.estimates
+        return estimates.limits(question.answer(sides), interval, tested=bool(question.name))
+
+    def _part(
+        self,
+        question: Question,
+        position: int,
+        values: dict[str, Floats],
+        null: float | None,
+        questions: int,
+    ) -> pd.DataFrame:
+        """Return the lines of one question in one setting."""
+        population, frame = self.population, self.population.frame
+        if null == 1:
+            values = as_ratios(values)
+        elif null is None and self.request.type == "response":
+            low, high = population.estimates.model.family.limits
+            values |= {name: values[name].clip(low, high) for name in ("lower", "upper")}
+        index: Any = None
+        if self.request.average:
+            own = self.groups.labels
+        else:
+            index, rows = frame.index, frame.kept
+            if not population.is_training:
+                values = {name: frame.spread(column) for name, column in values.items()}
+                index, rows = frame.full_index, np.arange(len(frame.full_index))
+            lone = [question.name] * (questions == 1 and question.name not in self.settings[0])
+            own = {name: shown(population.source.column(name).take(rows)) for name in lone}
+        everywhere = np.zeros(len(values["fit"]), dtype=np.intp)
+        at = {name: shown(each.take(everywhere)) for name, each in self.settings[position].items()}
+        keys = {name + "_" * (name in _RESERVED): column for name, column in (at | own).items()}
+        asked = {"term": question.name, "contrast": question.label} if question.name else {}
+        return pd.DataFrame(asked | keys | values, index)
+
+    def _warn_of_extrapolation(self, questions: list[Question]) -> None:
+        """Warn once if a value that was asked for lies beyond the training data."""
+        reader = self.population.estimates.model.design.reader
+        settings = self.settings + [{q.name: value} for q in questions for value in q.settings]
+        row = self.population.scenario(slice(0, 1))
+        with _one_warning_of_each_kind():
+            for setting in filter(None, settings):
+                made = [v for v in reader.variables if reads(v) <= setting.keys()]
+                warn_beyond(
+                    [v for v in made if v.label in reader.bounded], _set(row, setting).frame
+                )
+
+
+def _set(rows: Scenario, setting: dict[str, Column]) -> Scenario:
+    return rows.changed({name: set_to(value) for name, value in setting.items()})
+
+
+@contextmanager
+def _one_warning_of_each_kind() -> Iterator[None]:
+    with collect_warnings() as notes:
+        yield
+    for category, message in dict(reversed(notes)).items():
+        warn(message, category)
