@@ -51,6 +51,8 @@ class Family(ABC):
     narrower: ClassVar[str] = ""
     # Whether the response is its mean plus an error whose distribution does not depend on that.
     is_additive: ClassVar[bool] = False
+    # For a skewed family, the deviance's share beside Pearson's in the scale of small-sample tests.
+    deviance_share: ClassVar[float] = 0.0
     # Whether it is an exponential family, whose score is linear in the response.
     is_exponential: ClassVar[bool] = True
     # Whether the response is one of several ordered classes, whose thresholds replace the

@@ -77,7 +77,7 @@ class Binomial(Family):
         return weights
 
     def cdf(self, y: Floats, mu: Floats, size: Floats) -> Floats:
-        hits = np.rint(y * size)
+        hits = np.floor(y * size + 1e-6)
         below = special.betainc(np.maximum(size - hits, 1), np.maximum(hits, 0) + 1, 1 - mu)
         return np.where(hits < 0, 0.0, np.where(hits >= size, 1.0, below))
 

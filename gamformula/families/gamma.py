@@ -17,6 +17,7 @@ class Gamma(Family):
     name = "Gamma"
     links: ClassVar[tuple[str, ...]] = ("inverse", "log", "identity", "sqrt")
     limits, support = (0.0, np.inf), "above 0"
+    deviance_share = 0.5
 
     def alternative(self, outside: Floats) -> str:
         if outside.any():

@@ -16,6 +16,7 @@ class InverseGaussian(Gamma):
 
     name = "inverse.gaussian"
     links = ("1/mu^2", *Gamma.links)
+    deviance_share = 1.0  # its deviance is exactly chi-square
 
     def variance(self, mu: Floats) -> Floats:
         return mu**3

@@ -22,6 +22,7 @@ class NegativeBinomial(Parameterised, Poisson):
     name, aliases = "nb", ("negative.binomial", "negbin", "nbinom2")
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"theta": (0, np.inf)}
     wider, narrower = "", "poisson"
+    deviance_share = 0.5
 
     @property
     def limit(self) -> str:

@@ -32,6 +32,7 @@ class Tweedie(Parameterised):
     name, aliases = "tweedie", ("tw",)
     links = ("log", "identity", "sqrt", "inverse")
     limits, closed, support = (0.0, np.inf), True, "0 or more"
+    deviance_share = 0.5
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"p": (1, 2), "phi": (0, np.inf)}
 
     @property

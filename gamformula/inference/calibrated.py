@@ -14,15 +14,19 @@ from typing import Any
 import numpy as np
 
 from gamformula.engine.additive.gram import (
+    Columns,
     DenseBlock,
     Gram,
     cross_products,
+    multiplied_out,
     reduced_basis,
     widest_sparse,
 )
 from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.problem import Problem
 from gamformula.engine.additive.system import System
 from gamformula.inference.distributions import ratio, upper_tail
+from gamformula.inference.ratios import Refits
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.smoother import Penalised, Weighted
@@ -141,11 +145,25 @@ def _test(
     )
 
 
+def _refits(skewed: Problem | None, blocks: Sequence[Columns], full: _Regression) -> Refits | None:
+    if skewed is None:
+        return None
+    columns = multiplied_out(blocks, slice(0, len(skewed.offset))) @ full.root
+    return Refits(skewed.likelihood, skewed.offset, columns)
+
+
+def _ratio_test(refits: Refits, contrasts: Floats, spare: int, noise: tuple[float, float]) -> Test:
+    """Test the ``contrasts`` by their deviance, in models that both lack the first ``spare``."""
+    gain = refits.without(contrasts).deviance - refits.without(contrasts[:spare]).deviance
+    return _test(gain, len(contrasts) - spare, noise)
+
+
 class TermTests:
     """The tests of one fit, whose ``system`` has the working response less X ``u``.
 
     ``twins`` pairs a shared curve with the curves of all levels, one of which is then redundant.
-    The noise is that of a ``larger`` model, if this one leaves out some of its terms.
+    The noise is that of a ``larger`` model, if this one leaves out some of its terms. The tests of
+    a ``skewed`` problem are likelihood ratios.
     """
 
     def __init__(
@@ -156,6 +174,7 @@ class TermTests:
         scale: float | None,
         twins: Sequence[tuple[int, list[int]]] = (),
         larger: "TermTests | None" = None,
+        skewed: Problem | None = None,
     ) -> None:
         self.system, self.scale = system, scale
         rank = system.parametric.rank
@@ -182,9 +201,9 @@ class TermTests:
         self.columns = np.concatenate([np.arange(rank), *self.own])
         self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
         self.root = self.full.root
-        self.noise: tuple[float, float] = (
-            larger.noise if larger else self.full.noise(len(system.weights), scale)
-        )
+        self.skewed, self.refits = skewed, _refits(skewed, system.blocks, self.full)
+        own = self.refits.noise if self.refits else self.full.noise(len(system.weights), scale)
+        self.noise: tuple[float, float] = larger.noise if larger else own
         self.groups = {
             at: _Group(self.own[at], smoothers[at].df * float(each.shrinkage.mean()))
             for at, each in enumerate(system.reduced)
@@ -220,7 +239,10 @@ class TermTests:
             return Test(np.nan, 0, np.inf)
         kept, factor = cholesky.sequential_cholesky(gram, 1e-14 * np.diag(gram))
         contrasts = cholesky.forward_solve(factor, contrasts[kept])
-        contrasts = contrasts[np.count_nonzero(kept[: sum(map(len, aside))]) :]
+        spare = np.count_nonzero(kept[: sum(map(len, aside))])
+        if self.refits:
+            return _ratio_test(self.refits, contrasts, int(spare), self.noise)
+        contrasts = contrasts[spare:]
         effects = contrasts @ self.effects
         shares = self.full.group_shares(contrasts, list(self.groups.values()))
         return _test(float(effects @ effects), len(effects), self.noise, shares)
@@ -251,7 +273,12 @@ class TermTests:
 
 
 def compare(
-    small: TermTests, large: TermTests, partners: dict[int, int], same: Collection[int], z: Floats
+    small: TermTests,
+    large: TermTests,
+    partners: dict[int, int],
+    same: Collection[int],
+    z: Floats,
+    is_same_offset: bool,
 ) -> Test:
     """Test a smaller fit against a larger one, whose working response is ``z``.
 
@@ -293,6 +320,11 @@ def compare(
     after = _Regression(gram, np.concatenate(null + added), penalty, fixed)
     full = _Regression(gram, np.concatenate(null + added + spare), penalty, fixed)
     df = after.rank - before.rank
+    if large.refits and is_same_offset:
+        refits = _refits(large.skewed, [*blocks, DenseBlock.of(z[:, None])], full)
+        assert refits is not None
+        contrasts = np.eye(len(full.columns))[len(before.columns) :][::-1]
+        return _ratio_test(refits, contrasts, len(contrasts) - df, refits.noise)
     new = np.eye(len(full.columns))[len(before.columns) : len(after.columns)]
     shares = full.group_shares(new, groups) if shared else ()
     return _test(before.rss - after.rss, df, full.noise(len(weights), large.scale), shares)

@@ -233,4 +233,11 @@ def _calibrated(first: FitState, second: FitState) -> float:
             partners[at] = known[key][0]
             same |= {at} if settings == known[key][1] else set()
     response = large.solution.working_response - small.problem.offset
-    return compare(small.testing.tests, large.testing.tests, partners, same, response).p
+    return compare(
+        small.testing.tests,
+        large.testing.tests,
+        partners,
+        same,
+        response,
+        np.array_equal(large.problem.offset, small.problem.offset),
+    ).p

@@ -82,6 +82,16 @@ def reduced_basis(
     return lazy
 
 
+def multiplied_out(blocks: Sequence[Columns], rows: slice) -> Floats:
+    """Return some rows of the blocks, dense and side by side."""
+    return np.hstack(
+        [
+            each.rows(rows) if isinstance(each, DenseBlock) else take_rows(each, rows).toarray()
+            for each in blocks
+        ]
+    )
+
+
 def width(columns: Columns) -> int:
     """Return the number of columns in a block."""
     return columns.width if isinstance(columns, DenseBlock) else int(columns.shape[1])

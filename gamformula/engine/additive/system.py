@@ -59,6 +59,8 @@ class System:
         }
         extra = [*self.loadings.values(), DenseBlock.of(response[:, None])]
         self.gram = gram = cross_products(blocks + extra, weights, absorbed)
+        #: The blocks whose columns ``gram`` has.
+        self.blocks = [each for at, each in enumerate(blocks + extra) if at != absorbed]
         columns = [np.arange(each.start, each.stop) for each in gram.slices]
         #: The columns of each smoother's Z, and of each local regression's Y.
         self.columns = columns[first : len(blocks)]

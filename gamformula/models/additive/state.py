@@ -15,6 +15,7 @@ from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.covariance import Independent, Observed, covariance, hat_values
 from gamformula.inference.parameters import Coupled
+from gamformula.inference.ratios import is_too_skewed
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
 from gamformula.models.additive.testing import Testing, for_errors
@@ -22,7 +23,7 @@ from gamformula.models.residuals import residuals_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
-from gamformula.numerics.smoother import Weighted, is_automatic
+from gamformula.numerics.smoother import Weighted, is_automatic, is_random
 from gamformula.terms.design import INTERCEPT
 
 
@@ -103,7 +104,12 @@ class FitState:
     def testing(self) -> Testing:
         """The calibrated tests."""
         excess = self.overdispersion.factors if self.overdispersion else None
-        return Testing(self.model, self.frame, self.problem, self.solution, self.system, excess)
+        point, scale = self.solution.point, self.model.scale
+        is_plain = not (self.separation or any(map(is_random, self.solution.smoothers)))
+        is_skewed = is_plain and scale > 0 and is_too_skewed(point, scale, lambda: self.hat_values)
+        return Testing(
+            self.model, self.frame, self.problem, self.solution, self.system, excess, is_skewed
+        )
 
     @cached_property
     def centres(self) -> Centres:

@@ -38,6 +38,8 @@ class Testing:
         The one from which standard errors come, which most tests can share.
     excess
         Each row's variance over that of its family, if the counts are overdispersed.
+    is_skewed
+        Whether the sample is so small and skewed that the tests must be likelihood ratios.
     """
 
     model: Model
@@ -46,6 +48,7 @@ class Testing:
     solution: Solution
     system: System
     excess: Floats | None
+    is_skewed: bool
 
     @cached_property
     def weights(self) -> Floats:
@@ -66,7 +69,15 @@ class Testing:
         if smoothers != system.smoothers:
             response = self._response - self.problem.parametric.dot(self.solution.u)
             system = System(system.parametric, system.bases, smoothers, self.weights, response)
-        return TermTests(system, fitted, self.solution.u, self._scale, _twins(model.design))
+        return TermTests(
+            system,
+            fitted,
+            self.solution.u,
+            self._scale,
+            _twins(model.design),
+            None,
+            self.problem if self.is_skewed else None,
+        )
 
     def whole_term(self, term: Term) -> Test:
         """Test a term given the others, but without its interactions."""
@@ -138,7 +149,15 @@ class Testing:
             parametric, problem.bases, smoothers, weights, self._response - parametric.dot(u)
         )
         fitted = [known.get(at, each) for at, each in enumerate(fresh)]
-        return TermTests(system, fitted, u, self._scale, _twins(design), larger)
+        return TermTests(
+            system,
+            fitted,
+            u,
+            self._scale,
+            _twins(design),
+            larger,
+            problem if self.is_skewed else None,
+        )
 
 
 def _labels(term: Term) -> list[str]:
