@@ -64,6 +64,15 @@ TRUTHS = {
 }
 
 
+def mgcv_error(frames, formula, family, centred=False):
+    """Return mgcv's mean error over the draws, each of which has the truth as ``eta``."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, script = Path(folder, "draws.csv"), Path(__file__).with_suffix(".R")
+        pd.concat(frames).to_csv(path, index=False)
+        command = ["Rscript", script, path, formula, family, str(centred)]
+        return float(subprocess.run(command, capture_output=True, check=True, text=True).stdout)
+
+
 def compare(name, family, count):
     truth, ours, theirs = TRUTHS[name]
     frames, errors = [], []
@@ -76,11 +85,7 @@ def compare(name, family, count):
         with warnings.catch_warnings(action="ignore", category=gf.GAMWarning):
             fit = gf.gam(ours, data, family)
         errors.append(np.sqrt(np.mean((fit.linear_predictor - frames[-1].eta) ** 2)))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "draws.csv")
-        pd.concat(frames).to_csv(path, index=False)
-        command = ["Rscript", Path(__file__).with_suffix(".R"), path, theirs, family]
-        mgcv = float(subprocess.run(command, capture_output=True, check=True, text=True).stdout)
+    mgcv = mgcv_error(frames, theirs, family)
     return [name, family, np.mean(errors), mgcv, np.mean(errors) / mgcv]
 
 

@@ -76,7 +76,8 @@ def plot_proba(estimates: Estimates, term: str, ax: Where) -> Figure:
     average = sum(row @ model.coefficients[at] for at, row in centre.items())
     eta = average + model.evaluate(effect.rows(grid), effect.centre)
     shares = model.family.probabilities(model.family.location(eta)).T
-    title = model.design.reader.formula.partition("~")[0].strip()
+    response = model.design.reader.response
+    title = response.sources[0][0] if response else ""
     panel: Panel
     if variable.is_factor:
         levels = tuple(map(level_name, variable.levels))
