@@ -80,10 +80,10 @@ def compare(job):
     gaps = {
         peer: difference(mine.answer, timing.answer)
         for peer, timing in timings.items()
-        if timing.answer is not None
+        if timing.answer
     }
     fastest, theirs = min(timings.items(), key=lambda pair: pair[1].cpu)
-    bound = "" if fastest in gaps else "more than "
+    bound = "more than " * (theirs.answer is None)
     ratio = theirs.cpu / mine.cpu
     outcome = "unknown" if bound and ratio < job.target else verdict(ratio >= job.target)
     wrong = [f"{peer.name}: {gap:.0e}" for peer, gap in gaps.items() if not gap <= peer.tolerance]
