@@ -158,7 +158,8 @@ class _Translator:
             return self._chain(node)
         name = self._function(node)
         if name in _STATISTICS:
-            return self._frozen(node)[0]
+            values = as_list(self._frozen(node)[0])
+            return values if values[1:] else values[0]
         if name == "scale":
             return self._scale(node)
         if name not in _FUNCTIONS:

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, ListedColormap
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import ArrayLike
 
 from gamformula.numerics.arrays import Floats
@@ -26,7 +27,10 @@ _DASHES = ("-", "--", ":", "-.")
 _REFERENCE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": "--", "zorder": 1.5}
 _MOST_NAMED_LEVELS = 40
 _MOST_LEGEND_ENTRIES = 14
-_MOST_LINES, _NAME_WIDTH = 3, 26
+# Labels wrap at these numbers of letters, onto at most so many lines.
+_LABEL_WIDTH, _SIDE_WIDTH, _NAME_WIDTH, _LEGEND_WIDTH, _MOST_LINES = 40, 34, 26, 28, 3
+# The inches of a line of text, and of a small letter.
+_LINE, _LETTER = 0.18, 0.07
 
 
 class _Wrapper(textwrap.TextWrapper):
@@ -35,7 +39,7 @@ class _Wrapper(textwrap.TextWrapper):
     wordsep_re = re.compile(r"(\s+|(?<=[_:])(?=\w))")
 
 
-def as_typed(label: str, width: int = 44) -> str:
+def as_typed(label: str, width: int = _LABEL_WIDTH) -> str:
     """Wrap a label, and keep matplotlib from reading dollar signs as mathematics.
 
     One that would crowd out the plot loses its middle, since like labels differ at their ends.
@@ -46,10 +50,37 @@ def as_typed(label: str, width: int = 44) -> str:
     return "\n".join(lines).replace("$", r"\$")
 
 
-def height_of_names(panel: Levels) -> float:
-    """Return the inches that the names of the levels need down the side."""
-    lines = max(as_typed(label, _NAME_WIDTH).count("\n") + 1 for label in panel.labels)
-    return 0.16 * lines * len(panel.labels)
+def room_for(panel: Panel, size: tuple[float, float]) -> tuple[float, float]:
+    """Return the inches that a panel needs for its labels, if it has ``size`` with short ones."""
+    width, height = size
+    width += _LINE * (_lines(panel.ylabel, _SIDE_WIDTH) - 1)
+    margins = _LINE * (_lines(panel.xlabel) + _lines(panel.title) - 2)
+    if isinstance(panel, Levels) and names_run_down(panel):
+        lines = max(_lines(label, _NAME_WIDTH) for label in panel.labels)
+        width += _LETTER * max(0, min(max(map(len, panel.labels)), _NAME_WIDTH) - 14)
+        height = max(height, 1 + (_LINE * lines - 0.02 * (lines == 1)) * len(panel.labels))
+    names = _legend_names(panel)
+    if _is_bulky(names):
+        width += 0.5 + _LETTER * min(max(map(len, names)), _LEGEND_WIDTH)
+        height = max(height, 1 + _LINE * sum(_lines(name, _LEGEND_WIDTH) for name in names))
+    return width, height + margins
+
+
+def _lines(label: str, width: int = _LABEL_WIDTH) -> int:
+    return as_typed(label, width).count("\n") + 1
+
+
+def _legend_names(panel: Panel) -> list[str]:
+    """Return the title and the entries of a panel's legend, if it has one."""
+    if isinstance(panel, Surface):
+        return []
+    names = panel.groups if isinstance(panel, Levels) else [e.label for e in panel.lines if e.label]
+    return [panel.legend_title, *names] if 0 < len(names) <= _MOST_LEGEND_ENTRIES else []
+
+
+def _is_bulky(names: Sequence[str]) -> bool:
+    """Tell whether a legend would hide much of the plot."""
+    return len(names) * min(max(map(len, names), default=0), 2 * _LEGEND_WIDTH) > 70
 
 
 def names_run_down(panel: Levels) -> bool:
@@ -61,7 +92,7 @@ def names_run_down(panel: Levels) -> bool:
 def draw_panel(panel: Panel, ax: Axes) -> None:
     """Draw the panel with its captions."""
     ax.set_xlabel(as_typed(panel.xlabel))
-    ax.set_ylabel(as_typed(panel.ylabel, 32))
+    ax.set_ylabel(as_typed(panel.ylabel, _SIDE_WIDTH))
     ax.set_title(as_typed(panel.title), fontsize="medium")
     ax.tick_params(labelsize="small")
     ax.spines[["top", "right"]].set_visible(isinstance(panel, Surface))
@@ -145,7 +176,8 @@ def _label_ratios(axis: Axis) -> None:
     if high < 5 * low:
         axis.set_major_locator(ticker.MaxNLocator(6, steps=(1, 2, 2.5, 5, 10)))
     else:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+        subs = (1, 1.5, 2, 3, 5, 7) if high < 25 * low else (1, 2, 5) if high < 1e3 * low else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=subs))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -193,21 +225,27 @@ def _legend(entries: Sequence[tuple[Artist, str]], title: str, ax: Axes) -> None
     named = [(artist, label) for artist, label in entries if label]
     if not 0 < len(named) <= _MOST_LEGEND_ENTRIES:
         return
+    # Only a figure that lays itself out can make room beside the plot.
+    is_beside = _is_bulky([title, *(label for _, label in named)]) and isinstance(
+        ax.figure.figure.get_layout_engine(), ConstrainedLayoutEngine
+    )
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_beside else {}
     legend = ax.legend(
         [artist for artist, _ in named],
         ["?"] * len(named),
-        title=as_typed(title, 28) or None,
+        title=as_typed(title, _LEGEND_WIDTH) or None,
         fontsize="small",
         title_fontsize="small",
         edgecolor="0.85",
         fancybox=False,
         framealpha=0.8,
         handlelength=1.0 if len(named) <= len(_COLOURS) else 2.0,  # longer, to show dashes
-        ncols=1 + (len(named) > 7),
+        ncols=1 + (len(named) > 7 and not is_beside),
+        **place,
     )
     # Set afterwards, because matplotlib drops entries that start with an underscore.
     for text, (_, label) in zip(legend.get_texts(), named, strict=True):
-        text.set_text(as_typed(label, 28))
+        text.set_text(as_typed(label, _LEGEND_WIDTH))
 
 
 def _draw_levels(panel: Levels, ax: Axes) -> None:
@@ -239,7 +277,8 @@ def _draw_levels(panel: Levels, ax: Axes) -> None:
         ax.set_xlabel(as_typed(f"{panel.xlabel} ({count:,} levels, by rank)"))
     elif down:
         ax.set_yticks(places, [as_typed(label, _NAME_WIDTH) for label in panel.labels])
-        ax.set(ylim=(count - 0.5, -0.5), xlabel=ax.get_ylabel(), ylabel=ax.get_xlabel())
+        ax.set(ylim=(count - 0.5, -0.5), xlabel=as_typed(panel.ylabel))
+        ax.set_ylabel(as_typed(panel.xlabel, _SIDE_WIDTH))
     else:
         ax.set_xticks(places, [as_typed(label) for label in panel.labels])
         ax.set_xlim(-0.5, count - 0.5)

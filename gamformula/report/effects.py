@@ -108,6 +108,10 @@ class Effects(pd.DataFrame):
             # A value that was asked for, such as 2004.5, must not be rounded like an estimate.
             if shown[key].dtype.kind == "f":
                 shown[key] = shown[key].map(lambda value: _Exact(value))
+        if "se" in shown and (errors := shown["se"][shown["se"].between(1e-300, 1e300)]).size:
+            # Digits far below the errors say nothing.
+            decimals = 2 - int(np.floor(np.log10(max(errors.min(), errors.max() / 1000))))
+            shown = shown.round(dict.fromkeys(VALUES, max(decimals, 0)))
         index = is_cut or meaning.by_row or not isinstance(self.index, pd.RangeIndex)
         stars = P_VALUE if P_VALUE in shown and not meaning.by_row else None
         return Table(shown, meaning.title, stars, notes=notes, shared=VALUES, index=index, digits=4)

@@ -1,9 +1,10 @@
 """Write an expression as an equation, in plain text and in LaTeX."""
 
 import json
+import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -184,15 +185,20 @@ def _names(node: object) -> set[str]:
     return found
 
 
-def _rows(summands: Sequence[str], room: int) -> list[str]:
+def _rows(summands: Sequence[str], room: int, length: Callable[[str], int] = len) -> list[str]:
     """Fill lines with whole summands."""
     rows = [summands[0]]
     for summand in summands[1:]:
-        if len(rows[-1]) + len(summand) < room:
+        if length(rows[-1] + summand) < room:
             rows[-1] += f" {summand}"
         else:
             rows.append(summand)
     return rows
+
+
+def _set_length(source: str) -> int:
+    """Count roughly the signs that some LaTeX sets."""
+    return len(re.sub(r"\\(mbox|mathrm|mathbf|left|right|frac)|(?<=\\)[a-z]+|[{}^_ ]", "", source))
 
 
 class _Text(_Definitions):
@@ -230,7 +236,7 @@ class _Text(_Definitions):
             first, *others = _rows(lines[0].summands, WIDTH - len(symbol) - 3)
             return "\n".join([*head, f"{symbol} = {first}", *(f"    {row}" for row in others)])
         conditions = ["otherwise:" if e.condition is None else f"if {e.condition}:" for e in lines]
-        width = min(max(map(len, conditions)), 44)
+        width = min(max(map(len, conditions)), 70)
         pairs = zip(conditions, lines, strict=True)
         rows = [f"    {condition:<{width}} {' '.join(line.summands)}" for condition, line in pairs]
         return "\n".join([*head, f"{symbol} =", *rows])
@@ -262,6 +268,8 @@ class _Latex(_Definitions):
     }
     # An array cannot break across pages, so a longer one is set in parts.
     _ROWS_PER_PART = 24
+    # The signs that fit on a line of a plain article.
+    _ROOM = 48
 
     def function(self, name: str, args: Sequence[str]) -> Written:
         return Written(rf"\mathrm{{{name}}}({', '.join(args)})")
@@ -282,14 +290,14 @@ class _Latex(_Definitions):
     def definition(self, symbol: str, title: str, lines: list[_Line]) -> str:
         rows = []
         for summands, condition in lines:
-            first, *others = _rows(summands, 130)
+            first, *others = _rows(summands, self._ROOM, _set_length)
             where = (
                 r"\mbox{otherwise:}"
                 if condition is None
                 else condition and rf"\mbox{{if }} {condition}\mbox{{:}}"
             )
             values = [first, *(rf"\quad {{}} {row}" for row in others)]
-            if len(where) + len(first) > 130 and where:
+            if where and _set_length(where + first) > self._ROOM:
                 rows += [where, *(rf"\qquad {row}" for row in values)]
             else:
                 rows += [rf"{where} \quad {first}" if where else first, *values[1:]]

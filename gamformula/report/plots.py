@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamformula.report.extras import import_extra
-from gamformula.report.panels import Conditioned, Levels, Panel
+from gamformula.report.panels import Conditioned, Panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,10 +43,8 @@ def draw(panels: Panel | Sequence[Panel] | Conditioned, ax: Where = None) -> Fig
     count = len(panels)
     if count == 0:
         raise ValueError("There is nothing to plot: the model has no term that can be drawn.")
-    width, height = (5.6, 4.0) if count == 1 else (4.0, 3.2)
-    for panel in panels:
-        if isinstance(panel, Levels) and artists.names_run_down(panel):
-            height = max(height, 0.8 + artists.height_of_names(panel))
+    usual = (5.6, 4.0) if count == 1 else (4.0, 3.2)
+    width, height = map(max, zip(*(artists.room_for(each, usual) for each in panels), strict=True))
     axes = _axes(ax, count, _columns(count), (width, height))
     for panel, target in zip(panels, axes, strict=True):
         artists.draw_panel(panel, target)

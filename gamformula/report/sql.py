@@ -61,11 +61,12 @@ def _normal_cdf() -> str:
 
     powers = np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(rest, 24))
     p = functools.reduce(lambda high, low: f"({high} * u + {low})", map(_literal, powers[::-1]))
-    return (
-        "(SELECT CASE WHEN x < 0 THEN tail ELSE 1 - tail END FROM (SELECT x, CASE WHEN ABS(x) > 37 "
-        f"THEN 0e0 ELSE (u + 1) / 4 * EXP({p} - x * x / 2) END AS tail FROM (SELECT x, "
-        "4 / (2 + ABS(x) / SQRT(2e0)) - 1 AS u FROM (SELECT DISTINCT {0} AS x) AS a) AS b) AS c)"
-    )
+    # Only the innermost name could meet a column of the table, so it is one that none will have.
+    inner = 'SELECT "linear predictor" AS x FROM (SELECT DISTINCT {0} AS "linear predictor") AS a'
+    place = f"SELECT x, 4 / (2 + ABS(x) / SQRT(2e0)) - 1 AS u FROM ({inner}) AS b"
+    tail = f"CASE WHEN ABS(x) > 37 THEN 0e0 ELSE (u + 1) / 4 * EXP({p} - x * x / 2) END"
+    tails = f"SELECT x, {tail} AS tail FROM ({place}) AS c"
+    return f"(SELECT CASE WHEN x < 0 THEN tail ELSE 1 - tail END FROM ({tails}) AS d)"
 
 
 @dataclass

@@ -116,6 +116,8 @@ def _pieces(table: Floats, cells: Sequence[_Cells], offsets: list[Expression]) -
         _pieces(part, cells[1:], [*offsets, own.x - origin])
         for part, origin in zip(table, own.origins.tolist(), strict=True)
     ]
+    if all(map(is_zero, values)):
+        return values[0]
     return (
         Pieces(own.x, tuple(own.breaks.tolist()), tuple(values)) if len(values) > 1 else values[0]
     )

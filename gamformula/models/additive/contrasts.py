@@ -148,7 +148,7 @@ class Step(Comparison):
         low, high = _numbers(self.population.typical(self.name)).extent
         moved = _numbers(self.population.column(self.name)).values + self.step
         share = np.mean((moved < low) | (moved > high))
-        beyond = f"{self.name} {self.label} is beyond the data in {share:.0%} of the rows."
+        beyond = f"The step takes {self.name} beyond its data in {share:.0%} of the rows."
         return beyond if share >= 0.01 else ""
 
 
@@ -214,7 +214,7 @@ def small_steps(x: Floats, low: float, high: float) -> Floats:
     # A skewed variable has its detail near one end, so the step shrinks towards both.
     room = np.minimum(np.abs(x - low), np.abs(x - high)) + 1e-4 * (high - low)
     if low > 0:  # and a logarithm has its detail near zero
-        room = np.minimum(room, np.maximum(np.abs(x), 1e-7 * (high - low)))
+        room = np.minimum(room, np.maximum(np.abs(x), 1e-9 * (high - low)))
     return np.asarray(np.maximum(1e-4 * room, 4 * np.spacing(np.abs(x))))
 
 

@@ -1,0 +1,154 @@
+"""Every method agrees with ``predict``, after every family, kind of term and kind of errors.
+
+A family, a term or a kind of errors that is added without a case here fails the first test.
+"""
+
+import functools
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import gamformula as gf
+from gamformula.families.registry import FAMILIES
+from gamformula.inference.covariance import Errors
+from gamformula.terms.registry import KINDS
+from tests.simulated import table
+from tests.written import assert_written_alike, quietly
+
+DATA = table(150).assign(
+    share=lambda rows: special.expit(rows["y"]),
+    grade=lambda rows: np.digitize(rows["y"], [-0.5, 0.3, 0.8]),
+    cost=lambda rows: rows["amount"] * (rows["count"] > 0),
+    spread=lambda rows: rows["count"] * (1 + 2 * (rows["v"] > 0.6)),
+)
+
+
+class Case(NamedTuple):
+    """A model of the number x and the factor g, and the class of the errors that it assumes."""
+
+    formula: str
+    options: tuple[tuple[str, str], ...] = ()
+    errors: str = "Independent"
+
+
+def case(formula, family="gaussian", errors_class="Independent", **options):
+    return Case(formula, (("family", family), *options.items()), errors_class)
+
+
+CASES = [
+    case("y ~ ns(x, 3) * g + bs(z, 4) + cut(v, 3)"),
+    case("y ~ lo(x, z, span=0.8) + g + re(site)"),
+    case("hit ~ s(x, 3) + poly(z, 2):x + C(g, sum)", "binomial"),
+    case("hit ~ lo(x) + g", "quasibinomial", link="probit"),
+    case("count ~ s(x, 2, by=g) + g + offset(log(w + x))", "poisson"),
+    case("count ~ s(x, period=1) + s(z, 2, by=x) + g", "quasipoisson"),
+    case("amount ~ te(x, z) + g", "Gamma", link="log"),
+    case("amount ~ piecewise(x, knots=0.4, degree=2) + g", "inverse.gaussian", link="log"),
+    case("spread ~ poly(x, 2) + g", "nb", "Observed"),
+    case("cost ~ s(x, 3) + g", "tweedie(p=1.4)"),
+    case('share ~ s(x, df="auto") + g', "beta"),
+    case("y ~ s(log(x), 3) + g", "t"),
+    case("grade ~ s(x, 3) + g", "ordinal"),
+]
+
+
+@functools.cache
+def fitted(case):
+    return gf.gam(case.formula, DATA, **dict(case.options))
+
+
+@pytest.fixture(params=CASES, ids=lambda each: f"{each.formula}, {dict(each.options)['family']}")
+def fit(request):
+    return fitted(request.param)
+
+
+def descendants(kind):
+    return {each for child in kind.__subclasses__() for each in (child, *descendants(child))}
+
+
+def test_every_kind_of_model_has_a_case():
+    assert {fitted(each).family for each in CASES} == {kind.name for kind in FAMILIES}
+    called = {name for each in CASES for name in re.findall(r"(\w+)\(", each.formula)}
+    learned = {type(term) for each in CASES for term in fitted(each).terms.values()}
+    assert not {name for name, kind in KINDS.items() if name not in called and kind not in learned}
+    assert {each.errors for each in CASES} == {kind.__name__ for kind in descendants(Errors)}
+
+
+def predicted(fit, type="response", **columns):
+    return quietly(fit.predict, DATA.assign(**columns), type=type)
+
+
+def matrix(fit, **columns):
+    return quietly(fit.design_matrix, DATA.assign(**columns)).to_numpy()
+
+
+def test_the_matrices_give_the_link_and_its_error(fit):
+    link, rows = fit.predict(type="link", se_fit=True), fit.design_matrix()
+    offset = np.log(DATA["w"] + DATA["x"]) * ("offset" in fit.formula)
+    assert_allclose(rows @ fit.full_params + offset, link["fit"], atol=1e-9)
+    assert_allclose(np.sqrt((rows @ fit.full_cov() * rows).sum(axis=1)), link["se"], rtol=1e-6)
+    names = fit.params.index
+    assert_allclose(fit.full_params[names], fit.params)
+    assert_allclose(fit.full_cov().loc[names, names], fit.cov_params(), rtol=1e-6, atol=1e-12)
+
+
+def test_slopes_are_those_of_the_predictions(fit):
+    step = 1e-6 * DATA["x"]
+    above, below = DATA["x"] + step, DATA["x"] - step
+    for type in ("response", "link"):
+        slopes = (predicted(fit, type, x=above) - predicted(fit, type, x=below)) / (2 * step)
+        rows, mean = fit.slopes("x", type), fit.avg_slopes("x", type).iloc[0]
+        assert_allclose(rows["fit"], slopes, rtol=1e-4, atol=1e-3 * rows["se"].median())
+        assert mean["fit"] == pytest.approx(rows["fit"].mean())
+    gradient = ((matrix(fit, x=above) - matrix(fit, x=below)).T @ (0.5 / step)) / len(DATA)
+    assert mean["se"] == pytest.approx(np.sqrt(gradient @ fit.full_cov() @ gradient), rel=1e-3)
+
+
+def test_comparisons_are_those_of_the_predictions(fit):
+    means = np.array([predicted(fit, g=level).mean() for level in "abc"])
+    assert_allclose(fit.avg_comparisons("g")["fit"], means[1:] - means[0])
+    assert_allclose(fit.avg_predictions(at={"g": list("abc")})["fit"], means)
+    assert_allclose(fit.avg_predictions("g")["fit"], fit.predict().groupby(DATA["g"]).mean())
+    rows = fit.comparisons({"x": (0.2, 0.6)}, type="link")
+    assert_allclose(rows["fit"], predicted(fit, "link", x=0.6) - predicted(fit, "link", x=0.2))
+    change = matrix(fit, x=0.6) - matrix(fit, x=0.2)
+    errors = np.sqrt(np.vecdot(change @ fit.full_cov().to_numpy(), change))
+    assert_allclose(rows["se"], errors, rtol=1e-6)
+
+
+def test_the_sql_and_the_equation_are_the_prediction(fit):
+    beyond = DATA.head(4).assign(x=[0.001, 1.1, 0.5, 1.05], z=[0.5, 0.5, -0.1, 1.1])
+    assert_written_alike(fit, pd.concat([beyond, DATA.head(30)], ignore_index=True))
+    assert fit.equation(3).to_latex().isascii()
+
+
+def test_a_loaded_model_says_the_same(fit, tmp_path):
+    fit.save(tmp_path / "model")
+    loaded = gf.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(loaded.avg_slopes("x", newdata=DATA), fit.avg_slopes("x"))
+    assert loaded.to_sql() == fit.to_sql()
+    assert str(loaded.summary()) == str(fit.summary())
+    assert str(gf.compare(loaded)) == str(gf.compare(fit))
+
+
+def test_refits_agree_and_nest(fit):
+    link = fit.predict(type="link", se_fit=True)
+    turned = fit.update(data=DATA[::-1]).predict(DATA, type="link")
+    assert ((turned - link["fit"]).abs() / link["se"]).max() < 0.02
+    tests = gf.anova(fit, fit.update(". ~ . + cut(w, 5)")).table.iloc[1].filter(like="Pr(")
+    assert tests.between(0, 1).all()
+
+
+def test_it_can_be_shown(fit):
+    assert fit.summary().terms["Pr(calibrated)"].between(0, 1).all()
+    assert fit.summary().to_latex()
+    assert fit.tidy()["term"].tolist() == fit.params.index.tolist()
+    assert fit.glance()["nobs"].item() == fit.nobs
+    assert all(label in str(fit.check()) for label in fit.terms)
+    figures = fit.plot(), fit.plot_diagnostics(), fit.plot_predictions("x", by="g")
+    assert all(figure.axes[0].has_data() for figure in figures)
