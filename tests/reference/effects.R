@@ -27,7 +27,7 @@ cases <- list(
   case("logit", "avg_slopes('income', weights='education')", avg_slopes(logit, variables = "income", wts = "education")),
   case("logit", "avg_slopes('income', at={'age': [3, 5]})",
        avg_slopes(logit, variables = "income", by = "age", newdata = datagrid(model = logit, age = c(3, 5), grid_type = "counterfactual"))),
-  case("logit", "slopes('age', newdata=data.head(5))", slopes(logit, variables = "age", newdata = head(d, 5))),
+  case("logit", "slopes('age', newdata=data.head(5))", slopes(logit, variables = "age", newdata = head(d, 5), numderiv = list("fdcenter", eps = 1e-4))),
   case("logit", "avg_comparisons('income')", avg_comparisons(logit, variables = "income")),
   case("logit", "avg_comparisons({'age': 0.5})", avg_comparisons(logit, variables = list(age = 0.5))),
   case("logit", "avg_comparisons({'age': 'iqr'})", avg_comparisons(logit, variables = list(age = "iqr"))),
