@@ -44,6 +44,8 @@ class _Estimator(BaseEstimator):
 
     formula: str | None
     method: str
+    default_df: float | str | None = None
+    select: bool = False
     functions: Functions | None
     variables: Mapping[str, Any] | None
     _remembered: Mapping[str, Any] = {}
@@ -116,6 +118,8 @@ class _Estimator(BaseEstimator):
             weights=weights,
             missing="raise",
             method=self.method,
+            default_df=self.default_df,
+            select=self.select,
             functions=self.functions,
             variables=self._constants() | dict(self.variables or {}),
             **family,
@@ -171,7 +175,7 @@ class GAMRegressor(RegressorMixin, _Estimator):
         The right-hand side, such as ``"s(age) + education"``. The columns of an array are ``x0``,
         ``x1`` and so on. By default, a column with ten or more values is ``s(x, df="auto")`` if
         there are 20 rows for each column, and the others are linear terms or factors.
-    family, link, method, functions, variables
+    family, link, method, default_df, select, functions, variables
         As for ``gam``.
 
     Attributes
@@ -199,6 +203,8 @@ class GAMRegressor(RegressorMixin, _Estimator):
         family: str = "gaussian",
         link: str | None = None,
         method: str = "reml",
+        default_df: float | str | None = None,
+        select: bool = False,
         functions: Functions | None = None,
         variables: Mapping[str, Any] | None = None,
     ) -> None:
@@ -206,6 +212,8 @@ class GAMRegressor(RegressorMixin, _Estimator):
         self.family = family
         self.link = link
         self.method = method
+        self.default_df = default_df
+        self.select = select
         self.functions = functions
         self.variables = variables
 
@@ -238,7 +246,7 @@ class GAMClassifier(ClassifierMixin, _Estimator):
     ----------
     formula : str, optional
         The right-hand side, as for ``GAMRegressor``.
-    method, functions, variables
+    method, default_df, select, functions, variables
         As for ``gam``.
 
     Attributes
@@ -265,11 +273,15 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         formula: str | None = None,
         *,
         method: str = "reml",
+        default_df: float | str | None = None,
+        select: bool = False,
         functions: Functions | None = None,
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula = formula
         self.method = method
+        self.default_df = default_df
+        self.select = select
         self.functions = functions
         self.variables = variables
 

@@ -73,8 +73,8 @@ class Banded:
 
     def _pairs(self, other: "Banded") -> tuple[Ints, Floats, int]:
         """Return A with a column for each pair of its own and the first of a row of ``other``."""
-        pairs = self.columns.ravel() * other.width
-        pairs += other._firsts if len(self.offsets) == 4 else other._firsts.repeat(4)
+        pairs, repeats = self.columns.ravel() * other.width, len(self.offsets) // 4
+        pairs += other._firsts if repeats == 1 else other._firsts.repeat(repeats)
         width = self.width * other.width - int(other.offsets[-1])
         return pairs.reshape(self.columns.shape), self.values, width
 
@@ -139,6 +139,9 @@ class BandedBasis(Basis):
         shape = count, rows.nnz // count if count else 4
         columns, values = rows.indices.reshape(shape), rows.data.reshape(shape)
         return Banded(columns, values, rows.shape[1], None if count == len(used) else used)
+
+    def gram(self, weights: Floats) -> Floats:
+        return BandedBasis.banded(self).gram(weights)
 
     def to_banded(self, coefficients: Floats) -> Floats:
         """Translate coefficients of this basis into those of ``banded``."""

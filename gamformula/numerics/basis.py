@@ -70,7 +70,15 @@ class Basis:
 
     def dot(self, coefficients: Floats) -> Floats:
         """Return B t, for a vector or a matrix t."""
-        return np.asarray(self.rows @ self.local(coefficients))
+        return self.times(self.local(coefficients))
+
+    def times(self, local: Floats) -> Floats:
+        """Return ``rows`` @ ``local``."""
+        return np.asarray(self.rows @ local)
+
+    def gram(self, weights: Floats) -> Floats:
+        """Return ``rows``' W ``rows``."""
+        return np.asarray((self.rows.T @ (sparse.diags_array(weights) @ self.rows)).toarray())
 
     @cached_property
     def blocks(self) -> list[tuple[slice, sparse.csr_array]]:

@@ -9,14 +9,17 @@ from gamformula.terms.call import Signature
 
 _CHOSEN = 'Set the smoothness with df=, or let df="auto" choose it.'
 _MGCV = {
-    "k": 'Write df="auto" to have the smoothness chosen, as mgcv does, or fix it, as in df=4.',
-    "bs": 'For bs="tp", "cr" or "ps", write df="auto"; for bs="cc", period=; for bs="re", re(g); '
-    'for bs="fs", by=.',
-    "fx": "For a spline without a penalty, write ns(x, df).",
-    "sp": _CHOSEN,
-    "m": f"The penalty is always on the second derivative. {_CHOSEN}",
-    **dict.fromkeys(("id", "xt", "pc", "np", "d", "mc"), "It has no equivalent here."),
+    "sp": "Its number belongs to mgcv's own scaling of the penalty. Fix the df instead, as in "
+    "s(x, df=4), or leave it out.",
+    "id": "It would need one smoothing parameter for several curves. Leave it out to give each "
+    'its own; the curves of s(x, g, bs="fs") share theirs.',
+    "xt": "It would need options of mgcv's own bases, such as a sample of knots. Leave it out.",
+    "pc": "It only shifts the curve. Leave it out, and give partial_effect() a reference=.",
+    "np": "It would need mgcv's own scaling of the margins. Leave it out.",
+    "d": "It would need margins in several variables. Leave it out to give each variable a margin.",
 }
+# With any of these, s() is mgcv's, which chooses its smoothness.
+_IMPLY_CHOSEN = {"k", "bs", "m", "fx"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Arguments:
     data: tuple[Node, ...]
     options: Mapping[str, Node]
     by: Node | None = None
+    lags: tuple[int, ...] = ()
 
 
 def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:
@@ -44,7 +48,7 @@ def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:
     least, most = signature.data
     if most == 1:
         # As in R, the other positional arguments fill the options that were not named.
-        free = [name for name in signature.options if name not in named]
+        free = [name for name in signature.options if name not in {*named, *signature.named}]
         named.update(zip(free, data[1:], strict=False))
         del data[1 : 1 + len(free)]
     if not least <= len(data) <= most:
@@ -52,7 +56,8 @@ def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:
         advice = " For a surface, write te(x, z) or lo(x, z)." * (len(data) > most == 1)
         message = f"{call.value}() takes {count}{'s' * (1 < least == most)}, not {len(data)}."
         raise call.error(text, message + advice)
-    if call.label.startswith(MGCV):
+    is_mgcv = call.label.startswith(MGCV) or call.value != "s" or _IMPLY_CHOSEN & named.keys()
+    if is_mgcv and "auto" in signature.words:
         named.setdefault("df", parse('"auto"'))
     by = named.pop("by", None)
     return Arguments(tuple(data), named, by)
@@ -66,12 +71,15 @@ def _full_name(typed: str, names: list[str]) -> str | None:
 
 def _unknown_argument(call: Node, arg: Node, names: list[str]) -> str:
     message = f"{call.value}() has no argument {arg.label.partition('=')[0]}"
-    if arg.value in _MGCV and call.value in ("s", "te"):
-        advice = "Leave it out: the df of te(x, z) are chosen by method=."
-        return f"{message}, which is mgcv's. {_MGCV[arg.value] if call.value == 's' else advice}"
+    if arg.value in _MGCV and call.value in ("s", "te", "ti"):
+        return f"{message}, which is mgcv's. {_MGCV[arg.value]}"
+    if arg.value == "shape":
+        return f"{message}. Only a curve of one variable, s(x), can be held to a shape."
+    if arg.value == "df" and "k" in names:
+        return f"{message}: the data choose its df. Give k= to limit them, or to fix them with fx=."
     if arg.value == "spar":
         return f"{message}. {_CHOSEN}"
-    if arg.value == "by":
+    if arg.value == "by" and "k" not in names:
         return f"{message}. For a curve per group, write g + s(x, by=g) or ns(x, 4) * g."
     takes = f"It takes {', '.join(names)}." if names else "It takes only its variables."
     return f"{message}.{suggestion(arg.value, names)} {takes}"

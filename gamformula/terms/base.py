@@ -13,6 +13,7 @@ from gamformula.formula.data.columns import NUMBER, Factor, Level
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import read_rows
+from gamformula.formula.syntax.parser import parse
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Smoother
@@ -20,6 +21,25 @@ from gamformula.numerics.symbols import Expression
 from gamformula.terms.call import Call, Signature
 
 Matrix: TypeAlias = Floats | sparse.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Restriction:
+    """The shape of one curve: the sum of ``rows[part]`` @ that part's coefficients is at least 0.
+
+    Part 0 is the term's parametric columns, and the others are its smoothers in turn.
+
+    Attributes
+    ----------
+    curve
+        The part that is the curve's own smoother.
+    is_monotone
+        Whether the curve must rise or fall. The first row is then about its slope.
+    """
+
+    rows: dict[int, Floats]
+    curve: int
+    is_monotone: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,6 +114,28 @@ class Term(ABC):
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Term":
         """Return the term with more knots if the non-linear df that were chosen need them."""
         return self
+
+    def restrictions(self) -> list[Restriction]:
+        """Return the shapes that its curves are held to."""
+        return []
+
+    @property
+    def selectable(self) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]] | None:
+        """The columns that stay when the term vanishes, and by curve those that vanish with it.
+
+        None says that it cannot vanish, since the data do not choose its smoothness.
+        """
+        return None
+
+    @property
+    def lags(self) -> tuple[int, ...]:
+        """The lag of each variable, if they are all one series."""
+        return ()
+
+    @property
+    def series(self) -> str:
+        """The expression that a term with ``lags`` takes from earlier rows."""
+        return parse(self.variables[0].label).args[0].label
 
     @property
     def fills_gaps(self) -> bool:

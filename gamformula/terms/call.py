@@ -32,6 +32,8 @@ class Signature:
         Whether the data argument ``by=``, numeric or a factor, is accepted.
     words
         Names that stand for themselves as options, as ``sum`` does in C(g, sum).
+    named
+        The options that cannot be given by position.
     """
 
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -39,6 +41,7 @@ class Signature:
     role: Role = "numeric"
     by: bool = False
     words: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,18 @@ class Neighbor:
     labels: tuple[str, ...]
     by: str | None = None
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it is a smooth function of its data arguments."""
+        return self.kind in ("s", "lo", "te", "ti")
+
 
 @dataclass(frozen=True)
 class Call:
     """The arguments of one term, evaluated. The methods read an option and check it.
 
-    An option is None, a bool, a number, a str, or a tuple of these.
+    An option is None, a bool, a number, a str, or a tuple of these. ``name`` is the function that
+    was called, and ``lags`` are those of the variables of a distributed lag.
     """
 
     label: str
@@ -66,6 +75,8 @@ class Call:
     options: Mapping[str, Any]
     by: Variable | None = None
     neighbors: tuple[Neighbor, ...] = ()
+    name: str = ""
+    lags: tuple[int, ...] = ()
 
     def number(self, name: str, low: float = -math.inf, high: float = math.inf) -> float:
         """Return an option that must be a finite number from ``low`` to ``high``."""

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
@@ -19,11 +22,16 @@ from gamformula.terms.call import Call
 from gamformula.terms.parametric.categorical import Categorical
 from gamformula.terms.parametric.interaction import Interaction
 from gamformula.terms.parametric.linear import Linear
-from gamformula.terms.plan import Plan, plan_terms
+from gamformula.terms.plan import Plan, plan_for
+from gamformula.terms.smooth.options import MOST_DF, shrinks
+from gamformula.terms.smooth.shrunk import Shrunk
+from gamformula.terms.smooth.spline import Smooth
 
 MAX_COLUMNS = 5_000
 MAX_DENSE_ENTRIES = 10**9
 INTERCEPT = "(Intercept)"
+#: The arguments of ``gam`` that ``learn_design`` takes by name.
+DESIGN_OPTIONS = ("weights", "subset", "missing", "functions", "variables", "default_df", "select")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +45,7 @@ class Design:
     contains
         For each term, the other terms that it crosses, as a:b does a and b.
     means
-        The training mean of each numeric variable, if any term joins several columns.
+        The training mean of each numeric variable, if any term joins several columns or lags.
     """
 
     reader: Reader
@@ -122,6 +130,8 @@ def learn_design(
     missing: str = "drop",
     functions: Functions | None = None,
     variables: Mapping[str, Any] | None = None,
+    default_df: float | str | None = None,
+    select: bool = False,
 ) -> tuple[Design, Frame]:
     """Choose the training rows, and learn the terms of ``formula`` from them.
 
@@ -129,24 +139,48 @@ def learn_design(
     """
     learner = Learner(formula, data, functions, variables)
     learner.check_shape(response=True, conditions=False, offsets=True, cbind=True)
-    plan = plan_terms(learner.formula)
+    plan = plan_for(learner)
     reader, frame = learner.read(plan.requests, "either", weights, subset, missing)
     learned = {variable.label: variable for variable in reader.predictors}
-    parts = {node: _learn(node, plan, learner, learned, frame) for node in plan.arguments}
+    smoothing = _Smoothing.of(default_df, select)
+    parts = {n: _learn(n, plan, learner, learned, frame, smoothing) for n in plan.arguments}
     terms = _code_terms(learner.formula, parts)
     _check_size(learner.formula, terms, frame.size)
     bounded = {variable.label: None for term in terms for variable in term.bounded}
     reader = replace(reader, bounded=tuple(bounded))
     by_label = {term.label: term for term in terms}
     means = {}
-    if any(len(set(_columns(term))) > 1 for term in terms):
+    if any(len(set(_columns(term))) > 1 or term.lags for term in terms):
         numeric = [variable.label for variable in reader.predictors if not variable.is_factor]
         means = {label: float(frame.numbers(label).mean()) for label in numeric}
     return Design(reader, learner.formula.intercept, by_label, dict(plan.margins), means), frame
 
 
+class _Smoothing(NamedTuple):
+    """The df of a bare s(), and whether terms of chosen df can vanish."""
+
+    df: float | str
+    select: bool
+
+    @classmethod
+    def of(cls, df: Any, select: Any) -> "_Smoothing":
+        if not isinstance(select, bool | np.bool_):
+            raise ValueError(f"select must be True or False, not {select!r}.")
+        if df is None:
+            return cls("auto" if select else Smooth.signature.options["df"], bool(select))
+        is_number = isinstance(df, Real) and not isinstance(df, bool) and 1 <= float(df) <= MOST_DF
+        if not is_number and df != "auto":
+            raise ValueError(f'default_df must be "auto" or from 1 to {MOST_DF}, not {df!r}.')
+        return cls(float(df) if is_number else df, bool(select))
+
+
 def _learn(
-    node: Node, plan: Plan, learner: Learner, learned: Mapping[str, Variable], frame: Frame
+    node: Node,
+    plan: Plan,
+    learner: Learner,
+    learned: Mapping[str, Variable],
+    frame: Frame,
+    smoothing: _Smoothing,
 ) -> Term:
     arguments, kind = plan.arguments[node], plan.kinds.get(node)
     variables = tuple(learned[arg.label] for arg in arguments.data)
@@ -154,12 +188,15 @@ def _learn(
         if kind is None:
             plain = Categorical if variables[0].is_factor else Linear
             return plain.learn(Call(node.label, variables, {}), frame)
-        options = dict(kind.signature.options)
+        options = {**kind.signature.options, **({"df": smoothing.df} if kind is Smooth else {})}
         for name, arg in arguments.options.items():
             is_word = arg.kind == "name" and arg.value in kind.signature.words
             options[name] = arg.value if is_word else learner.constant(arg)
         by = learned[arguments.by.label] if arguments.by else None
-        return kind.learn(Call(node.label, variables, options, by, plan.neighbors(node)), frame)
+        neighbors = plan.neighbors(node)
+        call = Call(node.label, variables, options, by, neighbors, node.value, arguments.lags)
+        term = kind.learn(call, frame)
+        return Shrunk.around(term, frame) if smoothing.select or shrinks(options) else term
 
 
 def _code_terms(formula: Formula, parts: Mapping[Node, Term]) -> list[Term]:

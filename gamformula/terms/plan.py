@@ -1,4 +1,4 @@
-"""What the terms of a formula ask of the data, worked out from its text alone."""
+"""What the terms of a formula ask of the data."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -6,11 +6,12 @@ from functools import lru_cache
 from gamformula.formula.expressions.variable import Role
 from gamformula.formula.syntax.algebra import Formula, term_label
 from gamformula.formula.syntax.parser import Node
-from gamformula.formula.training import Request
-from gamformula.terms.arguments import Arguments, match_arguments
+from gamformula.formula.training import Learner, Request
+from gamformula.terms.arguments import Arguments
 from gamformula.terms.base import Term
 from gamformula.terms.call import Neighbor
 from gamformula.terms.registry import KINDS
+from gamformula.terms.routes import Reading, read_call, route
 
 # When terms ask different things of one variable, the earliest of these holds.
 _STRICTNESS: tuple[Role, ...] = ("numeric", "either", "factor", "group")
@@ -31,18 +32,24 @@ class Plan:
         return tuple(neighbor for nodes, neighbor in self.terms.items() if nodes != (node,))
 
 
+def plan_for(learner: Learner) -> Plan:
+    """Plan the terms of a formula that is about to be learned from a table."""
+    formula = learner.formula
+    return plan_terms(formula, tuple(read_call(node, learner) for node in formula.parts))
+
+
 @lru_cache(maxsize=256)
-def plan_terms(formula: Formula) -> Plan:
-    """Match each call to its kind of term, and list the variables to read."""
-    parts = formula.parts
-    kinds = {n: KINDS[n.value] for n in parts if n.kind == "call" and n.value in KINDS}
-    _refuse_crossed_smoothers(formula, kinds)
-    arguments = {
-        node: match_arguments(formula.text, node, kinds[node].signature)
-        if node in kinds
-        else Arguments((node,), {})
-        for node in parts
-    }
+def plan_terms(formula: Formula, readings: tuple[Reading, ...] = ()) -> Plan:
+    """Match each call to its kind of term, and list the variables to read.
+
+    ``readings`` has one for each part. Without them, what the text leaves open is taken as options.
+    """
+    parts, names, kinds, arguments = formula.parts, {}, {}, {}
+    _refuse_crossed_smoothers(formula)
+    for node, reading in zip(parts, readings or [Reading()] * len(parts), strict=True):
+        arguments[node] = Arguments((node,), {})
+        if node.kind == "call" and node.value in KINDS:
+            names[node], kinds[node], arguments[node] = route(formula.text, node, reading)
     roles: dict[Node, Role] = {
         n: kinds[n].signature.role if n in kinds else "either" for n in parts
     }
@@ -52,7 +59,7 @@ def plan_terms(formula: Formula) -> Plan:
         for arg, role in _requests(each, roles[node]):
             first, held = requests.get(arg.label, (arg, role))
             requests[arg.label] = (first, min(held, role, key=_STRICTNESS.index))
-    terms = {nodes: _describe(nodes, kinds, arguments) for nodes in formula.terms}
+    terms = {nodes: _describe(nodes, names, arguments) for nodes in formula.terms}
     return Plan(kinds, arguments, tuple(requests.values()), terms, _margins(formula))
 
 
@@ -93,10 +100,11 @@ def _separate_factors(
     }
 
 
-def _refuse_crossed_smoothers(formula: Formula, kinds: dict[Node, type[Term]]) -> None:
+def _refuse_crossed_smoothers(formula: Formula) -> None:
     for nodes in formula.terms:
         for node in nodes:
-            if len(nodes) > 1 and node in kinds and kinds[node].is_smoother:
+            kind = KINDS.get(node.value) if node.kind == "call" else None
+            if len(nodes) > 1 and kind and kind.is_smoother:
                 raise node.error(
                     formula.text,
                     f"{node.label} is a smoother, so it cannot be inside : or *. For a curve per "
@@ -105,10 +113,10 @@ def _refuse_crossed_smoothers(formula: Formula, kinds: dict[Node, type[Term]]) -
 
 
 def _describe(
-    nodes: tuple[Node, ...], kinds: dict[Node, type[Term]], arguments: dict[Node, Arguments]
+    nodes: tuple[Node, ...], names: dict[Node, str], arguments: dict[Node, Arguments]
 ) -> Neighbor:
     labels = tuple(arg.label for node in nodes for arg in arguments[node].data)
     if len(nodes) > 1:
         return Neighbor(":", labels)
     by = arguments[nodes[0]].by
-    return Neighbor(nodes[0].value if nodes[0] in kinds else "", labels, by.label if by else None)
+    return Neighbor(names.get(nodes[0], ""), labels, by.label if by else None)

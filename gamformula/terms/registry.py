@@ -22,4 +22,5 @@ KINDS: dict[str, type[Term]] = {
     "re": Random,
     "s": Smooth,
     "te": Tensor,
+    "ti": Tensor,
 }

@@ -76,7 +76,7 @@ def reduced_basis(
     if directions is None:
         return basis.tocsr()
     local = np.ascontiguousarray(basis.local(directions))
-    lazy = DenseBlock(directions.shape[1], lambda block: take_rows(basis.rows, block) @ local)
+    lazy = DenseBlock(directions.shape[1], lambda block: basis.take(block).times(local))
     if isinstance(basis, BandedBasis):
         return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, smoother)
     return lazy

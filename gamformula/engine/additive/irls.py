@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gamformula.engine.additive.backfitting import Estimate, Precision, backfit
+from gamformula.engine.additive.backfitting import Estimate, Precision
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.errors import DataError
@@ -54,7 +54,7 @@ def irls(
             response = residuals + point.eta - problem.offset
             working.smoothers, settled = choose(working, point, response)
         precision = stepper.precision(point, contraction)
-        fit = backfit(working, bases, estimate, curves, residuals, precision)
+        fit = problem.backfit(working, bases, estimate, curves, residuals, precision)
         sweeps, contraction = sweeps + fit.sweeps, fit.contraction
 
         move = parametric.dot(fit.estimate.u)

@@ -1,8 +1,9 @@
 """What the additive engine is given, and what it returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
+from gamformula.engine.additive.backfitting import Backfit, backfit
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.numerics.arrays import Floats
@@ -24,12 +25,13 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model on its training rows, as arrays."""
+    """A model on its training rows, as arrays, and how to ``backfit`` each working response."""
 
     likelihood: Likelihood
     offset: Floats
     parametric: Parametric
     smoothers: Sequence[Smoother]
+    backfit: Callable[..., Backfit] = field(default=backfit, kw_only=True)
 
     @property
     def bases(self) -> list[Basis]:

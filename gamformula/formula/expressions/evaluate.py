@@ -41,8 +41,11 @@ from gamformula.numerics.arrays import Ints
 
 _TERM_ONLY = "{}() is a whole term of gam(). It cannot be inside a call, or in this kind of model."
 _ADVICE = {
-    **dict.fromkeys(("s", "lo", "te", "re", "poly", "bs", "ns", "piecewise", "offset"), _TERM_ONLY),
-    **dict.fromkeys(("ti", "t2"), "{}() is mgcv's. Write s(x) + s(z) + te(x, z)."),
+    **dict.fromkeys(
+        ("s", "lo", "te", "ti", "re", "poly", "bs", "ns", "piecewise", "offset"), _TERM_ONLY
+    ),
+    "t2": "{}() would need mgcv's other tensor penalties. Write te(), which spans the same "
+    "surfaces.",
     **dict.fromkeys(("cr", "rcs"), "For {}(), write ns(x, df), a natural cubic spline."),
     "cc": "For {}(), write s(x, period=...), a cyclic spline.",
     "random": "For {}(), write re(g).",
@@ -187,7 +190,10 @@ class Scope:
             )
         steps = self.evaluate(given["k"]) if "k" in given else 1
         if not isinstance(steps, int | float) or not (0 <= steps < 2**31 and steps == int(steps)):
-            raise FormulaError("The k of lag(x, k) must be a whole number of rows, 0 or more.")
+            raise FormulaError(
+                "The k of lag(x, k) must be a whole number of rows, 0 or more. For a range of "
+                "lags, write s(lag(x, 0:k)) as a term."
+            )
         by = _subject_columns(given["by"]) if "by" in given else ()
         if outer != NO_LAG and by != outer.by:
             raise FormulaError("A lag() inside another must have the same by=.")

@@ -12,6 +12,7 @@ from scipy import special
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula.data.columns import LOGICAL, NUMBER, Factor, Level, Numeric, level_name
 from gamformula.formula.data.factors import as_factor, level_position, with_levels
+from gamformula.formula.expressions.calendar import CALENDAR
 from gamformula.formula.expressions.intervals import choose_intervals
 from gamformula.formula.expressions.operations import (
     MAX_LIST,
@@ -236,6 +237,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "as.numeric": _rowwise(np.positive),
     "as.integer": _rowwise(np.trunc),
     "as.Date": _as_date,
+    **CALENDAR,
     **{f"contr.{name}": partial(_contrast, name) for name in CONTRASTS},
     **{name.capitalize(): partial(_contrast, name) for name in CONTRASTS},
 }

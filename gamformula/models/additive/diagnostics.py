@@ -155,6 +155,8 @@ def probes(state: FitState, term: Term) -> list[Penalised]:
 def remedy(state: FitState, term: Term) -> str:
     labels = [variable.label for variable in term.variables]
     smoothers = [state.solution.smoothers[at] for at in state.model.layout.smoothers(term.label)]
+    if state.holding.binds(state.model.layout.smoothers(term.label)):
+        return "compare it with the curve that has no shape"
     if any(map(is_automatic, smoothers)):
         return "look for a jump, a missing term, or correlated errors"
     if len(labels) == 1 and not term.cycle:  # a cyclic term must keep its period

@@ -28,8 +28,9 @@ from gamformula.models.additive import (
     predictions,
     queries,
 )
-from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.estimates import Estimates, Interval
 from gamformula.models.additive.fitting import estimate
+from gamformula.models.additive.lag_effects import lag_effect
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.saved import Saved
 from gamformula.models.additive.state import FitState
@@ -405,6 +406,51 @@ class GAM(OnOneThread):
         return queries.partial_effect(
             self._estimates, term, at, type, reference, interval, level, seed
         )
+
+    def lag_effect(
+        self,
+        term: str | None = None,
+        at: Any = None,
+        *,
+        reference: Any = None,
+        cumulative: bool = False,
+        type: str = "link",
+        interval: str = "confidence",
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Return the effect of a distributed lag at each of its lags.
+
+        Parameters
+        ----------
+        term : str, optional
+            The term's label, if the model has several.
+        at : values, optional
+            The exposures. By default, one unit more for ``s()``, and even steps for ``te()``.
+        reference : value, optional
+            The exposure to compare with; by default its mean.
+        cumulative : bool
+            Sum the effects up to each lag. The last row is then the overall effect.
+        type : {"link", "ratio"}
+            Differences on the link scale, or odds or rate ratios.
+        interval, level, seed
+            As in ``partial_effect``.
+
+        Returns
+        -------
+        DataFrame
+            ``exposure`` unless the effect is per unit, ``lag``, ``fit``, ``se``, ``lower`` and
+            ``upper``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("y ~ s(lag(x1, 0:5))", gf.datasets.additive(500))
+        >>> fit.lag_effect(cumulative=True)["lag"].tolist()
+        [0, 1, 2, 3, 4, 5]
+        """
+        band = Interval(interval, level, seed)
+        return lag_effect(self._estimates, term, at, reference, cumulative, type, band)
 
     def difference(
         self,
@@ -963,6 +1009,8 @@ def gam(
     subset: Any = None,
     missing: str = "drop",
     method: str = "reml",
+    default_df: float | str | None = None,
+    select: bool = False,
     functions: Functions | None = None,
     variables: Mapping[str, Any] | None = None,
     tolerance: float = Control.tolerance,
@@ -989,6 +1037,10 @@ def gam(
         What to do with a row in which a variable of the model is missing.
     method : {"reml", "gcv", "loocv"}
         The criterion that chooses the smoothness of ``s(df="auto")``, ``te()`` and ``re()``.
+    default_df : float or "auto", optional
+        The df of a bare ``s(x)``: 4 as in R's gam, or chosen under ``select``. mgcv's is "auto".
+    select : bool
+        Penalise the straight lines of the smoothers of chosen df too, so that they can vanish.
     functions : dict, optional
         Your own functions, by the names that the formula calls them.
     variables : dict, optional

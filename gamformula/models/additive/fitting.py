@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gamformula.engine.additive.problem import Control, Problem, Solution
-from gamformula.engine.additive.search import solve
 from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import (
     ConvergenceWarning,
@@ -21,6 +20,7 @@ from gamformula.families.registry import get_family
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
 from gamformula.models.additive.aliases import find_aliases
+from gamformula.models.additive.holding import Holding, solve_with_shapes
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.posing import pose
@@ -29,16 +29,15 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.response import Response, read_response
 from gamformula.numerics.arrays import consecutive
-from gamformula.terms.design import Design, learn_design
-
-_READING = ("weights", "subset", "missing", "functions", "variables")
+from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
 
 def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     """Fit ``formula``, given all the other arguments of ``gam`` by name."""
     family = get_family(arguments["family"], arguments["link"])
     control = _control(arguments)
-    design, frame = learn_design(formula, arguments["data"], **{k: arguments[k] for k in _READING})
+    options = {name: arguments[name] for name in DESIGN_OPTIONS}
+    design, frame = learn_design(formula, arguments["data"], **options)
     response = read_response(design.reader, frame, family)
     if family.is_ordered and not design.intercept:
         raise FormulaError("An ordinal model has thresholds for its intercept. Leave out 0 or - 1.")
@@ -47,9 +46,10 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     conditioning = response.weights
     while True:
         problem = pose(design, frame, response, conditioning)
-        solution = _without_intercept(problem, solve(problem, control))
+        solution, holding = solve_with_shapes(design, problem, control)
+        solution = _without_intercept(problem, solution)
         problem = replace(problem, likelihood=solution.point.likelihood)
-        model = _model(design, problem, solution)
+        model = _model(design, problem, solution, holding)
         separation = find_separation(model, frame, problem, solution)
         dfs = model.smoother_df
         terms = {label: term.refined(frame, dfs[label]) for label, term in design.terms.items()}
@@ -82,7 +82,7 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         warn(_why_unfinished(solution), ConvergenceWarning)
     kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
     kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
-    return FitState(model, frame, problem, solution, control, separation, arguments | kept)
+    return FitState(model, frame, problem, solution, control, separation, arguments | kept, holding)
 
 
 def _without_intercept(problem: Problem, solution: Solution) -> Solution:
@@ -152,14 +152,14 @@ def _control(arguments: dict[str, Any]) -> Control:
     return Control(method, arguments["tolerance"], limits[0], limits[1])
 
 
-def _model(design: Design, problem: Problem, solution: Solution) -> Model:
+def _model(design: Design, problem: Problem, solution: Solution, holding: Holding) -> Model:
     layout = Layout.of(design)
     family, parametric, count = (
         problem.likelihood.family,
         problem.parametric,
         len(problem.likelihood.y),
     )
-    dfs = [max(smoother.df, 0.0) for smoother in solution.smoothers]
+    dfs = [holding.df(at, max(each.df, 0.0)) for at, each in enumerate(solution.smoothers)]
     df_resid = count - parametric.rank - sum(dfs, 0.0)
     if df_resid < -1e-3:
         raise DataError(

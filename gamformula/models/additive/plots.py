@@ -17,6 +17,7 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.models.additive.diagnostics import row_residuals
 from gamformula.models.additive.effects import Effect, with_columns
 from gamformula.models.additive.estimates import Estimates, Interval
+from gamformula.models.additive.lag_effects import LagEffect
 from gamformula.models.additive.state import FitState
 from gamformula.models.grids import CURVE_POINTS, contours
 from gamformula.models.options import by_label, check_choice
@@ -57,7 +58,7 @@ def plot(
     effects = [Effect(estimates, design.term(label), type != "link") for label in labels]
     given = None if reference is None and type != "ratio" else _references(effects, reference)
     sketches = [_Sketch(effect, type, band, frame, working, rug, given) for effect in effects]
-    return draw([sketch.panel() for sketch in sketches], ax)
+    return draw([panel for sketch in sketches for panel in sketch.panels()], ax)
 
 
 def _references(effects: list[Effect], reference: Any) -> dict[str, Any]:
@@ -148,6 +149,20 @@ class _Sketch:
     residuals: Floats | None
     rug: bool
     references: dict[str, Any] | None
+    cell: int = 0
+
+    def panels(self) -> list[Panel]:
+        """Return one panel, one for each level's surface, or those of a distributed lag."""
+        effect, by = self.effect, self.effect.term.by
+        if effect.term.lags and self.type != "response":
+            along = LagEffect.of(effect, None, self._reference).panel(self.type, self.band)
+            return [self._lag_total()] * effect.term.is_curved + [along]
+        count = len(by.levels) if by and effect.term.is_surface else 0
+        return [replace(self, cell=at).panel() for at in range(max(count, 1))]
+
+    def _lag_total(self) -> Panel:
+        name = "ratio" if self.type == "ratio" else "effect"
+        return replace(self.panel(), xlabel=self.effect.term.series, ylabel=f"Cumulative {name}")
 
     def panel(self) -> Panel:
         if self._reference:
@@ -294,8 +309,8 @@ class _Sketch:
         )
 
     def _surface(self, numeric: list[Variable], factors: list[Variable]) -> Panel:
-        """Draw the first two variables, with any others at a central value or first level."""
-        name, fixed = _cells(factors)[0]
+        """Draw the first two variables, with any others at a central value or one level."""
+        name, fixed = _cells(factors)[self.cell]
 
         def evaluate(grid: Frame) -> dict[str, Floats]:
             return {self._ylabel: self._values(with_columns(grid, fixed))[0]}

@@ -43,8 +43,11 @@ class Relatives:
 
         The ``whole`` effect varies along every variable of the term's interactions and, for a line
         in x, has the other parametric terms that are made from x alone. Otherwise the effect varies
-        along the term's own variables alone.
+        along the term's own variables alone. That of a distributed lag is cumulative: the series
+        has one value at all its lags.
         """
+        if term.lags:
+            return cls((term,), term.variables[:1], {}, (), ())
         above, own = design.above(term) * whole, _sources(term.variables)
         known = {each.label: each for each in design.reader.predictors}
 
@@ -96,6 +99,9 @@ class Relatives:
 
     def complete(self, frame: Frame) -> Frame:
         """Return a frame of the free variables with the held and the derived ones added."""
+        if self.terms[0].lags:
+            tied = {each.label: frame[self.free[0].label] for each in self.terms[0].variables}
+            return Frame.of(tied | dict(frame.columns))
         if not (self.held or self.derived):
             return frame
         means = {

@@ -18,7 +18,7 @@ _LEAST_DISPERSION, _LEAST_CORRELATION, _PLAIN_P = 1.25, 0.15, 1e-4
 
 def remarks(state: FitState) -> tuple[str, ...]:
     """Return a line each on a parameter's limit, too few df, overdispersion and serial noise."""
-    limits = tuple(filter(None, [state.model.family.limit]))
+    limits = (*filter(None, [state.model.family.limit]), *state.holding.remarks(state.model.design))
     if not state.model.scale or state.separation or state.model.df_resid < 10:
         return limits
     residuals = state.residuals("working")
@@ -35,6 +35,8 @@ def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats,
     for label, term in state.model.design.terms.items():
         own = [state.solution.smoothers[at] for at in state.model.layout.smoothers(label)]
         if not (term.is_curved and term.sloped) or any(map(is_automatic, own)):
+            continue
+        if state.holding.binds(state.model.layout.smoothers(label)):  # more df might not help
             continue
         tests = [pattern_test(each, weights, residuals - missed) for each in probes(state, term)]
         if plain := [test for test in tests if test and test.p * len(tests) < _PLAIN_P]:

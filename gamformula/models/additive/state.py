@@ -16,6 +16,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.inference.covariance import Independent, Observed, covariance, hat_values
 from gamformula.inference.parameters import Coupled
 from gamformula.inference.ratios import is_too_skewed
+from gamformula.models.additive.holding import Holding
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
 from gamformula.models.additive.testing import Testing, for_errors
@@ -44,6 +45,7 @@ class FitState:
     control: Control
     separation: Separation | None
     arguments: dict[str, Any]
+    holding: Holding
 
     def bases_at(self, frame: Frame) -> list[Basis]:
         """Return the smoothers' bases, if ``frame`` holds the training rows."""
@@ -89,7 +91,8 @@ class FitState:
     def hat_values(self) -> Floats:
         """The diagonal of the map from the working response to the linear predictor."""
         fitted = self.solution.smoothers
-        return hat_values(self.system if fitted == self.system.smoothers else self._system(fitted))
+        system = self.system if fitted == self.system.smoothers else self._system(fitted)
+        return hat_values(system) - self.holding.lost_leverage
 
     @cached_property
     def overdispersion(self) -> Overdispersion | None:

@@ -90,7 +90,7 @@ def _parametric(state: FitState, gram: Floats) -> pd.DataFrame:
 def _nonparametric(state: FitState, factor: Floats) -> pd.DataFrame:
     model, solution = state.model, state.solution
     labels = [label for label, dfs in model.smoother_df.items() if dfs]
-    df = np.array([sum(model.smoother_df[label]) for label in labels])
+    df = np.array([np.maximum(model.smoother_df[label], 0).sum() for label in labels])
     squares = [
         non_linear_squares(
             state.problem.parametric,
@@ -108,13 +108,15 @@ def _nonparametric(state: FitState, factor: Floats) -> pd.DataFrame:
         columns |= {"Npar Chisq": chi_square, "P(Chi)": p_values}
     else:
         columns |= {"Npar F": chi_square / np.maximum(df, 1e-4), "Pr(F)": p_values}
-    tests = [state.testing.non_linearity(model.design.terms[label]) for label in labels]
+    tests = [
+        state.holding.non_linearity(state.testing, model.design.terms[label]) for label in labels
+    ]
     return _frame(columns | {CALIBRATED: [test.p for test in tests]}, labels)
 
 
 def _terms(state: FitState) -> pd.DataFrame:
     model = state.model
-    tests = [state.testing.whole_term(term) for term in model.design.terms.values()]
+    tests = [state.holding.whole_term(state.testing, term) for term in model.design.terms.values()]
     df, chi_square = [test.df for test in tests], [test.chi_square for test in tests]
     columns: dict[str, Any] = {"edf": list(model.edf.values()), "Test Df": df}
     columns |= {"Chisq": chi_square} if model.family.known_scale else {"F": ratio(chi_square, df)}
@@ -184,11 +186,15 @@ def _quartile_grid(effect: Effect, frame: Frame) -> tuple[list[str], list[Any], 
         for position, variable in enumerate(numeric):
             is_moving = np.arange(len(numeric))[:, None] == position
             blocks.append(np.where(is_moving, marks, marks[:, 2:3]))
-            prefix = level_name(level) if by else variable.label * (len(numeric) > 1)
+            prefix = ", ".join(
+                filter(None, (level_name(level), variable.label * (len(numeric) > 1)))
+            )
             names += [prefix + ": " * bool(prefix) + name for name in QUARTILES]
             shown += list(variable.unit.show(marks[position]))
     pairs = zip(numeric, np.hstack(blocks), strict=True)
     columns: dict[str, Column] = {each.label: Numeric(values, each.unit) for each, values in pairs}
     if by:
-        columns[by.label] = Factor(np.arange(len(by.levels)).repeat(len(QUARTILES)), by.levels)
+        columns[by.label] = Factor(
+            np.arange(len(by.levels)).repeat(len(QUARTILES) * len(numeric)), by.levels
+        )
     return names, shown, Frame.of(columns)

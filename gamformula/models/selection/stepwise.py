@@ -21,7 +21,7 @@ from gamformula.models.selection.scope import Scope, State, describe, read_scope
 from gamformula.models.selection.study import narrow_table
 from gamformula.models.threads import on_one_thread
 from gamformula.report.tables import Report, Table
-from gamformula.terms.plan import plan_terms
+from gamformula.terms.plan import plan_for
 
 _MOVES = {"both": (-1, 1), "backward": (-1,), "forward": (1,)}
 
@@ -204,7 +204,7 @@ def _on_common_rows(formula: str, training: FitState) -> tuple[dict[str, Any], i
     rows[before.kept] = True
     weights = None if arguments["weights"] is None else before.spread(before.weights)
     learner = Learner(formula, arguments["data"], arguments["functions"], arguments["variables"])
-    requests = plan_terms(learner.formula).requests
+    requests = plan_for(learner).requests
     _, frame = learner.read(requests, "either", weights, rows, arguments["missing"])
     if lost := before.size - frame.size:
         warn(

@@ -29,7 +29,7 @@ from gamformula.models.selection.notes import warn_once
 from gamformula.models.selection.progress import progress_bar, run
 from gamformula.models.selection.shortcut import has_fixed_span, needs_refit
 from gamformula.numerics.arrays import Floats, Ints
-from gamformula.terms.design import Design, learn_design
+from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
 MAX_REFITS = 20_000
 # The table is sent with each task, so the folds of one formula go in at most this many.
@@ -122,8 +122,7 @@ class Study:
             self.frame.dropped["missing"] = dropped.get("missing", 0) + int((~shared).sum())
 
     def _learn(self, formula: str) -> Design | Refusal:
-        names = ("weights", "subset", "missing", "functions", "variables")
-        reading = {name: self.arguments[name] for name in names}
+        reading = {name: self.arguments[name] for name in DESIGN_OPTIONS}
         try:
             with collect_warnings() as notes:
                 design, frame = learn_design(formula, self.source.table, **reading)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Penalised, Reduced, Remainder, df_for_errors, rougher_dfs
 
@@ -37,12 +35,7 @@ class RidgeSmoother:
 
     def weighted(self, weights: Floats, previous: "WeightedRidge | None" = None) -> Penalised:
         """Project out the polynomial, and find the smoothing parameters."""
-        rows, mapping = self.basis.rows, self.basis.mapping
-        if isinstance(self.basis, BandedBasis):
-            local = self.basis.banded().gram(weights)
-        else:
-            local = rows.T @ (sparse.diags_array(weights) @ rows)
-        gram = mapping.T @ (local @ mapping)
+        gram = self.basis.mapping.T @ (self.basis.gram(weights) @ self.basis.mapping)
         free = self.penalties.sum(axis=0) == 0
         # Rounding in the cross-products must not pass for information.
         jitter = _JITTER * gram.diagonal()

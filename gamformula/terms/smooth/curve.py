@@ -7,6 +7,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
+from gamformula.numerics.splines.modes import waves
 from gamformula.numerics.splines.space import CROWDED, SplineSpace, knot_count, spread_knots
 from gamformula.numerics.ties import TIE_SHARE, distinct_values
 
@@ -20,8 +21,11 @@ class Curve:
     mean: float
 
     @classmethod
-    def learn(cls, x: Floats, df: float, period: float | None) -> "Curve":
-        """Place knots by R's rule, or more if ``df`` needs them; a cycle's are evenly spaced."""
+    def learn(cls, x: Floats, df: float, period: float | None, size: int | None = None) -> "Curve":
+        """Place knots by R's rule, or more if ``df`` needs them; a cycle's are evenly spaced.
+
+        A ``size`` gives the number of B-splines instead.
+        """
         if period is None:
             distinct = distinct_values(x)
         else:
@@ -29,6 +33,7 @@ class Curve:
         count = knot_count(len(distinct))
         while count < len(distinct) and df > CROWDED * count:
             count = min(2 * count, len(distinct))
+        count = min(size - 2, len(distinct)) if size else count
         if period is not None:
             space = SplineSpace(np.linspace(0, period, max(count, 48) + 1), cyclic=True)
         else:
@@ -43,13 +48,8 @@ class Curve:
     @cached_property
     def waves(self) -> tuple[Floats, Floats]:
         """The sines and cosines of a cycle, slowest first, and the integral of g''^2 of each."""
-        size, width = self.space.size, float(self.space.widths[0])
-        order = np.arange(size)
-        angles = 2 * np.pi / size * ((order + 1) // 2)
-        phases = np.outer(order, angles)
-        waves = np.where((order % 2 == 1) | (order == 0), np.cos(phases), np.sin(phases))
-        roughness = (2 - 2 * np.cos(angles)) ** 2 * (2 + np.cos(angles)) / (3 * width**3)
-        return waves / np.linalg.norm(waves, axis=0), roughness
+        functions, roughness = waves(self.space.size)
+        return functions, roughness / float(self.space.widths[0]) ** 3
 
     def basis(self, x: Floats) -> Basis:
         """Return the basis at x."""

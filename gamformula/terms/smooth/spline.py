@@ -1,5 +1,6 @@
 """``s()``: the cubic smoothing spline, plain, cyclic, by level or as a varying coefficient."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.formula import writing
-from gamformula.formula.data.columns import DURATION, NUMBER, Column, Factor, Numeric, level_name
+from gamformula.formula.data.columns import Column, Factor, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
@@ -19,17 +20,25 @@ from gamformula.numerics.splines.rows import Scaled, scaled, spline_rows
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.numerics.splines.space import CROWDED
 from gamformula.numerics.symbols import Expression, call
-from gamformula.terms.base import Matrix, Term
+from gamformula.terms.base import Matrix, Restriction, Term
 from gamformula.terms.call import Call, Signature, check_distinct
-from gamformula.terms.parametric.categorical import Categorical
-from gamformula.terms.parametric.linear import Linear
 from gamformula.terms.pieces import Axis, as_pieces
+from gamformula.terms.smooth import by as copies
 from gamformula.terms.smooth.balance import check_balance
 from gamformula.terms.smooth.curve import Curve
+from gamformula.terms.smooth.options import (
+    MGCV_OPTIONS,
+    MOST_DF,
+    SCAM_SHAPES,
+    Recipe,
+    check_levels,
+    is_unpenalised,
+    read_df,
+    read_recipe,
+)
+from gamformula.terms.smooth.shapes import SHAPES, inequalities, read_shape
+from gamformula.terms.smooth.sized import Sized
 
-MOST_DF = 500
-MOST_LEVELS = 100
-_MOST_DENSE_LEVELS = 16
 _ROWS_PER_DF = 3
 # The df of the shared curve that stands in for curves of chosen df when their factor is tested.
 _STAND_IN_DF = 6
@@ -47,44 +56,49 @@ class Smooth(Term):
         One curve, or one for each level of ``by``.
     by_unit
         The bases take a numeric ``by`` in this unit, so that no penalty leaves the range of floats.
+    shape, k
+        What every curve is held to, and the number of B-splines of such a curve if it was given.
     """
 
     df: float | None
     period: float | None
     curves: tuple[Curve, ...]
     by_unit: float = 1.0
+    shape: tuple[str, ...] = ()
+    k: int | None = None
 
-    signature = Signature(options={"df": 4, "period": None}, by=True, words=("auto",))
+    signature = Signature(
+        options={"df": 4, "period": None, "shape": None, **MGCV_OPTIONS},
+        by=True,
+        words=("auto", *SHAPES),
+        named=("shape", *MGCV_OPTIONS),
+    )
     is_smoother = True
     shown = ("df", "period", "knots")
 
     @classmethod
-    def learn(cls, call: Call, frame: Frame) -> "Smooth":
-        df = None
-        if isinstance(call.options["df"], str):
-            if call.options["df"].lower() != "auto":
-                raise FormulaError(f'df must be a number or "auto", not {call.options["df"]!r}.')
-        else:
-            df = call.number("df", 1, MOST_DF)
-        variable, period = call.variables[0], None
-        if call.options["period"] is not None:
-            periods = call.numbers("period", DURATION if variable.unit.is_time else NUMBER)
-            if len(periods) != 1 or periods[0] <= 0:
-                raise FormulaError("period must be one positive number: the length of a cycle.")
-            period = float(periods[0])
-        if call.by is not None and len(call.by.levels) > MOST_LEVELS:
-            raise DataError(
-                f"{call.by.label} has {len(call.by.levels):,} levels, and by= can draw a curve "
-                f"for at most {MOST_LEVELS}. For a shift per level, use re({call.by.label})."
-            )
+    def learn(cls, call: Call, frame: Frame) -> Term:
+        (variable,), df, shape = call.variables, read_df(call), read_shape(call.options["shape"])
+        if named := SCAM_SHAPES.get(call.options["bs"]):
+            call = replace(call, options={**call.options, "bs": "ps"})
+            shape = read_shape(shape + named)
+        recipe = read_recipe(call, variable, "tp")
+        is_plain = recipe.order == 2 and not is_unpenalised(call)
+        if shape:
+            _check_shape(recipe, is_plain, df)
+        elif recipe.size or not is_plain:
+            return Sized.of(call, frame, recipe)
+        period = recipe.period
+        if recipe.basis == "cc" and period is None:
+            period = variable.range[1] - variable.range[0] or 1.0
+        check_levels(call.by)
         variables = (variable,) if call.by is None else (variable, call.by)
-        term = cls(call.label, variables, df, period, ())
-        if call.by is not None and not call.by.is_factor:
-            term = replace(term, by_unit=2.0 ** np.frexp(np.abs(call.by.range).max())[1])
+        unit = copies.unit_of(call.by)
+        term = cls(call.label, variables, df, period, (), unit, shape, recipe.size)
         supports = term._supports(frame)
-        curves = [Curve.learn(x, df or 0, period) for x in supports]
+        curves = [Curve.learn(x, df or 0, period, recipe.size) for x in supports]
         term._check_rows(frame, max(curve.distinct for curve in curves))
-        if _has_baseline(call, frame):
+        if copies.has_baseline(call, frame):
             curves[0] = replace(curves[0], distinct=0)
         term = replace(term, curves=tuple(curves))
         term._announce_thin_levels(supports)
@@ -133,10 +147,14 @@ class Smooth(Term):
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Smooth":
         live = [at for at, curve in enumerate(self.curves) if curve.exists]
-        if self.df is not None or all(
-            min(df + 1, MOST_DF) <= CROWDED * len(self.curves[at].space.knots)
-            or len(self.curves[at].space.knots) >= self.curves[at].distinct
-            for df, at in zip(dfs, live, strict=True)
+        if (
+            self.df is not None
+            or self.k
+            or all(
+                min(df + 1, MOST_DF) <= CROWDED * len(self.curves[at].space.knots)
+                or len(self.curves[at].space.knots) >= self.curves[at].distinct
+                for df, at in zip(dfs, live, strict=True)
+            )
         ):
             return self
         curves, supports = list(self.curves), self._supports(frame)
@@ -158,15 +176,14 @@ class Smooth(Term):
 
     @property
     def smoother_names(self) -> tuple[str, ...]:
-        names = [f"{self.label} {level}" for level in self._levels] or [self.label]
+        names = copies.copy_names(self.label, self.by)
         return tuple(name for name, curve in zip(names, self.curves, strict=True) if curve.exists)
 
     def typed_df(self, non_linear: float, edf: float) -> float:
         return non_linear + (self.period is None)
 
     def factors(self, frame: Frame) -> list[Factor]:
-        by = self.by
-        return [Factor(frame.codes(by.label), by.levels)] if by and by.is_factor else []
+        return copies.cells(self.by, frame)
 
     def landmarks(self, level: int) -> Floats | None:
         return self.curves[level].space.knots if self.period is None else None
@@ -178,9 +195,7 @@ class Smooth(Term):
         curve = Curve.learn(frame.numbers(x.label), self.df or 0, self.period)
         df = min(self.df or _STAND_IN_DF, curve.distinct - 1)
         shared = Smooth(f"s({x.label})", (x,), df, self.period, (curve,))
-        if by.is_factor:
-            return shared, Categorical(by.label, (by,), by.levels, "none", None)
-        return shared, Linear(by.label, (by,))
+        return shared, copies.main_effect(by)
 
     @property
     def knots(self) -> Any:
@@ -202,25 +217,20 @@ class Smooth(Term):
     def names(self) -> tuple[str, ...]:
         if self.by is None:
             return (self.label,) if self.period is None else ()
-        by, x = self.by.label, self.variables[0].label
-        scales = [f"{by}{level_name(level)}" for level in self.by.levels] or [by]
-        slopes = [f"{scale}:{x}" for scale in scales] if self.period is None else []
-        shifts = scales[1:] + scales[:1]
-        return tuple(f"{self.label}.{name}" for name in shifts + slopes)
+        return copies.column_names(
+            self.label, self.by, [self.variables[0].label] * (not self.period)
+        )
 
     @property
     def is_sparse(self) -> bool:
-        return len(self.curves) > _MOST_DENSE_LEVELS
+        return len(self.curves) > copies.MOST_DENSE_LEVELS
 
     def columns(self, frame: Frame) -> Matrix:
         x = frame.numbers(self.variables[0].label)
         if self.by is None:
             return x[:, None] if self.period is None else np.empty((len(x), 0))
-        count, is_factor = len(self.curves), self.by.is_factor
-        codes = frame.codes(self.by.label) if is_factor else np.zeros(len(x), dtype=np.intp)
-        scale = np.ones(len(x)) if is_factor else frame.numbers(self.by.label)
+        count, (codes, scale) = len(self.curves), copies.codes_and_scale(self.by, frame)
         means, exists = np.array([(curve.mean, curve.exists) for curve in self.curves]).T
-        # The first level's mean comes last, so that it is the one to give way to an intercept.
         entries = [((codes - 1) % count, scale)]
         if self.period is None:
             entries.append((count + codes, scale * (x - means[codes]) * exists[codes]))
@@ -228,14 +238,27 @@ class Smooth(Term):
         matrix = sparse_rows(positions, values, self.width)
         return matrix if self.is_sparse else matrix.toarray()
 
+    @property
+    def selectable(self) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]] | None:
+        if self.df is not None:
+            return None
+        lines = int(self.period is None)
+        return copies.selectable(
+            self.by, copies.copy_names(self.label, self.by), lines, [0] * lines
+        )
+
+    def restrictions(self) -> list[Restriction]:
+        live = [at for at, curve in enumerate(self.curves) if curve.exists and self.shape]
+        found = []
+        for part, at in enumerate(live, 1):
+            line, rows = inequalities(self.curves[at].space, self.shape)
+            plain = np.zeros((len(line), self.width))
+            plain[:, at - len(self.curves)] = line * self.by_unit
+            found.append(Restriction({0: plain, part: rows}, part, bool(line.any())))
+        return found
+
     def _scales(self, frame: Frame) -> list[Any]:
-        """Return what multiplies each curve: nothing, a number, or a level's indicator."""
-        if self.by is None:
-            return [None]
-        if self.by.is_factor:
-            codes = frame.codes(self.by.label)
-            return [codes == code for code in range(len(self.by.levels))]
-        return [frame.numbers(self.by.label) / self.by_unit]
+        return copies.scales(self.by, self.by_unit, frame)
 
     def _supports(self, frame: Frame) -> list[Floats]:
         x = frame.numbers(self.variables[0].label)
@@ -271,7 +294,7 @@ class Smooth(Term):
 
     @property
     def in_r_gam(self) -> bool:
-        return self.df is not None and self.by is None and self.period is None
+        return self.df is not None and self.by is None and self.period is None and not self.shape
 
     def written(self, coefficients: Sequence[Floats]) -> Expression:
         variable, by, is_plain = self.variables[0], self.by, self.period is None
@@ -284,21 +307,13 @@ class Smooth(Term):
             axis = Axis(variable, x, edges, straight=(is_plain, is_plain))
             return as_pieces(self, coefficients, [axis], fixed)
 
-        if by is None:
-            return curve(0, {})
-        if not by.is_factor:
-            return writing.written(by) * curve(0, {by.label: Numeric(np.ones(1))})
-        codes = range(len(by.levels))
-        curves = [curve(code, {by.label: Factor(np.array([code]), by.levels)}) for code in codes]
-        return writing.by_level(by, curves)
+        return copies.written(by, curve)
 
 
-def _has_baseline(call: Call, frame: Frame) -> bool:
-    """Tell whether another term is the curve of an ordered ``by``'s first level, as in mgcv."""
-    by = call.by and frame[call.by.label]
-    own = (call.variables[0].label,)
-    is_shared = any(
-        other.kind in ("s", "lo") and other.labels == own and not other.by
-        for other in call.neighbors
-    )
-    return isinstance(by, Factor) and by.ordered and len(by.levels) > 1 and is_shared
+def _check_shape(recipe: Recipe, is_plain: bool, df: float | None) -> None:
+    if recipe.basis == "cc":
+        raise FormulaError("A curve that repeats can have no shape. Leave out one of the two.")
+    if not is_plain:
+        raise FormulaError("A shape needs the usual penalty. Leave out m and fx; df= fixes the df.")
+    if recipe.size and recipe.size < (least := max(4, math.ceil(df or 0) + 1)):
+        raise FormulaError(f"With this shape and df, k must be at least {least}.")

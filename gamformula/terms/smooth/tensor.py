@@ -1,182 +1,204 @@
-"""``te()``: the tensor-product spline of two variables, with a penalty in each direction."""
+"""``te()`` and ``ti()``: tensor-product splines, with a penalty in each direction."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gamformula.errors import DataError
-from gamformula.formula import writing
+from gamformula.errors import DataError, FormulaError
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, row_blocks
 from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis, sparse_rows
-from gamformula.numerics.smoother import Smoother
-from gamformula.numerics.splines.ridge import RidgeSmoother
-from gamformula.numerics.splines.smoother import SplineSmoother
-from gamformula.numerics.splines.space import SplineSpace, spread_knots
 from gamformula.numerics.symbols import Expression
-from gamformula.numerics.ties import distinct_values
-from gamformula.terms.base import Term
 from gamformula.terms.call import Call, Signature
-from gamformula.terms.pieces import Axis, as_pieces
-from gamformula.terms.smooth.balance import check_balance
+from gamformula.terms.pieces import as_pieces
+from gamformula.terms.smooth import by as copies
+from gamformula.terms.smooth.low_rank import LowRank, check_size
+from gamformula.terms.smooth.margin import Margin
+from gamformula.terms.smooth.options import MGCV_OPTIONS, is_unpenalised, per_variable, read_recipes
 
-_MOST_KNOTS = 30
 _LEAST_ROWS = 6
-# The knots are increased when the df is more than this share of the basis.
+# mgcv's size of a margin, which a term without a penalty keeps.
+_PLAIN_SIZE = 5
+# By the number of variables, the size that a margin may grow to.
+_MOST_SIZE = {1: 200, 2: 32, 3: 10, 4: 5}
+_MOST_SPLINES, _MOST_WRITTEN = 6_000, 100_000
+# The margins are enlarged when the df is more than this share of the basis.
 _CROWDED = 0.45
-# These spread four values over the 16 products, which is quicker than broadcasting so few.
-_EACH, _IN_TURN = np.eye(4).repeat(4, axis=1), np.tile(np.eye(4), 4)
-
-
-@dataclass(frozen=True, eq=False)
-class Margin:
-    """The functions of one variable: a constant, a line, then ever rougher ones.
-
-    Attributes
-    ----------
-    functions, roughness
-        Their B-spline coefficients, by column, and the integral of g''^2 of each. They are
-        orthonormal over the training rows, and their roughnesses add.
-    mean
-        The variable's mean over the training rows.
-    own_curve
-        Whether the surface includes the main effect, which it does unless another term has it.
-    """
-
-    space: SplineSpace
-    functions: Floats
-    roughness: Floats
-    mean: float
-    own_curve: bool
-
-    @classmethod
-    def learn(cls, variable: Variable, frame: Frame, knots: int, own_curve: bool) -> "Margin":
-        """Place at most ``knots`` knots, and find the functions."""
-        x = frame.numbers(variable.label)
-        distinct = distinct_values(x)
-        if len(distinct) < 3:
-            raise DataError(
-                f"{variable.label} has only {len(distinct)} distinct value(s), and a surface needs "
-                f"3. For a curve at each value, use s(..., by=factor({variable.label}))."
-            )
-        space = SplineSpace(spread_knots(distinct, min(knots, len(distinct))))
-        weights = np.full(len(x), 1 / len(x))
-        smoother = SplineSmoother.of(space, x, len(distinct), None).weighted(weights)
-        curves, roughness = smoother.subspace(space.size)
-        functions = np.hstack((smoother.system.line[0].T, curves))
-        return cls(space, functions, np.append((0, 0), roughness), float(x.mean()), own_curve)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tensor(Term):
+class Tensor(LowRank):
     """A surface whose smoothness in each direction is chosen from the data."""
 
     axes: tuple[Margin, ...]
 
-    signature = Signature(data=(2, 2))
-    is_smoother = is_surface = True
-    shown = ("knots",)
+    signature = Signature({**MGCV_OPTIONS, "period": None, "mc": True}, data=(2, 4), by=True)
+    shown: ClassVar[tuple[str, ...]] = ("knots",)
 
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Tensor":
-        if call.variables[0].label == call.variables[1].label:
-            raise DataError("The two variables are the same. Use s() for one variable.")
-        if frame.size < _LEAST_ROWS:
-            raise DataError(f"A surface needs {_LEAST_ROWS} rows, but there are {frame.size}.")
-        check_balance(frame.weights, "weights", is_dense=True)
+        variables, count = call.variables, len(call.variables)
+        check_inputs(call, frame)
+        if call.name == "te" and call.options["mc"] is not True:
+            raise FormulaError("mc belongs to ti(), which leaves out the margins that it marks.")
+        recipes = read_recipes(call, variables)
+        start = _PLAIN_SIZE if is_unpenalised(call) else _first_size(frame.size, count)
+        sizes = [recipe.size or start for recipe in recipes]
+        check_size(math.prod(sizes), 4**count, frame.size)
         # A curve for each level of a factor holds the main effect too; a numeric by= does not.
+        by = call.by and call.by.label
         smoothed = {
             other.labels
             for other in call.neighbors
-            if other.kind in ("s", "lo") and (not other.by or isinstance(frame[other.by], Factor))
+            if other.is_smooth
+            and (other.by == by or (other.by and not by and isinstance(frame[other.by], Factor)))
         }
-        knots = 16 if frame.size > 30_000 else int(np.clip(frame.size ** (1 / 3), 5, 10))
         margins = tuple(
-            Margin.learn(variable, frame, knots, (variable.label,) not in smoothed)
-            for variable in call.variables
+            replace(
+                Margin.learn(each.label, frame.numbers(each.label), recipe, size),
+                own_curve=call.name == "ti" or (each.label,) not in smoothed,
+                has_constant=call.name == "te" or not own.flag("mc"),
+            )
+            for each, recipe, size, own in zip(
+                variables, recipes, sizes, per_variable(call, "mc", count), strict=True
+            )
         )
-        return cls(call.label, call.variables, margins)
+        if (splines := math.prod(len(margin.unrolled) for margin in margins)) > _MOST_SPLINES:
+            raise DataError(
+                f"The basis would be made of {splines:,} products of B-splines, and the limit is "
+                f'{_MOST_SPLINES:,}. Lower k, or use bs="cr" for every margin.'
+            )
+        grows = not any(recipe.size for recipe in recipes)
+        return cls(call.label, variables, margins, grows=grows)._completed(call, frame)
 
-    def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Tensor":
-        now = max(len(margin.space.knots) for margin in self.axes)
-        knots = min(int(1.5 * now) + 1, _MOST_KNOTS, int(np.sqrt(frame.size)) - 2)
-        if dfs[0] <= _CROWDED * np.count_nonzero(self._kept) or knots <= now:
+    def refined(self, frame: Frame, dfs: tuple[float, ...]) -> Self:
+        now, count = max(margin.size for margin in self.axes), len(self.axes)
+        size = min(int(1.5 * now) + 1, _MOST_SIZE[count], int(frame.size ** (1 / count)))
+        if not self.grows or max(dfs) <= _CROWDED * np.count_nonzero(self._kept) or size <= now:
             return self
         margins = tuple(
-            Margin.learn(variable, frame, knots, margin.own_curve)
-            for variable, margin in zip(self.variables, self.axes, strict=True)
+            replace(
+                Margin.learn(each.label, frame.numbers(each.label), margin.recipe, size),
+                own_curve=margin.own_curve,
+                has_constant=margin.has_constant,
+            )
+            for each, margin in zip(self.inputs, self.axes, strict=True)
         )
-        grew = max(len(margin.space.knots) for margin in margins) > now
-        return replace(self, axes=margins) if grew else self
+        fits = math.prod(len(margin.unrolled) for margin in margins) <= _MOST_SPLINES
+        grew = max(margin.size for margin in margins) > now
+        return replace(self, axes=margins) if grew and fits else self
 
     @property
-    def knots(self) -> dict[str, Floats]:
+    def knots(self) -> dict[str, Floats] | Floats:
         """The knots of each variable."""
         return {
             variable.label: margin.space.knots.copy()
-            for variable, margin in zip(self.variables, self.axes, strict=True)
+            for variable, margin in zip(self.inputs, self.axes, strict=True)
         }
 
     @property
+    def k(self) -> tuple[int, ...]:
+        """The size of each margin, as mgcv counts it."""
+        return tuple(margin.size for margin in self.axes)
+
+    @property
     def shape_key(self) -> tuple[object, ...]:
-        return tuple(margin.own_curve for margin in self.axes)
+        return tuple((each.own_curve, each.has_constant, each.period) for each in self.axes)
 
     @property
-    def fills_gaps(self) -> bool:
-        return True
+    def bounded(self) -> tuple[Variable, ...]:
+        cyclic = [v for v, margin in zip(self.inputs, self.axes, strict=True) if margin.period]
+        return tuple(variable for variable in self.variables if variable not in cyclic)
+
+    @cached_property
+    def _powers(self) -> list[tuple[int, ...]]:
+        ranges = [range(not margin.has_constant, margin.free) for margin in self.axes[::-1]]
+        return [powers[::-1] for powers in itertools.product(*ranges) if any(powers)]
 
     @property
-    def names(self) -> tuple[str, ...]:
-        x, z = (variable.label for variable in self.variables)
-        return tuple(f"{self.label}.{name}" for name in (x, z, f"{x}:{z}"))
+    def _own_polynomials(self) -> list[int]:
+        return [
+            at
+            for at, powers in enumerate(self._powers)
+            if np.count_nonzero(powers) > 1 or self.axes[np.argmax(powers)].own_curve
+        ]
 
-    def columns(self, frame: Frame) -> Floats:
-        centred = frame.matrix(variable.label for variable in self.variables)
-        centred -= [margin.mean for margin in self.axes]
-        return np.column_stack((centred, centred[:, 0] * centred[:, 1]))
+    def _centred(self, frame: Frame) -> Floats:
+        return frame.matrix(each.label for each in self.inputs) - [m.mean for m in self.axes]
+
+    def _polynomials(self, frame: Frame) -> Floats:
+        centred, columns = self._centred(frame).T, np.ones((len(self._powers), frame.size))
+        for column, powers in zip(columns, self._powers, strict=True):
+            for margin, x, degree in zip(self.axes, centred, powers, strict=True):
+                column *= margin.power(x, degree)
+        return columns.T
 
     @cached_property
     def _kept(self) -> Bools:
         """Which products of the margins' functions the surface has."""
-        first, second = self.axes
-        kept = np.ones((len(first.roughness), len(second.roughness)), dtype=bool)
-        kept[2:, 0], kept[0, 2:] = first.own_curve, second.own_curve
+        kept = np.ones([len(margin.roughness) for margin in self.axes], dtype=bool)
+        for at, margin in enumerate(self.axes):
+            along: Any = np.moveaxis(kept, at, 0)
+            along[(slice(margin.free, None), *[0] * (kept.ndim - 1))] &= margin.own_curve
+            along[0] &= margin.has_constant
         return kept.ravel()
 
     @cached_property
     def _mapping(self) -> Floats:
-        first, second = self.axes
-        return np.ascontiguousarray(
-            np.kron(first.functions, second.functions)[:, self._kept], float
-        )
+        products: Any = np.ones((1, 1))
+        for margin in self.axes:
+            products = np.kron(products, margin.unrolled)
+        return np.ascontiguousarray(products[:, self._kept], float)
 
-    def bases(self, frame: Frame) -> list[Basis]:
-        (left, left_values), (right, right_values) = (
-            margin.space.values(frame.numbers(variable.label))
-            for variable, margin in zip(self.variables, self.axes, strict=True)
-        )
-        size = self.axes[1].space.size
-        offsets = (size * np.arange(4)[:, None] + np.arange(4)).astype(np.int32).ravel()
-        table = np.add.outer(np.arange(len(self._mapping), dtype=np.int32), offsets)
-        columns = table.take(left[:, 0] * size + right[:, 0], axis=0)
-        values = np.empty((frame.size, 16))
-        for block in row_blocks(frame.size, 100):
-            products = left_values[block].dot(_EACH), right_values[block].dot(_IN_TURN)
-            np.multiply(*products, out=values[block])
-        return [BandedBasis(sparse_rows(columns, values, len(self._mapping)), self._mapping)]
+    @cached_property
+    def _penalties(self) -> Floats:
+        grids = np.meshgrid(*(margin.roughness for margin in self.axes), indexing="ij")
+        return np.array([grid.ravel()[self._kept] for grid in grids])
 
-    def smoothers(self, frame: Frame) -> list[Smoother]:
-        first, second = np.meshgrid(*(margin.roughness for margin in self.axes), indexing="ij")
-        penalties = np.array([first.ravel(), second.ravel()])[:, self._kept]
-        largest = min(penalties.shape[1], frame.size) - 4
-        return [RidgeSmoother(self.bases(frame)[0], penalties, largest, None)]
+    def _basis(self, frame: Frame) -> Basis:
+        firsts, offsets, factors = np.zeros(frame.size, np.int32), np.zeros(1, np.int32), []
+        for variable, margin in zip(self.inputs, self.axes, strict=True):
+            first, own = margin.splines(frame.numbers(variable.label))
+            firsts = firsts * len(margin.unrolled) + first
+            offsets = np.add.outer(offsets * len(margin.unrolled), np.arange(4, dtype=np.int32))
+            factors.append(own)
+        # These spread each margin's four values over the products, quicker than broadcasting.
+        picks = np.eye(4)[:, np.indices([4] * len(factors)).reshape(len(factors), -1)]
+        values = np.ones((frame.size, offsets.size))
+        for block in row_blocks(frame.size, 6 * offsets.size):
+            for at, own in enumerate(factors):
+                values[block] *= own[block].dot(picks[:, at])
+        table = np.add.outer(np.arange(len(self._mapping), dtype=np.int32), offsets.ravel())
+        rows = sparse_rows(table.take(firsts, axis=0), values, len(self._mapping))
+        return BandedBasis(rows, self._mapping)
 
     def written(self, coefficients: Sequence[Floats]) -> Expression:
-        pairs = zip(self.variables, self.axes, strict=True)
-        axes = [Axis(x, writing.argument(x), margin.space.knots) for x, margin in pairs]
-        return as_pieces(self, coefficients, axes)
+        axes = [margin.axis(each) for each, margin in zip(self.inputs, self.axes, strict=True)]
+        if (count := math.prod(4 * (len(axis.edges) + 1) for axis in axes)) > _MOST_WRITTEN:
+            raise ValueError(
+                f"{self.label} would take {count:,} numbers to write, and the limit is "
+                f"{_MOST_WRITTEN:,}. Lower k, or use fewer variables."
+            )
+        return copies.written(self.by, lambda _, by: as_pieces(self, coefficients, axes, by))
+
+
+def _first_size(rows: int, count: int) -> int:
+    if count > 2:
+        return min(_MOST_SIZE[count], _PLAIN_SIZE + (rows > 5_000) + (rows > 30_000))
+    return 18 if rows > 30_000 else int(np.clip(rows ** (1 / 3), 5, 10))
+
+
+def check_inputs(call: Call, frame: Frame) -> None:
+    """Refuse a surface that repeats a variable, or has too few rows."""
+    if len({each.label for each in call.variables}) < len(call.variables):
+        raise DataError("Two of the variables are the same. Use s() for one variable.")
+    if frame.size < _LEAST_ROWS:
+        raise DataError(f"A surface needs {_LEAST_ROWS} rows, but there are {frame.size}.")

@@ -1,0 +1,128 @@
+"""The functions of one variable that make up tensor products, and curves of a given size."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.errors import DataError
+from gamformula.formula import writing
+from gamformula.formula.expressions.variable import Variable
+from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.splines.modes import modes
+from gamformula.numerics.splines.space import SplineSpace, spread_knots
+from gamformula.numerics.symbols import call
+from gamformula.numerics.ties import TIE_SHARE, distinct_values
+from gamformula.terms.pieces import Axis
+from gamformula.terms.smooth.options import Recipe
+
+# The smoothest functions are taken from a spline with this many times as many knots.
+_FINER, _FINE_ENOUGH = 5, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """The functions of one variable: a constant, any free polynomials, then ever rougher ones.
+
+    Attributes
+    ----------
+    functions, roughness
+        Their B-spline coefficients, by column, and the penalty of each. They are orthonormal over
+        the training rows, and their roughnesses add.
+    mean
+        The variable's mean over the training rows.
+    own_curve
+        Whether a surface includes the main effect, which it does unless another term has it.
+    has_constant
+        Whether a surface uses the constant, and so has effects that leave this variable out.
+    basis
+        How the knots were placed, by mgcv's name.
+    """
+
+    space: SplineSpace
+    functions: Floats
+    roughness: Floats
+    mean: float
+    own_curve: bool = True
+    has_constant: bool = True
+    basis: str = "cr"
+    order: int = 2
+
+    @classmethod
+    def learn(cls, label: str, x: Floats, recipe: Recipe, size: int) -> "Margin":
+        """Find ``size`` functions, or as many as the distinct values allow."""
+        distinct, order = distinct_values(x), recipe.order
+        low, high = distinct[0], distinct[-1]
+        period = recipe.period or high - low
+        if recipe.basis == "cc" and period:
+            distinct = distinct_values(((x - low) / period + TIE_SHARE / 2) % 1)
+        if len(distinct) < (least := max(3, order + 1)):
+            raise DataError(
+                f"{label} has only {len(distinct)} distinct value(s), and this term needs "
+                f"{least}. For a curve at each value, use s(..., by=factor({label}))."
+            )
+        is_natural = order == 2 and recipe.basis in ("cr", "tp")
+        if recipe.basis == "cc":
+            knots = np.linspace(low, low + period, size)
+        elif recipe.basis == "ps":
+            knots = np.linspace(low, high, max(size - 2, 2))
+        elif recipe.basis == "cr" and is_natural:
+            knots = np.quantile(distinct, np.linspace(0, 1, min(size, len(distinct))))
+        else:
+            finer = max(min(_FINER * size, _FINE_ENOUGH), 2 * size)
+            knots = spread_knots(distinct, min(finer, len(distinct)))
+        space = SplineSpace(knots, cyclic=recipe.basis == "cc")
+        functions, roughness = modes(space, x, order, is_natural)
+        kept = slice(min(size, len(distinct)))
+        mean = float(x.mean())
+        return cls(
+            space, functions[:, kept], roughness[kept], mean, basis=recipe.basis, order=order
+        )
+
+    @property
+    def recipe(self) -> Recipe:
+        """What makes the same margin at another size."""
+        return Recipe(self.basis, None, self.order, self.period)
+
+    @property
+    def period(self) -> float | None:
+        """The length of its cycle, if it repeats."""
+        return float(np.ptp(self.space.knots)) if self.space.cyclic else None
+
+    @property
+    def size(self) -> int:
+        """The size as mgcv's k counts it, in which the two ends of a cycle are two."""
+        return len(self.roughness) + self.space.cyclic
+
+    @property
+    def free(self) -> int:
+        """The number of powers of x that have no penalty, with the constant."""
+        return int(np.count_nonzero(self.roughness == 0))
+
+    @cached_property
+    def unrolled(self) -> Floats:
+        """``functions``, with the first B-splines of a cycle repeated after its last."""
+        return np.vstack((self.functions, self.functions[: 3 * self.space.cyclic]))
+
+    def splines(self, x: Floats) -> tuple[Ints, Floats]:
+        """Return the first of the four rows of ``unrolled`` that each x meets, and the weights."""
+        columns, values = self.space.values(x)
+        return columns[:, 0], values
+
+    def power(self, centred: Floats, degree: int) -> Floats:
+        """Return a power of x less its mean, which is straight beyond the knots as the rest are."""
+        if degree < 2:
+            return centred if degree else np.ones_like(centred)
+        inside = np.clip(centred, *(self.space.knots[[0, -1]] - self.mean))
+        return np.asarray(inside ** (degree - 1) * (inside + degree * (centred - inside)))
+
+    def axis(self, variable: Variable) -> Axis:
+        """Return the cells in which the functions are cubic, for writing them."""
+        x, knots = writing.written(variable), self.space.knots
+        if self.period:
+            x = call("%%", x - knots[0], self.period) + knots[0]
+        return Axis(variable, writing.brief(x), knots, straight=(not self.period, not self.period))
+
+    def values(self, x: Floats) -> Floats:
+        """Return the functions at x."""
+        return self.space.basis(x).dot(self.functions)
