@@ -2,8 +2,8 @@
 
     python benchmarks/effects.py [RSCRIPT]
 
-Times are the least CPU seconds of three runs, on one thread and on simulated data. Memory is the
-most that Python allocates during the call. R needs marginaleffects and mgcv.
+Times are CPU seconds, the least of three runs or of one slow one, on one thread and on simulated
+data. Memory is the most that Python allocates during the call. R needs marginaleffects and mgcv.
 """
 
 import os
@@ -23,7 +23,7 @@ MODELS = {
     "four ns() and a factor": (REGRESSION, REGRESSION),
     "four chosen s() and a factor": tuple(
         "y ~ " + " + ".join(f"s(x{at}{option})" for at in (1, 2, 3, 4)) + " + g"
-        for option in (', df="auto"', "")
+        for option in (', df="auto"', ', bs="cr"')
     ),
 }
 
