@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Literal
+from typing import Any
 
 from gamformula.formula.data.columns import NUMBER, Level, Unit, level_name
 from gamformula.formula.data.source import Source
@@ -36,7 +36,6 @@ from gamformula.numerics.symbols import (
 
 _FACTORS = ("factor", "as.factor", "C", "ordered", "as.ordered", "relevel")
 _STATISTICS = LEARNING_FUNCTIONS.keys() - {*_FACTORS, "cut", "scale"}
-_TIMES: dict[str, Literal["date", "duration"]] = {"date": "date", "duration": "duration"}
 
 
 def _ifelse(test: Expression, yes: Expression, no: Expression) -> Expression:
@@ -147,8 +146,7 @@ class _Translator:
             constant = scope.evaluate(node)
             return constant if isinstance(constant, tuple) else as_list(constant)[0]
         if node.kind == "name":
-            kind = self._unit(node).kind
-            return Name(node.value, _TIMES.get(kind, ""))
+            return Name(node.value, self.variable.learned.get(f"unit of {node.value}", NUMBER).kind)
         if node.kind == "unary":
             inner = self.value(node.args[0])
             if node.value == "!":
@@ -271,9 +269,10 @@ class _Translator:
         return [each.value for each in node.walk() if each.kind == "name" and each.value in sources]
 
     def _unit(self, *nodes: Node) -> Unit:
+        """Return the unit of the first date or duration in some parts, else that of numbers."""
         names = (name for node in nodes for name in self._columns(node))
-        units = (self.variable.learned.get(f"unit of {name}") for name in names)
-        return next(filter(None, units), NUMBER)
+        units = (self.variable.learned.get(f"unit of {name}", NUMBER) for name in names)
+        return next((unit for unit in units if unit.is_time), NUMBER)
 
 
 def _inside(node: Node) -> Node:

@@ -58,7 +58,7 @@ class Name(Expression):
     """A raw column. As a number, a date or a duration counts days."""
 
     name: str
-    time: Literal["", "date", "duration"] = ""
+    kind: Literal["number", "logical", "date", "duration"] = "number"
 
 
 @dataclass(frozen=True)

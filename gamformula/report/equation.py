@@ -122,9 +122,9 @@ class _Definitions(Writer):
         match node:
             case Number():
                 return self._number(node)
-            case Name(name, time):
-                if time:
-                    self._times[name] = "counts days" + " since 1970-01-01" * (time == "date")
+            case Name(name, kind):
+                if kind in ("date", "duration"):
+                    self._times[name] = "counts days" + " since 1970-01-01" * (kind == "date")
                 return Written(self.words(name, is_name=True))
             case Foreign(label):
                 return Written(self.words(label, is_name=False))

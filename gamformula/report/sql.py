@@ -6,7 +6,7 @@ and intervals are searched in two levels. Its trees are at most 1,000 deep, so l
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -71,11 +71,10 @@ def _normal_cdf() -> str:
 
 @dataclass
 class _Sql(Writer):
-    """``logical`` names the columns that hold truth values; ``used`` collects those written."""
+    """``used`` collects the columns that were written."""
 
     table: str | None
     dialect: str | None
-    logical: Collection[str]
     used: dict[str, None] = field(default_factory=dict)
 
     operators: ClassVar = {"and": " AND ", "or": " OR ", "==": " = ", "!=": " <> "}
@@ -150,13 +149,13 @@ class _Sql(Writer):
 
     def _number(self, node: Name) -> Written:
         column = self._column(node)
-        if node.name in self.logical:
+        if node.kind == "logical":
             column = f"CAST({column} AS INTEGER)"
-        if not node.time:
+        if node.kind in ("number", "logical"):
             return Written(f"CAST({column} AS DOUBLE PRECISION)")
         if self.dialect != "sqlite":
             seconds = f"CAST(EXTRACT(EPOCH FROM {column}) AS DOUBLE PRECISION)"
-        elif node.time == "date":
+        elif node.kind == "date":
             seconds = f"ROUND((JULIANDAY({column}) - 2440587.5) * 86400, 3)"
         else:
             raise ValueError(f"SQLite has no durations, as {node.name} holds. Fit a count of days.")
@@ -183,11 +182,9 @@ def _searched(x: Expression, breaks: Sequence[float], values: Sequence[Expressio
     return Cases(branches, values[-1]) if branches else values[-1]
 
 
-def as_sql(
-    expression: Expression, table: str | None, dialect: str | None, logical: Collection[str]
-) -> str:
+def as_sql(expression: Expression, table: str | None, dialect: str | None) -> str:
     """Return SQL for an expression, which is NULL in a row that lacks any column that it reads."""
-    writer = _Sql(table, dialect, logical)
+    writer = _Sql(table, dialect)
     body = writer.write(expression)
     missing = "".join(f"WHEN {column} IS NULL THEN NULL " for column in writer.used)
     value = f"CASE {missing}ELSE {body} END" if missing else body

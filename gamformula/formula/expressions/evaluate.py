@@ -147,7 +147,7 @@ class Scope:
         """Keep dates, durations and numbers apart, and read dates in the training time zone."""
         if isinstance(column, Factor):
             return column
-        if self.caller and column.unit.is_time:
+        if self.caller and column.unit != NUMBER:
             self.learned[f"unit of {name}"] = column.unit
         unit = self.learned.get(f"unit of {name}", NUMBER)
         if unit is not column.unit and unit.description != column.unit.description:

@@ -26,27 +26,22 @@ from gamformula.terms.design import INTERCEPT
 def equation(model: Model, type: str, digits: int | None) -> Equation:
     """Return the fitted function, to be read."""
     digits = None if digits is None else whole_number("digits", digits, 1, 17)
-    return Equation(_function(model, type), digits)
+    return Equation(_function(model, type, exact=digits is None), digits)
 
 
 def to_sql(model: Model, type: str, table: str | None, dialect: str | None) -> str:
     """Return the fitted function, to be run in a database."""
     check_choice("dialect", dialect, DIALECTS)
-    logical = {
-        variable.sources[0][0]
-        for variable in model.design.reader.variables
-        if variable.is_factor and isinstance(variable.levels[0], bool)
-        if variable.is_column
-    }
-    return as_sql(_function(model, type), table, dialect, logical)
+    return as_sql(_function(model, type), table, dialect)
 
 
-def _function(model: Model, type: str) -> Named:
+def _function(model: Model, type: str, exact: bool = True) -> Named:
+    """Only an ``exact`` function can test, to rounding error, which rows the data cannot give."""
     check_choice("type", type, ("response", "link"))
     reader = model.design.reader
     offsets = [writing.written(each) for each in reader.offsets]
     link = total([_linear(model, dict(enumerate(model.coefficients))), *offsets])
-    if model.aliases:
+    if model.aliases and exact:
         # The aliases are scaled so that their columns sum to about 1 over the training rows.
         sizes = (call("abs", _linear(model, alias, "alias of ")) for alias in model.aliases)
         is_estimable = logic("and", [call("<", size, 1e-6 / model.nobs) for size in sizes])

@@ -120,9 +120,6 @@ class Summary(Report):
             f"{format_number(self.scale, 7)})"
             if self.family_params is None
             else "",
-            ""
-            if self.family_params is None
-            else Table(self.family_params, "Family Parameters", shared=()),
             self._deviances(),
             self._iterations(),
             self.separation.message if self.separation else "",
@@ -130,6 +127,9 @@ class Summary(Report):
             "The fit is exact, so nothing can be tested." if self.scale == 0 else "",
             Table(self.terms, "Whole Terms, Each Given the Others", CALIBRATED, self.spoiled),
             self._coefficient_table(),
+            ""
+            if self.family_params is None
+            else Table(self.family_params, "Family Parameters", shared=()),
             *self._tests_of_parts(),
             Table(self.smoothness, "Smoothness Chosen from the Data"),
             Table(self.pointwise, "Non-linear Terms at Their Quartiles", shared=("fit", "se")),
