@@ -11,6 +11,7 @@ from typing import Any
 
 from gamformula.formula.data.columns import NUMBER, Level, Unit, level_name
 from gamformula.formula.data.source import Source
+from gamformula.formula.expressions.calendar import CALENDAR, MONTHS, WEEKDAYS
 from gamformula.formula.expressions.evaluate import Scope
 from gamformula.formula.expressions.functions import LEARNING_FUNCTIONS
 from gamformula.formula.expressions.intervals import Intervals
@@ -160,6 +161,8 @@ class _Translator:
             return values if values[1:] else values[0]
         if name == "scale":
             return self._scale(node)
+        if name in CALENDAR:
+            return self._calendar(node)
         if name not in _FUNCTIONS:
             return Foreign(node.label)
         named = {arg.value: self._number(arg.args[0], node) for arg in node.args if _is_named(arg)}
@@ -185,6 +188,13 @@ class _Translator:
             given = _arguments(node, "test", "yes", "no")
             test = truth(self.value(given["test"]))
             return test if self.value(given["yes"]) == level else logic("not", [test])
+        if name in CALENDAR and level in (*WEEKDAYS, *MONTHS):
+            if isinstance(found := self._calendar(node), Foreign):
+                return Among(found, (level,))
+            date = self.value(_arguments(node, "x")["x"])
+            if level in MONTHS:
+                return call("==", call("month", date), MONTHS.index(level) + 1)
+            return call("==", call("wday", date), (WEEKDAYS.index(level) + 1) % 7 + 1)
         if node.has_operator(":"):
             parts = zip(node.args, _cell_names(str(level)), strict=True)
             return logic("and", [self._has_name(*part) for part in parts])
@@ -241,6 +251,17 @@ class _Translator:
         return Cases(
             tuple((self.has_level(node, each), number(at)) for at, each in enumerate(order))
         )
+
+    def _calendar(self, node: Node) -> Expression:
+        """Return a part of a date as a number. A database cannot be told a column's time zone."""
+        given, name = _arguments(node, "x", "label", "week_start"), self._function(node)
+        date = self.value(given["x"])
+        if not isinstance(date, Name) or self._unit(node).timezone:
+            return Foreign(node.label)
+        part = call("wday" if name == "weekday" else name, date)
+        if "week_start" not in given:
+            return part
+        return call("%%", part + (6 - self.value(given["week_start"])), 7) + 1
 
     def _scale(self, node: Node) -> Expression:
         given, learned = _arguments(node, "x", "center", "scale"), iter(self._frozen(node))

@@ -30,6 +30,9 @@ from gamformula.numerics.symbols import (
 from gamformula.report.writing import PRODUCT, RELATION, SUM, Writer, Written
 
 DIALECTS = (None, "sqlite", "duckdb", "postgresql")
+# The parts of a date in standard SQL, and in SQLite. Both count Sunday as 0.
+_DATE_PARTS = {"year": ("YEAR", "Y"), "month": ("MONTH", "m"), "yday": ("DOY", "j")}
+_DATE_PARTS |= {"mday": ("DAY", "d"), "wday": ("DOW", "w"), "hour": ("HOUR", "H")}
 _LONGEST_CHAIN, _LONGEST_SEARCH = 50, 16
 
 
@@ -110,6 +113,15 @@ class _Sql(Writer):
             starts = range(0, len(args), _LONGEST_CHAIN)
             parts = [Call(name, args[at : at + _LONGEST_CHAIN]) for at in starts]
             return Written(" + ".join(f"({self.write(part)})" for part in parts), SUM)
+        if name in _DATE_PARTS and isinstance(args[0], Name):
+            (word, letter), column = _DATE_PARTS[name], self._column(args[0])
+            is_sqlite = self.dialect == "sqlite"
+            part = (
+                f"STRFTIME('%{letter}', {column})"
+                if is_sqlite
+                else f"EXTRACT({word} FROM {column})"
+            )
+            return Written(f"CAST({part} AS DOUBLE PRECISION)" + " + 1" * (name == "wday"), SUM)
         if name == "==" and isinstance(args[0], Name) and isinstance(args[1], Name):
             return Written(f"{self._column(args[0])} = {self._column(args[1])}", RELATION)
         return super().call(node)

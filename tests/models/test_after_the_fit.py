@@ -4,6 +4,7 @@ A family, a term or a kind of errors that is added without a case here fails the
 """
 
 import functools
+import inspect
 import re
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from scipy import special
 import gamformula as gf
 from gamformula.families.registry import FAMILIES
 from gamformula.inference.covariance import Errors
+from gamformula.terms.base import Term
 from gamformula.terms.registry import KINDS
+from gamformula.terms.smooth.lagged import Lagged
 from tests.simulated import table
 from tests.written import assert_written_alike, quietly
 
@@ -58,6 +61,8 @@ CASES = [
     case('y ~ s(x, k=6, m=3, by=g) + s(z, by=v) + s(v, shape="decreasing")', select=True),
     case("grade ~ s(x, 3) + g", "ordinal"),
 ]
+# A row alone cannot give a lag, so it has no SQL. test_marginal_effects.py has its effects.
+EXEMPT = {Lagged}
 
 
 @functools.cache
@@ -71,14 +76,16 @@ def fit(request):
 
 
 def descendants(kind):
-    return {each for child in kind.__subclasses__() for each in (child, *descendants(child))}
+    own = [child for child in kind.__subclasses__() if child.__module__.startswith("gamformula.")]
+    return {each for child in own for each in (child, *descendants(child))}
 
 
 def test_every_kind_of_model_has_a_case():
     assert {fitted(each).family for each in CASES} == {kind.name for kind in FAMILIES}
     called = {name for each in CASES for name in re.findall(r"(\w+)\(", each.formula)}
     learned = {type(term) for each in CASES for term in fitted(each).terms.values()}
-    assert not {name for name, kind in KINDS.items() if name not in called and kind not in learned}
+    assert called >= KINDS.keys()
+    assert learned >= {kind for kind in descendants(Term) if not inspect.isabstract(kind)} - EXEMPT
     assert {each.errors for each in CASES} == {kind.__name__ for kind in descendants(Errors)}
 
 

@@ -101,6 +101,16 @@ def test_statistics_stay_frozen_and_lags_move_together():
     assert np.isfinite(fit.plot_predictions("x").axes[0].lines[0].get_ydata()).all()
 
 
+def test_a_distributed_lag_has_its_long_run_effect():
+    fit, step = gf.gam("count ~ s(lag(x, 0:4)) + g", DATA, "poisson"), 1e-6
+    above, below = (quietly(fit.predict, DATA.assign(x=DATA["x"] + by)) for by in (step, -step))
+    slope = (above - below).mean() / (2 * step)
+    assert fit.avg_slopes("x")["fit"][0] == pytest.approx(slope, rel=1e-4)
+    means = [fit.predict(DATA.assign(x=x)).mean() for x in (0.2, 0.7)]
+    assert fit.avg_comparisons({"x": (0.2, 0.7)})["fit"][0] == pytest.approx(means[1] - means[0])
+    assert "lag(x, 4)" in str(fit.equation())
+
+
 def test_dates_have_slopes_per_day():
     data = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(200), "D"))
     fit = gf.gam("y ~ day", data)

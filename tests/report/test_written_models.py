@@ -120,6 +120,22 @@ def test_dates_count_days():
     assert "day counts days since 1970-01-01" in str(fit.equation())
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "weekday(day) + month(day, label=TRUE) + hour(day) + mday(day)",
+        "s(yday(day), 3, period=365) + factor(year(day)) + wday(day, week_start=1) + month(day)",
+    ],
+)
+def test_parts_of_dates_are_written(terms):
+    data = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(120) * 127, "h"))
+    fit = gf.gam(f"y ~ {terms}", data)
+    assert_allclose(in_duckdb(fit.to_sql(), data), fit.predict(), atol=1e-9)
+    assert_allclose(in_sqlite(fit.to_sql(dialect="sqlite"), data), fit.predict(), atol=1e-9)
+    with pytest.raises(ValueError, match=r"no way to compute \w+\(day"):
+        fit.update(data=data.assign(day=data["day"].dt.tz_localize("Asia/Tokyo"))).to_sql()
+
+
 @pytest.mark.parametrize("term", ["lag(x, 2)", "twice(x)"])
 def test_what_sql_cannot_compute_is_named(term):
     fit = gf.gam(f"y ~ {term}", DATA, functions={"twice": lambda x: 2 * x})
