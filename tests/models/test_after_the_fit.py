@@ -56,6 +56,7 @@ CASES = [
     case("cost ~ s(x, 3) + g", "tweedie(p=1.4)"),
     case('share ~ s(x, df="auto") + g', "beta"),
     case("y ~ s(log(x), 3) + g", "t"),
+    case("y ~ s(x, k=5, bs='ps', m=c(2, 1)) + z + g"),
     case("y ~ s(x, z, by=g, k=12) + ti(x, v, k=4)"),
     case('count ~ s(x, shape="concave") + te(z, v, bs=c("cc", "ps"), k=4) + g', "poisson"),
     case('y ~ s(x, k=6, m=3, by=g) + s(z, by=v) + s(v, shape="decreasing")', select=True),

@@ -28,14 +28,14 @@ def _named(positions: Floats, names: tuple[str, ...]) -> Factor:
 
 
 def _weekday(x: Value) -> Value:
-    return _named(_part(x, "dayofweek"), WEEKDAYS)
+    return _named(_part(x, "day_of_week"), WEEKDAYS)
 
 
 def _wday(x: Value, label: Value = False, week_start: Value = 7) -> Value:
     if week_start not in range(1, 8):
         raise FormulaError("week_start must be from 1, for Monday, to 7, for Sunday.")
     first = int(week_start) - 1
-    days = (_part(x, "dayofweek") - first) % 7
+    days = (_part(x, "day_of_week") - first) % 7
     return _named(days, WEEKDAYS[first:] + WEEKDAYS[:first]) if label else Numeric(days + 1)
 
 
@@ -52,7 +52,7 @@ CALENDAR: dict[str, Callable[..., Value]] = {
     "weekday": _weekday,
     "wday": _wday,
     "month": _month,
-    "yday": _number("dayofyear"),
+    "yday": _number("day_of_year"),
     "mday": _number("day"),
     "year": _number("year"),
     "hour": _number("hour"),
