@@ -283,8 +283,9 @@ class GAM(OnOneThread):
         --------
         >>> import gamformula as gf
         >>> formula = "I(1 + (wage > 80) + (wage > 120)) ~ s(age)"
-        >>> fit = gf.gam(formula, gf.datasets.wages(), "ordinal") >>> list(fit.predict_proba({"age":
-        40})) [1, 2, 3]
+        >>> fit = gf.gam(formula, gf.datasets.wages(), "ordinal")
+        >>> list(fit.predict_proba({"age": 40}))
+        [1, 2, 3]
         """
         return distribution.predict_proba(self._estimates, newdata)
 
