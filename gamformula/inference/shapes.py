@@ -29,35 +29,36 @@ _ROUNDING, _NOTHING = 1e-11, 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Inequalities in the coefficients: the sum of ``rows[part]`` @ that part's is at least 0.
+    """The inequalities ``plain`` @ b + ``rows`` @ t >= 0, for a curve's line and its smoother.
 
-    The parts are the parametric blocks, and then the smoothers.
-
-    Attributes
-    ----------
-    smoother, part
-        The position of the curve's own smoother among the smoothers, and among the parts.
-    is_monotone
-        Whether the curve must rise or fall. The first inequality is then about its slope.
+    The coefficients come in parts: the parametric blocks, and then the smoothers. b is the part at
+    ``block`` and t the one at ``part``, which is the smoother at ``smoother``. If the curve must
+    rise or fall, the first inequality is about its slope.
     """
 
-    rows: dict[int, Floats]
-    smoother: int
+    plain: Floats
+    rows: Floats
+    block: int
     part: int
-    is_monotone: bool
+    smoother: int
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether the curve must rise or fall."""
+        return bool(self.plain.any())
 
     def trend(self, parts: Sequence[Floats]) -> float | None:
         """Return the slope of a monotone curve's line, times the sign that it should have."""
-        lines = (rows[0] @ parts[at] for at, rows in self.rows.items() if at != self.part)
-        return float(sum(lines)) if self.is_monotone else None
+        return float(self.plain[0] @ parts[self.block]) if self.is_monotone else None
 
     def values(self, parts: Sequence[Floats]) -> Floats:
         """Return the left sides."""
-        return np.asarray(sum(rows @ parts[at] for at, rows in self.rows.items()))
+        return self.plain @ parts[self.block] + self.rows @ parts[self.part]
 
     def sizes(self, parts: Sequence[Floats]) -> Floats:
         """Return the size of the numbers that are added up in each left side."""
-        return np.asarray(sum(np.abs(rows) @ np.abs(parts[at]) for at, rows in self.rows.items()))
+        line = np.abs(self.plain) @ np.abs(parts[self.block])
+        return np.asarray(line + np.abs(self.rows) @ np.abs(parts[self.part]))
 
     def holds(self, parts: Sequence[Floats]) -> bool:
         """Tell whether coefficients have the shape, but for rounding."""
@@ -114,9 +115,9 @@ class Projection:
             shape, span = self.shapes[at], self._spans[at + 1]
             bounds.append(-shape.values(self.free) - 1e-15 * shape.sizes(self.free))
             blocks.append(np.zeros((len(bounds[-1]), len(used))))
-            for part, rows in shape.rows.items():
+            for part, rows in ((shape.block, shape.plain), (shape.part, shape.rows)):
                 blocks[-1][:, self._spans[0]] += rows @ self._form.parts[part].spread(self._shared)
-            blocks[-1][:, span] = shape.rows[shape.part] @ self._own[at]
+            blocks[-1][:, span] = shape.rows @ self._own[at]
             used[self._spans[0]] = used[span] = True
         rows, owners = np.vstack(blocks)[:, used], members.repeat([len(each) for each in bounds])
         largest = np.abs(rows).max(axis=1)
@@ -127,7 +128,7 @@ class Projection:
 
     def _solve(self) -> tuple[Floats, list[tuple[_Batch, Step]]]:
         """Return z, and each batch's share of it. Taking them in turns is Dykstra's method."""
-        groups = np.cumsum([len(each.values(self.free)) for each in self.shapes]) // _BATCH
+        groups = np.cumsum([len(each.rows) for each in self.shapes]) // _BATCH
         batches = [self._batch(np.flatnonzero(groups == each)) for each in np.unique(groups)]
         z = np.zeros(self._spans[-1].stop)
         steps: dict[int, Step] = {}

@@ -10,7 +10,7 @@ from gamformula.saving.records import Record, Schema
 _TERM = ("label", "variables")
 _FACTOR = (*_TERM, "levels", "contrasts", "reference")
 _REGRESSION_SPLINE = (*_TERM, "knots", "boundary_knots", "intercept")
-_LOW_RANK = (*_TERM, "has_by", "by_unit", "absent", "fx", "grows")
+_LOW_RANK = (*_TERM, "has_by", "by_unit", "absent", "fx", "grows", "shrunk")
 _FIT = {"reader": "_reader", "rows": "_frame"}
 _CLASSIFIER = {"title": "_title", "settings": "_settings", "priors": "_priors", "parts": "_parts"}
 
@@ -62,13 +62,12 @@ SCHEMA = Schema(
     Record("sized s", "terms.smooth.sized:Sized", *_LOW_RANK, "df", margins="axes"),
     Record("margin", "terms.smooth.margin:Margin",
            "space", "functions", "roughness", "mean", "own_curve", "has_constant", "basis",
-           "order"),
+           "order", "on_knots"),
     Record("surface", "terms.smooth.surface:Surface", *_LOW_RANK, "plate"),
     Record("thin plate", "numerics.thin_plate:ThinPlate",
            "centre", "spread", "order", "knots", "functions", "roughness"),
     Record("distributed lag", "terms.smooth.lagged:Lagged",
            *_LOW_RANK, "exposure", "delay", "mean", "spread", lags="distances"),
-    Record("shrunk", "terms.smooth.shrunk:Shrunk", *_TERM, "term", "centres", "spreads"),
     Record("re", "terms.smooth.random:Random", *_TERM),
     Record("lo", "terms.smooth.loess:LoessTerm", *_TERM, basis="learned"),
     Record("loess basis", "numerics.loess.smoother:LoessBasis", "scaling", "vertices"),

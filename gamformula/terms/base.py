@@ -1,7 +1,7 @@
 """What every term of a model is and does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -25,21 +25,20 @@ Matrix: TypeAlias = Floats | sparse.csr_array
 
 @dataclass(frozen=True, eq=False)
 class Restriction:
-    """The shape of one curve: the sum of ``rows[part]`` @ that part's coefficients is at least 0.
+    """The shape of one curve: ``plain`` @ b + ``rows`` @ t is at least 0.
 
-    Part 0 is the term's parametric columns, and the others are its smoothers in turn.
+    b is the term's parametric coefficients, and t those of the curve's smoother.
 
     Attributes
     ----------
-    curve
-        The part that is the curve's own smoother.
-    is_monotone
-        Whether the curve must rise or fall. The first row is then about its slope.
+    restyled
+        If the smoothness is chosen: from b and t of the free curve, a smoother whose penalty suits
+        such a curve with this shape, and the map from its coefficients to t; or None.
     """
 
-    rows: dict[int, Floats]
-    curve: int
-    is_monotone: bool
+    plain: Floats
+    rows: Floats
+    restyled: Callable[[Floats, Floats], tuple[Smoother, Floats] | None] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,17 +114,9 @@ class Term(ABC):
         """Return the term with more knots if the non-linear df that were chosen need them."""
         return self
 
-    def restrictions(self) -> list[Restriction]:
-        """Return the shapes that its curves are held to."""
+    def restrictions(self, frame: Frame) -> list[Restriction]:
+        """Return the shape that each of its smoothers is held to, if they have one."""
         return []
-
-    @property
-    def selectable(self) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]] | None:
-        """The columns that stay when the term vanishes, and by curve those that vanish with it.
-
-        None says that it cannot vanish, since the data do not choose its smoothness.
-        """
-        return None
 
     @property
     def lags(self) -> tuple[int, ...]:

@@ -67,7 +67,7 @@ class Call:
     """The arguments of one term, evaluated. The methods read an option and check it.
 
     An option is None, a bool, a number, a str, or a tuple of these. ``name`` is the function that
-    was called, and ``lags`` are those of the variables of a distributed lag.
+    was called, and ``lags`` are those of the variables of a distributed lag. ``select`` is gam's.
     """
 
     label: str
@@ -77,6 +77,7 @@ class Call:
     neighbors: tuple[Neighbor, ...] = ()
     name: str = ""
     lags: tuple[int, ...] = ()
+    select: bool = False
 
     def number(self, name: str, low: float = -math.inf, high: float = math.inf) -> float:
         """Return an option that must be a finite number from ``low`` to ``high``."""

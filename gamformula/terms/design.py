@@ -23,8 +23,7 @@ from gamformula.terms.parametric.categorical import Categorical
 from gamformula.terms.parametric.interaction import Interaction
 from gamformula.terms.parametric.linear import Linear
 from gamformula.terms.plan import Plan, plan_for
-from gamformula.terms.smooth.options import MOST_DF, shrinks
-from gamformula.terms.smooth.shrunk import Shrunk
+from gamformula.terms.smooth.options import MOST_DF
 from gamformula.terms.smooth.spline import Smooth
 
 MAX_COLUMNS = 5_000
@@ -193,10 +192,8 @@ def _learn(
             is_word = arg.kind == "name" and arg.value in kind.signature.words
             options[name] = arg.value if is_word else learner.constant(arg)
         by = learned[arguments.by.label] if arguments.by else None
-        neighbors = plan.neighbors(node)
-        call = Call(node.label, variables, options, by, neighbors, node.value, arguments.lags)
-        term = kind.learn(call, frame)
-        return Shrunk.around(term, frame) if smoothing.select or shrinks(options) else term
+        setting = plan.neighbors(node), node.value, arguments.lags, smoothing.select
+        return kind.learn(Call(node.label, variables, options, by, *setting), frame)
 
 
 def _code_terms(formula: Formula, parts: Mapping[Node, Term]) -> list[Term]:

@@ -59,7 +59,7 @@ CASES = [
     case("y ~ s(x, k=5, bs='ps', m=c(2, 1)) + z + g"),
     case("y ~ s(x, z, by=g, k=12) + ti(x, v, k=4)"),
     case('count ~ s(x, shape="concave") + te(z, v, bs=c("cc", "ps"), k=4) + g', "poisson"),
-    case('y ~ s(x, k=6, m=3, by=g) + s(z, by=v) + s(v, shape="decreasing")', select=True),
+    case("y ~ s(x, k=6, m=3, by=g) + s(z, by=v) + s(z, v)", select=True),
     case("grade ~ s(x, 3) + g", "ordinal"),
 ]
 # A row alone cannot give a lag, so it has no SQL. test_marginal_effects.py has its effects.

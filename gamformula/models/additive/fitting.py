@@ -46,7 +46,7 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     conditioning = response.weights
     while True:
         problem = pose(design, frame, response, conditioning)
-        solution, holding = solve_with_shapes(design, problem, control)
+        solution, holding = solve_with_shapes(design, frame, problem, control)
         solution = _without_intercept(problem, solution)
         problem = replace(problem, likelihood=solution.point.likelihood)
         model = _model(design, problem, solution, holding)

@@ -8,13 +8,17 @@ from gamformula.engine.additive.irls import irls
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve
 from gamformula.errors import DataError
+from gamformula.formula.data.frame import Frame
 from gamformula.inference.calibrated import Test
 from gamformula.inference.shapes import Projection, Shape, ShapedBackfit, parts_of
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.testing import Testing
 from gamformula.numerics.arrays import Floats
-from gamformula.terms.base import Term
+from gamformula.terms.base import Restriction, Term
 from gamformula.terms.design import Design
+
+# A free curve with fewer non-linear df than this says too little to choose a penalty by.
+_HARDLY_BENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,30 +40,36 @@ class Held:
     ----------
     trend
         The slope of the free curve's line, times the sign that it should have; None if it has none.
-    lost_df
-        The df that the inequalities take, which is 0 if the free curve had the shape.
+    df
+        Its non-linear df, if the model was fitted again. A curve that loses its line too has -1.
+    binds
+        Whether any of its inequalities binds.
     is_spent
         Whether nothing is left but a constant or, if the curve may slope either way, a line.
     """
 
     trend: float | None
-    lost_df: float = 0.0
+    df: float | None = None
+    binds: bool = False
     is_spent: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Holding:
-    """The ``curves`` that have a shape, by smoother, and what the rows' hat values lose."""
+    """The ``curves`` that have a shape, by smoother.
+
+    If the model was fitted again, ``refit`` has the penalties that were used, and ``lost_leverage``
+    is what the inequalities take from the hat values.
+    """
 
     curves: dict[int, Held] = field(default_factory=dict)
+    refit: tuple[Problem, Solution] | None = None
     lost_leverage: Floats | float = 0.0
 
     def df(self, position: int, free: float) -> float:
-        """Return a smoother's non-linear df. A curve that loses its line too has -1."""
-        if (held := self.curves.get(position)) is None:
-            return free
-        least = -float(held.trend is not None)
-        return least if held.is_spent else max(free - held.lost_df, least)
+        """Return a smoother's non-linear df, given that of the free curve."""
+        held = self.curves.get(position)
+        return free if held is None or held.df is None else held.df
 
     def _of(self, smoothers: list[int]) -> list[Held]:
         return [self.curves[at] for at in smoothers if at in self.curves]
@@ -85,7 +95,7 @@ class Holding:
 
     def binds(self, smoothers: list[int]) -> bool:
         """Tell whether any of these smoothers was moved to have its shape."""
-        return any(held.lost_df > 0 for held in self._of(smoothers))
+        return any(held.binds for held in self._of(smoothers))
 
     def remarks(self, design: Design) -> list[str]:
         """Name the curves that their shapes leave flat or straight."""
@@ -99,38 +109,49 @@ class Holding:
 
 
 def solve_with_shapes(
-    design: Design, problem: Problem, control: Control
+    design: Design, frame: Frame, problem: Problem, control: Control
 ) -> tuple[Solution, Holding]:
     """Fit a model. If a free curve lacks its shape, fit again with every step held to it."""
-    shapes = _shapes(design, problem)
-    solution = solve(problem, control)
-    parts = parts_of(problem.parametric, solution.u, solution.coefficients) if shapes else []
-    if all(shape.holds(parts) for shape in shapes):
-        return solution, _free(shapes, parts)
+    restrictions = _restrictions(design, frame, problem)
+    free = solve(problem, control)
+    parts = parts_of(problem.parametric, free.u, free.coefficients) if restrictions else []
+    trends = {shape.smoother: shape.trend(parts) for shape in restrictions}
+    if all(shape.holds(parts) for shape in restrictions):
+        return free, Holding({at: Held(trend) for at, trend in trends.items()})
+
+    shapes, smoothers, mappings = [], list(problem.smoothers), {}
+    for shape, restriction in restrictions.items():
+        at, restyle = shape.smoother, restriction.restyled
+        is_due = not shape.holds(parts) and free.smoothers[at].df > _HARDLY_BENT
+        if is_due and restyle and (suited := restyle(parts[shape.block], parts[shape.part])):
+            smoothers[at], mappings[at] = suited
+        shapes.append(replace(shape, rows=shape.rows @ mappings[at]) if at in mappings else shape)
     backfit = ShapedBackfit(shapes)
-    shaped = replace(problem, backfit=backfit)
-    if problem.likelihood.family.is_least_squares:
-        solution = irls(shaped, control, solution)
-    else:
-        # Steps may be shortened, so they must start from a fit that has the shapes: the constant.
-        solution = solve(shaped, control)
-        if backfit.latest is None or backfit.latest.system.smoothers != solution.smoothers:
-            irls(shaped, replace(control, max_iterations=1), solution)
-    return solution, _held(backfit.latest) if backfit.latest else _free(shapes, parts)
+    # Steps may be shortened, so they start from a fit that has the shapes, which is the constant.
+    shaped = replace(problem, smoothers=smoothers, backfit=backfit)
+    solution = solve(shaped, control)
+    if backfit.latest and backfit.latest.system.smoothers != solution.smoothers:
+        irls(shaped, replace(control, max_iterations=1), solution)
+    holding = _holding(shaped, solution, trends, backfit.latest)
+
+    # Errors and tests rest on the usual penalty, whose directions owe nothing to the response.
+    coefficients, weighted = list(solution.coefficients), list(solution.smoothers)
+    for at, mapping in mappings.items():
+        coefficients[at] = mapping @ coefficients[at]
+        weighted[at] = problem.smoothers[at].weighted(solution.working_weights, free.smoothers[at])
+    return replace(solution, coefficients=coefficients, smoothers=weighted), holding
 
 
-def _shapes(design: Design, problem: Problem) -> list[Shape]:
-    shapes = []
+def _restrictions(design: Design, frame: Frame, problem: Problem) -> dict[Shape, Restriction]:
+    found = {}
     for label, term in design.terms.items():
-        for each in term.restrictions():
+        for position, each in enumerate(term.restrictions(frame)):
             layout = Layout.of(design)
-            parts = layout.parts[label]
-            if 0 in each.rows:
-                _check_line(label, each.rows[0], problem, parts[0])
-            rows = {parts[at]: own for at, own in each.rows.items()}
-            smoother = layout.smoothers(label)[each.curve - 1]
-            shapes.append(Shape(rows, smoother, parts[each.curve], each.is_monotone))
-    return shapes
+            block, *own = layout.parts[label]
+            _check_line(label, each.plain, problem, block)
+            smoother = layout.smoothers(label)[position]
+            found[Shape(each.plain, each.rows, block, own[position], smoother)] = each
+    return found
 
 
 def _check_line(label: str, rows: Floats, problem: Problem, block: int) -> None:
@@ -145,14 +166,20 @@ def _check_line(label: str, rows: Floats, problem: Problem, block: int) -> None:
         )
 
 
-def _free(shapes: list[Shape], parts: list[Floats]) -> Holding:
-    return Holding({shape.smoother: Held(shape.trend(parts)) for shape in shapes})
-
-
-def _held(projection: Projection) -> Holding:
-    leverage, dfs = projection.lost_leverage()
-    curves = {
-        shape.smoother: Held(shape.trend(projection.free), float(df), projection.is_spent(shape))
-        for shape, df in zip(projection.shapes, dfs, strict=True)
-    }
-    return Holding(curves, leverage)
+def _holding(
+    problem: Problem,
+    solution: Solution,
+    trends: dict[int, float | None],
+    projection: Projection | None,
+) -> Holding:
+    dfs = {at: solution.smoothers[at].df for at in trends}
+    curves = {at: Held(trend, dfs[at]) for at, trend in trends.items()}
+    if projection is None:
+        return Holding(curves, (problem, solution))
+    leverage, losses = projection.lost_leverage()
+    for shape, lost in zip(projection.shapes, losses, strict=True):
+        at, is_spent = shape.smoother, projection.is_spent(shape)
+        least = -float(shape.is_monotone)
+        df = least if is_spent else max(dfs[at] - float(lost), least)
+        curves[at] = Held(trends[at], df, bool(lost > 0), is_spent)
+    return Holding(curves, (problem, solution), leverage)

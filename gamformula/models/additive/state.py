@@ -90,9 +90,12 @@ class FitState:
     @cached_property
     def hat_values(self) -> Floats:
         """The diagonal of the map from the working response to the linear predictor."""
+        if self.holding.refit:
+            problem, solution = self.holding.refit
+            shaped = replace(self, problem=problem, solution=solution, holding=Holding())
+            return shaped.hat_values - self.holding.lost_leverage
         fitted = self.solution.smoothers
-        system = self.system if fitted == self.system.smoothers else self._system(fitted)
-        return hat_values(system) - self.holding.lost_leverage
+        return hat_values(self.system if fitted == self.system.smoothers else self._system(fitted))
 
     @cached_property
     def overdispersion(self) -> Overdispersion | None:

@@ -12,14 +12,17 @@ from gamformula.numerics.splines.space import SplineSpace
 _UNSEEN = 1e-11
 
 
-def modes(space: SplineSpace, x: Floats, order: int, natural: bool) -> tuple[Floats, Floats]:
+def modes(
+    space: SplineSpace, x: Floats, order: int, natural: bool, stiffness: Floats | float = 1.0
+) -> tuple[Floats, Floats]:
     """Return B-spline coefficients by column, and the integral of each one's squared derivative.
 
     The derivative is of the given ``order``. The polynomials that it ignores come first, by
-    degree. ``natural`` splines have no curvature at the outer knots.
+    degree. ``natural`` splines have no curvature at the outer knots. ``stiffness`` weighs
+    each cell in the integral.
     """
     root = cholesky.root(space.basis(x).gram(np.full(len(x), 1 / len(x)))).T
-    free, rough = _cyclic(space, order) if space.cyclic else _integrated(space, order)
+    free, rough = _cyclic(space, order) if space.cyclic else _integrated(space, order, stiffness)
     if natural:
         ends = np.zeros((2, space.size))
         ends[0, :3], ends[1, -3:] = space.curvatures[:, 0], space.curvatures[:, -1]
@@ -35,7 +38,7 @@ def modes(space: SplineSpace, x: Floats, order: int, natural: bool) -> tuple[Flo
     return functions, np.append(np.zeros(free.shape[1]), sizes[:count] ** -2.0)
 
 
-def _integrated(space: SplineSpace, order: int) -> tuple[Floats, Floats]:
+def _integrated(space: SplineSpace, order: int, stiffness: Floats | float) -> tuple[Floats, Floats]:
     """Return the polynomials, and splines whose derivatives of this order are orthonormal.
 
     Integrating those derivatives keeps its digits however uneven the knots are. The unit of x is
@@ -46,7 +49,7 @@ def _integrated(space: SplineSpace, order: int) -> tuple[Floats, Floats]:
     places, shares = np.polynomial.legendre.leggauss(3)
     points = knots[:-1, None] + widths * (places + 1) / 2
     values = bspline_basis(points.ravel(), padded_knots(inner, ends, 3 - order), 3 - order)
-    gram = values.T * (widths * shares / 2).ravel() @ values
+    gram = values.T * np.outer(np.diff(knots) * stiffness, shares / 2).ravel() @ values
     functions = cholesky.inverse_factor(cholesky.cholesky(gram)).T
     for degree in range(4 - order, 4):
         padded = padded_knots(inner, ends, degree - 1)

@@ -91,19 +91,3 @@ def has_baseline(call: Call, frame: Frame) -> bool:
         other.is_smooth and set(other.labels) == own and not other.by for other in call.neighbors
     )
     return isinstance(by, Factor) and by.ordered and len(by.levels) > 1 and is_shared
-
-
-def selectable(
-    by: Variable | None, names: list[str], each: int, own: list[int]
-) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]]:
-    """Return ``Term.selectable`` for copies that have ``each`` polynomials, ``own`` among them.
-
-    The levels' means stay. A numeric ``by`` is itself part of what may vanish.
-    """
-    first = 0 if by is None else len(names)
-    constants = tuple(range(first)) if by and by.is_factor else ()
-    shift = (0,) if by and not by.is_factor else ()
-    lines = {
-        name: (*shift, *(first + each * copy + at for at in own)) for copy, name in enumerate(names)
-    }
-    return constants, {name: columns for name, columns in lines.items() if columns}

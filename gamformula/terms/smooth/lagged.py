@@ -68,8 +68,8 @@ class Lagged(LowRank):
         x = frame.matrix([first.label, call.variables[-1].label]).ravel()
         if not np.ptp(x):
             raise DataError(f"{first.label} is constant in the rows used. Leave the term out.")
-        exposure = Margin.learn(first.label, x, recipes[0], sizes[0]) if is_surface else None
-        delay = Margin.learn(_LAG.label, lags, recipes[-1], sizes[-1])
+        exposure = Margin.learn(first.label, x, recipes[0], sizes[0], True) if is_surface else None
+        delay = Margin.learn(_LAG.label, lags, recipes[-1], sizes[-1], True)
         moments = float(x.mean()), float(np.ptp(x))
         term = cls(call.label, call.variables, call.lags, exposure, delay, *moments)
         return term._completed(own, frame)
@@ -95,6 +95,10 @@ class Lagged(LowRank):
     def bounded(self) -> tuple[Variable, ...]:
         return () if self.exposure and self.exposure.period else self.variables[:1]
 
+    @property
+    def _has_constant(self) -> bool:
+        return False
+
     @cached_property
     def _powers(self) -> list[tuple[int, ...]]:
         """The powers of x and of the lag. A function of the lag alone sums to a constant."""
@@ -118,7 +122,7 @@ class Lagged(LowRank):
         return np.reshape(columns, (len(columns), frame.size)).T
 
     @cached_property
-    def _penalties(self) -> Floats:
+    def _roughness(self) -> Floats:
         if self.exposure is None:
             return self.delay.roughness[None]
         grids = np.meshgrid(self.exposure.roughness[1:], self.delay.roughness, indexing="ij")
@@ -129,7 +133,7 @@ class Lagged(LowRank):
         if self.exposure is None:
             return DenseBasis.of(self._centred(frame) @ delays / self.spread)
         x = frame.matrix(each.label for each in self.variables)
-        values = np.empty((frame.size, self._penalties.shape[1]))
+        values = np.empty((frame.size, self._roughness.shape[1]))
         for block in row_blocks(frame.size, len(delays) * self.exposure.size):
             own = self.exposure.values(x[block].ravel())[:, 1:].reshape(*x[block].shape, -1)
             values[block] = (own.transpose(0, 2, 1) @ delays).reshape(len(own), -1)
@@ -148,7 +152,7 @@ class Lagged(LowRank):
         )
         # Each lag is read with the others at the mean, whose own sum is then counted too often.
         rows = Frame.of(centre)
-        excess = (len(self.lags) - 1) * float(self._basis(rows).dot(coefficients[1])[0])
+        excess = (len(self.lags) - 1) * float(self.bases(rows)[0].dot(coefficients[1])[0])
         return total(as_pieces(self, coefficients, [axis], centre) for axis in axes) - estimate(
             excess
         )

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from gamformula.formula.data.columns import Factor, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.syntax.blame import listing
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.splines.ridge import RidgeSmoother
@@ -21,10 +22,12 @@ from gamformula.terms.base import Matrix, Term
 from gamformula.terms.call import Call
 from gamformula.terms.smooth import by as copies
 from gamformula.terms.smooth.balance import check_balance
-from gamformula.terms.smooth.options import check_levels, is_unpenalised
+from gamformula.terms.smooth.options import can_vanish, check_levels, is_unpenalised
 
 MOST_FUNCTIONS = 2_000
 MOST_VALUES = 250_000_000
+# In a term that can vanish, how many times the smoothest curve's prior variance a line has.
+_LINE_VARIANCE = 30
 
 
 def check_size(functions: int, per_row: int, rows: int) -> None:
@@ -55,6 +58,8 @@ class LowRank(Term):
         Whether there is no penalty.
     grows
         Whether the basis is enlarged when the fit nearly fills it.
+    shrunk
+        Whether the polynomials are penalised too, so that the term can vanish.
     """
 
     has_by: bool = field(default=False, kw_only=True)
@@ -62,6 +67,7 @@ class LowRank(Term):
     absent: tuple[int, ...] = field(default=(), kw_only=True)
     fx: bool = field(default=False, kw_only=True)
     grows: bool = field(default=True, kw_only=True)
+    shrunk: bool = field(default=False, kw_only=True)
 
     is_smoother = is_surface = True
 
@@ -80,13 +86,14 @@ class LowRank(Term):
 
     @property
     @abstractmethod
-    def _penalties(self) -> Floats:
+    def _roughness(self) -> Floats:
         """The roughness of each function, with a row for each smoothing parameter."""
 
     def _completed(self, call: Call, frame: Frame) -> Self:
         """Return the term with the ``by`` and the ``fx`` of its call."""
         by, fx = call.by, is_unpenalised(call)
-        term = replace(self, fx=fx, grows=self.grows and not fx)
+        shrunk = can_vanish(call) and not fx and self._fixed_df() is None
+        term = replace(self, fx=fx, grows=self.grows and not fx, shrunk=shrunk)
         if by is None:
             check_balance(frame.weights, "weights", is_dense=True)
             return term
@@ -130,7 +137,7 @@ class LowRank(Term):
         return tuple(name for at, name in enumerate(names) if at not in self.absent)
 
     def typed_df(self, non_linear: float, edf: float) -> float:
-        return non_linear + len(self._powers) if self.has_by else edf
+        return non_linear + len(self._powers) * (not self.shrunk) if self.has_by else edf
 
     def factors(self, frame: Frame) -> list[Factor]:
         return copies.cells(self.by, frame)
@@ -159,17 +166,19 @@ class LowRank(Term):
 
     @property
     def names(self) -> tuple[str, ...]:
-        if self.by is not None:
-            return copies.column_names(self.label, self.by, self._polynomial_names)
-        return tuple(f"{self.label}.{name}" for name in self._polynomial_names)
+        plain = [] if self.shrunk else self._polynomial_names
+        if self.by is None:
+            return tuple(f"{self.label}.{name}" for name in plain)
+        is_empty = self.shrunk and self._is_multiplied
+        return () if is_empty else copies.column_names(self.label, self.by, plain)
 
     @property
     def is_sparse(self) -> bool:
         return self.by is not None and len(self.by.levels) > copies.MOST_DENSE_LEVELS
 
     def columns(self, frame: Frame) -> Matrix:
-        polynomials = self._polynomials(frame)
-        if self.by is None:
+        polynomials = np.empty((frame.size, 0)) if self.shrunk else self._polynomials(frame)
+        if self.by is None or not self.width:
             return polynomials
         count, each = max(len(self.by.levels), 1), polynomials.shape[1]
         codes, scale = copies.codes_and_scale(self.by, frame)
@@ -181,16 +190,38 @@ class LowRank(Term):
         return matrix if self.is_sparse else matrix.toarray()
 
     @property
-    def _own_polynomials(self) -> list[int]:
-        """The polynomials that no other term of the model stands for."""
-        return list(range(len(self._powers)))
+    def _has_constant(self) -> bool:
+        """Whether the first function is the constant."""
+        return True
+
+    @cached_property
+    def _lines(self) -> Ints:
+        """The functions that have a penalty only because the term can vanish."""
+        free = np.flatnonzero(self._roughness.sum(axis=0) == 0)
+        return free[self._has_constant and not self._is_multiplied :] if self.shrunk else free[:0]
 
     @property
-    def selectable(self) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]] | None:
-        if self.fx:
-            return None
-        names, each = copies.copy_names(self.label, self.by), len(self._powers)
-        return copies.selectable(self.by, names, each, self._own_polynomials)
+    def _is_multiplied(self) -> bool:
+        return self.by is not None and not self.by.is_factor
+
+    @cached_property
+    def _functions(self) -> Ints:
+        """The function that each coefficient multiplies: the ``_lines`` have two each."""
+        return np.append(np.arange(self._roughness.shape[1]), self._lines)
+
+    @cached_property
+    def _penalties(self) -> Floats:
+        """The roughness, and for the ``_lines`` a penalty of their own and a share in the others.
+
+        That share says that a variable which has a curve is likely to have a slope. So noise must
+        be stronger to pass for a curve, and the slope of a real curve is hardly shrunk.
+        """
+        roughness, lines = self._roughness, self._lines
+        if not len(lines):
+            return roughness
+        smoothest = np.where(roughness > 0, roughness, np.inf).min(axis=1, keepdims=True)
+        shared = np.hstack((roughness, np.tile(smoothest / _LINE_VARIANCE, len(lines))))
+        return np.vstack((shared, np.isin(np.arange(shared.shape[1]), lines)))
 
     def _copies(self, frame: Frame) -> Iterator[tuple[int, Frame, Any]]:
         """Yield each copy that exists, the rows at which it counts, and what multiplies it."""
@@ -199,14 +230,17 @@ class LowRank(Term):
                 yield at, frame if scale is None else frame.take(scale != 0), scale
 
     def _scaled_basis(self, rows: Frame, scale: Any) -> Basis:
-        return self._basis(rows) if scale is None else scaled(self._basis(rows), scale)
+        basis = self._basis(rows)
+        if len(self._lines):
+            basis = replace(basis, mapping=basis.mapping[:, self._functions])
+        return basis if scale is None else scaled(basis, scale)
 
     def bases(self, frame: Frame) -> list[Basis]:
         return [self._scaled_basis(rows, scale) for _, rows, scale in self._copies(frame)]
 
     def _largest_df(self, rows: Frame) -> int:
         """Return the df that the functions and the distinct rows allow beyond the polynomials."""
-        size, centred = self._penalties.shape[1], self._centred(rows)
+        size, centred = self._roughness.shape[1], self._centred(rows)
         ranges = np.abs(centred).max(axis=0, initial=1e-300)
         # Two different rows all but never agree in a combination with irrational weights.
         keys = (centred / ranges * np.sqrt(np.pi + np.arange(len(ranges)))).sum(axis=1)

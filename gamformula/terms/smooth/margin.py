@@ -28,15 +28,15 @@ class Margin:
     ----------
     functions, roughness
         Their B-spline coefficients, by column, and the penalty of each. They are orthonormal over
-        the training rows, and their roughnesses add.
+        the training rows or, if ``on_knots``, the knots. Their roughnesses add.
     mean
         The variable's mean over the training rows.
     own_curve
         Whether a surface includes the main effect, which it does unless another term has it.
     has_constant
         Whether a surface uses the constant, and so has effects that leave this variable out.
-    basis
-        How the knots were placed, by mgcv's name.
+    basis, order
+        How the knots were placed, by mgcv's name, and which derivative is penalised.
     """
 
     space: SplineSpace
@@ -47,9 +47,12 @@ class Margin:
     has_constant: bool = True
     basis: str = "cr"
     order: int = 2
+    on_knots: bool = False
 
     @classmethod
-    def learn(cls, label: str, x: Floats, recipe: Recipe, size: int) -> "Margin":
+    def learn(
+        cls, label: str, x: Floats, recipe: Recipe, size: int, on_knots: bool = False
+    ) -> "Margin":
         """Find ``size`` functions, or as many as the distinct values allow."""
         distinct, order = distinct_values(x), recipe.order
         low, high = distinct[0], distinct[-1]
@@ -72,11 +75,19 @@ class Margin:
             finer = max(min(_FINER * size, _FINE_ENOUGH), 2 * size)
             knots = spread_knots(distinct, min(finer, len(distinct)))
         space = SplineSpace(knots, cyclic=recipe.basis == "cc")
-        functions, roughness = modes(space, x, order, is_natural)
+        on_knots = on_knots and is_natural and recipe.basis == "cr"
+        points = knots if on_knots else x
+        functions, roughness = modes(space, points, order, is_natural)
         kept = slice(min(size, len(distinct)))
         mean = float(x.mean())
         return cls(
-            space, functions[:, kept], roughness[kept], mean, basis=recipe.basis, order=order
+            space,
+            functions[:, kept],
+            roughness[kept],
+            mean,
+            basis=recipe.basis,
+            order=order,
+            on_knots=on_knots,
         )
 
     @property

@@ -78,10 +78,10 @@ def read_basis(call: Call, default: str) -> str:
     return _BASES.get(name, default)
 
 
-def shrinks(options: Any) -> bool:
-    """Tell whether ``bs`` names a basis whose penalty reaches the straight line too."""
-    name = options.get("bs")
-    return bool({"ts", "cs"} & set(name if isinstance(name, tuple) else (name,)))
+def can_vanish(call: Call) -> bool:
+    """Tell whether the penalty is to reach the straight lines too, by ``select`` or by ``bs``."""
+    name = call.options["bs"]
+    return call.select or bool({"ts", "cs"} & set(name if isinstance(name, tuple) else (name,)))
 
 
 def read_size(call: Call, least: int) -> int | None:

@@ -13,7 +13,7 @@ from gamformula.terms.smooth.options import Recipe, is_unpenalised, read_df
 from gamformula.terms.smooth.tensor import Tensor
 
 # mgcv's size, which a curve without a penalty keeps, and where one that may grow starts.
-PLAIN_SIZE, _FIRST_SIZE = 10, 20
+PLAIN_SIZE, _FIRST_SIZE = 10, 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,11 +62,8 @@ class Sized(Tensor):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.label,) if len(self._powers) == 1 and not self.has_by else super().names
-
-    @property
-    def selectable(self) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]] | None:
-        return super().selectable if self.df is None else None
+        names = super().names
+        return (self.label,) if len(names) == 1 and not self.has_by else names
 
     def _fixed_df(self) -> float | None:
         return np.inf if self.fx else self.df and self.df - len(self._powers)

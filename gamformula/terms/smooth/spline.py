@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gamformula.errors import DataError, DataWarning, FormulaError, warn
+from gamformula.errors import DataError, DataWarning, FormulaError, GAMWarning, warn
 from gamformula.formula import writing
 from gamformula.formula.data.columns import Column, Factor, level_name
 from gamformula.formula.data.frame import Frame
@@ -31,15 +32,18 @@ from gamformula.terms.smooth.options import (
     MOST_DF,
     SCAM_SHAPES,
     Recipe,
+    can_vanish,
     check_levels,
     is_unpenalised,
     read_df,
     read_recipe,
 )
-from gamformula.terms.smooth.shapes import SHAPES, inequalities, read_shape
+from gamformula.terms.smooth.shapes import SHAPES, inequalities, read_shape, suited_penalty
 from gamformula.terms.smooth.sized import Sized
 
 _ROWS_PER_DF = 3
+# With fewer knots than this, a shaped curve keeps the usual penalty.
+_LEAST_RESTYLED = 6
 # The df of the shared curve that stands in for curves of chosen df when their factor is tested.
 _STAND_IN_DF = 6
 
@@ -84,9 +88,15 @@ class Smooth(Term):
             shape = read_shape(shape + named)
         recipe = read_recipe(call, variable, "tp")
         is_plain = recipe.order == 2 and not is_unpenalised(call)
+        may_vanish = can_vanish(call) and df is None
         if shape:
             _check_shape(recipe, is_plain, df)
-        elif recipe.size or not is_plain:
+            if may_vanish:
+                warn(
+                    f"{call.label} has a shape, so select and bs do not shrink its line.",
+                    GAMWarning,
+                )
+        elif recipe.size or not is_plain or may_vanish:
             return Sized.of(call, frame, recipe)
         period = recipe.period
         if recipe.basis == "cc" and period is None:
@@ -238,24 +248,27 @@ class Smooth(Term):
         matrix = sparse_rows(positions, values, self.width)
         return matrix if self.is_sparse else matrix.toarray()
 
-    @property
-    def selectable(self) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]] | None:
-        if self.df is not None:
-            return None
-        lines = int(self.period is None)
-        return copies.selectable(
-            self.by, copies.copy_names(self.label, self.by), lines, [0] * lines
-        )
-
-    def restrictions(self) -> list[Restriction]:
-        live = [at for at, curve in enumerate(self.curves) if curve.exists and self.shape]
-        found = []
-        for part, at in enumerate(live, 1):
-            line, rows = inequalities(self.curves[at].space, self.shape)
-            plain = np.zeros((len(line), self.width))
-            plain[:, at - len(self.curves)] = line * self.by_unit
-            found.append(Restriction({0: plain, part: rows}, part, bool(line.any())))
+    def restrictions(self, frame: Frame) -> list[Restriction]:
+        if not self.shape:
+            return []
+        found, live = [], [at for at, curve in enumerate(self.curves) if curve.exists]
+        for at, (curve, x, scale) in zip(live, self._on_supports(frame), strict=True):
+            line, rows = inequalities(curve.space, self.shape)
+            slope = self.by_unit * (np.arange(self.width) == self.width - len(self.curves) + at)
+            restyled = partial(self._restyled, curve, x, scale, slope)
+            is_free = self.df is None and len(curve.space.knots) >= _LEAST_RESTYLED
+            found.append(Restriction(np.outer(line, slope), rows, restyled if is_free else None))
         return found
+
+    def _restyled(
+        self, curve: Curve, x: Floats, scale: Any, slope: Floats, plain: Floats, own: Floats
+    ) -> tuple[Smoother, Floats] | None:
+        free = (slope @ plain) * curve.space.linear + own
+        if (suited := suited_penalty(curve.space, x, self.shape, free)) is None:
+            return None
+        basis, penalties, mapping = suited
+        basis = basis if scale is None else scaled(basis, scale)
+        return RidgeSmoother(basis, penalties, basis.size - 2, None), mapping
 
     def _scales(self, frame: Frame) -> list[Any]:
         return copies.scales(self.by, self.by_unit, frame)

@@ -86,7 +86,7 @@ class Surface(LowRank):
         return polynomials(self._centred(frame), self.plate.order)[:, 1:]
 
     @property
-    def _penalties(self) -> Floats:
+    def _roughness(self) -> Floats:
         return self.plate.roughness[None]
 
     def _basis(self, frame: Frame) -> Basis:
@@ -112,8 +112,11 @@ class Surface(LowRank):
             live = [each for each in range(at + 1) if each not in self.absent]
             weights = np.zeros(len(functions))
             if at in live:
-                weights += plate.functions @ coefficients[len(live)] / self.by_unit
+                weights += (
+                    plate.functions[:, self._functions] @ coefficients[len(live)] / self.by_unit
+                )
             plain = self._plain_coefficients(coefficients[0], at)
+            plain = np.pad(plain, (0, len(powers) - len(plain)))
             weights[count:] += plain * plate.spread ** np.sum(powers, axis=1)
             return total(estimate(w) * each for w, each in zip(weights, functions, strict=True))
 
@@ -121,7 +124,7 @@ class Surface(LowRank):
 
     def _plain_coefficients(self, coefficients: Floats, copy: int) -> Floats:
         """Return one copy's coefficients of the constant and the other polynomials."""
-        if self.by is None:
+        if self.by is None or not self.width:
             return np.append(0.0, coefficients)
         count = max(len(self.by.levels), 1)
         constants, others = coefficients[:count], coefficients[count:].reshape(count, -1)

@@ -32,6 +32,9 @@ _MOST_SIZE = {1: 200, 2: 32, 3: 10, 4: 5}
 _MOST_SPLINES, _MOST_WRITTEN = 6_000, 100_000
 # The margins are enlarged when the df is more than this share of the basis.
 _CROWDED = 0.45
+# A surface has very many rough products, each of which fits a little noise. Where no small k cuts
+# them off, each roughness is raised to this power.
+_STEEPER = 1.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,9 +64,12 @@ class Tensor(LowRank):
             if other.is_smooth
             and (other.by == by or (other.by and not by and isinstance(frame[other.by], Factor)))
         }
+        # mgcv averages each penalty over the other margins' knots, which steadies the edges. A main
+        # effect can be left out only of functions that are centred on the rows.
+        is_whole = call.name == "te" and not any((each.label,) in smoothed for each in variables)
         margins = tuple(
             replace(
-                Margin.learn(each.label, frame.numbers(each.label), recipe, size),
+                Margin.learn(each.label, frame.numbers(each.label), recipe, size, is_whole),
                 own_curve=call.name == "ti" or (each.label,) not in smoothed,
                 has_constant=call.name == "te" or not own.flag("mc"),
             )
@@ -86,7 +92,9 @@ class Tensor(LowRank):
             return self
         margins = tuple(
             replace(
-                Margin.learn(each.label, frame.numbers(each.label), margin.recipe, size),
+                Margin.learn(
+                    each.label, frame.numbers(each.label), margin.recipe, size, margin.on_knots
+                ),
                 own_curve=margin.own_curve,
                 has_constant=margin.has_constant,
             )
@@ -124,12 +132,8 @@ class Tensor(LowRank):
         return [powers[::-1] for powers in itertools.product(*ranges) if any(powers)]
 
     @property
-    def _own_polynomials(self) -> list[int]:
-        return [
-            at
-            for at, powers in enumerate(self._powers)
-            if np.count_nonzero(powers) > 1 or self.axes[np.argmax(powers)].own_curve
-        ]
+    def _has_constant(self) -> bool:
+        return all(margin.has_constant for margin in self.axes)
 
     def _centred(self, frame: Frame) -> Floats:
         return frame.matrix(each.label for each in self.inputs) - [m.mean for m in self.axes]
@@ -147,7 +151,8 @@ class Tensor(LowRank):
         kept = np.ones([len(margin.roughness) for margin in self.axes], dtype=bool)
         for at, margin in enumerate(self.axes):
             along: Any = np.moveaxis(kept, at, 0)
-            along[(slice(margin.free, None), *[0] * (kept.ndim - 1))] &= margin.own_curve
+            first = 1 if self.shrunk else margin.free
+            along[(slice(first, None), *[0] * (kept.ndim - 1))] &= margin.own_curve
             along[0] &= margin.has_constant
         return kept.ravel()
 
@@ -159,9 +164,10 @@ class Tensor(LowRank):
         return np.ascontiguousarray(products[:, self._kept], float)
 
     @cached_property
-    def _penalties(self) -> Floats:
+    def _roughness(self) -> Floats:
         grids = np.meshgrid(*(margin.roughness for margin in self.axes), indexing="ij")
-        return np.array([grid.ravel()[self._kept] for grid in grids])
+        roughness = np.array([grid.ravel()[self._kept] for grid in grids])
+        return roughness**_STEEPER if self.grows and len(grids) > 1 else roughness
 
     def _basis(self, frame: Frame) -> Basis:
         firsts, offsets, factors = np.zeros(frame.size, np.int32), np.zeros(1, np.int32), []
@@ -193,7 +199,7 @@ class Tensor(LowRank):
 def _first_size(rows: int, count: int) -> int:
     if count > 2:
         return min(_MOST_SIZE[count], _PLAIN_SIZE + (rows > 5_000) + (rows > 30_000))
-    return 18 if rows > 30_000 else int(np.clip(rows ** (1 / 3), 5, 10))
+    return 16 if rows > 30_000 else int(np.clip(rows ** (1 / 3) - 2, 5, 12))
 
 
 def check_inputs(call: Call, frame: Frame) -> None:
