@@ -19,6 +19,8 @@ from gamformula.terms.design import Design
 
 # A free curve with fewer non-linear df than this says too little to choose a penalty by.
 _HARDLY_BENT = 0.5
+# A curve that its shape leaves fewer df than this is remarked on.
+_HARDLY_ANYTHING = 0.25
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,13 @@ class Holding:
         layout, lines = Layout.of(design), []
         for label, term in design.terms.items():
             for name, at in zip(term.smoother_names, layout.smoothers(label), strict=True):
-                if (held := self.curves.get(at)) and held.is_spent:
+                held = self.curves.get(at)
+                if held is None or held.df is None or not held.binds:
+                    continue
+                if held.df + (held.trend is not None) < _HARDLY_ANYTHING:
                     result = "a straight line" if held.trend is None else "flat"
-                    lines.append(f"{name} is {result}: nothing in the data follows its shape.")
+                    degree = "" if held.is_spent else "all but "
+                    lines.append(f"{name} is {degree}{result}: the data do not follow its shape.")
         return lines
 
 

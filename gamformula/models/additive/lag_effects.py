@@ -84,7 +84,9 @@ class LagEffect:
                 variable.unit.format(self.reference, 4),
             )
             axes = self.effect.term.series, "Lag", variable.unit.show(self.x), lags
-            return Surface(*axes, z, None, f"{name} at each lag", title=f"Against {against}")
+            return Surface(
+                *axes, z, None, f"{name} at each lag", title=f"Against {term.series}={against}"
+            )
         total = {key: each[-1] for key, each in self.values(True, type, interval).items()}
         limits = (values["lower"], values["upper"]) if band else (None, None)
         return Curves(

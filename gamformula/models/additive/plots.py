@@ -157,12 +157,15 @@ class _Sketch:
         if effect.term.lags and self.type != "response":
             along = LagEffect.of(effect, None, self._reference).panel(self.type, self.band)
             return [self._lag_total()] * effect.term.is_curved + [along]
-        count = len(by.levels) if by and effect.term.is_surface else 0
+        is_alone = len([each for each in effect.variables if each.is_factor]) == 1
+        count = len(by.levels) if by and effect.term.is_surface and is_alone else 0
         return [replace(self, cell=at).panel() for at in range(max(count, 1))]
 
     def _lag_total(self) -> Panel:
         name = "ratio" if self.type == "ratio" else "effect"
-        return replace(self.panel(), xlabel=self.effect.term.series, ylabel=f"Cumulative {name}")
+        panel, series = self.panel(), self.effect.term.series
+        title = panel.title.replace(self.effect.variables[0].label, series)
+        return replace(panel, xlabel=series, ylabel=f"Cumulative {name}", title=title)
 
     def panel(self) -> Panel:
         if self._reference:
@@ -315,7 +318,10 @@ class _Sketch:
         def evaluate(grid: Frame) -> dict[str, Floats]:
             return {self._ylabel: self._values(with_columns(grid, fixed))[0]}
 
-        (panel,) = contours(numeric, self.frame, evaluate, most_pairs=1)
+        rows, by = self.frame, self.effect.term.by
+        if rows and by and factors == [by]:
+            rows, name = rows.take(rows.codes(by.label) == self.cell), f"{by.label} = {name}"
+        (panel,) = contours(numeric, rows, evaluate, most_pairs=1)
         return replace(panel, title=", ".join(filter(None, (name, panel.title))))
 
 
