@@ -56,7 +56,7 @@ class ThinPlate:
         centre = distinct.mean(axis=0)
         unit = np.abs(distinct - centre).max()
         spread = float(unit * np.sqrt(np.square((distinct - centre) / unit).sum(axis=1).mean()))
-        count = 2 ** math.ceil(math.log2(max(_LEAST_KNOTS, 2.5 * size)))
+        count = 2 ** math.ceil(math.log2(max(_LEAST_KNOTS, 2 * size)))
         knots = _knots((distinct - centre) / spread, count)
         radial, plain = _radial(knots, knots, order), polynomials(knots, order)
         values, vectors = np.linalg.eigh(radial)

@@ -22,7 +22,7 @@ from gamformula.terms.smooth.options import MGCV_OPTIONS, is_unpenalised, read_b
 from gamformula.terms.smooth.tensor import check_inputs
 
 # The basis is doubled when the df is more than this share of it, up to the most.
-_CROWDED, _MOST_SIZE = 0.75, 400
+_CROWDED, _MOST_SIZE = 0.85, 400
 # Beyond this ratio of spreads, the narrowest variable hardly counts.
 _LOPSIDED = 50
 
@@ -50,7 +50,7 @@ class Surface(LowRank):
             order = call.integer("m", count // 2 + 1, 4)
         free = len(monomials(count, order))
         typed, plain = read_size(call, free + 1), free + (27 if count == 2 else 100)
-        roomy = min(int(frame.size**0.45), 100, MOST_VALUES // frame.size)
+        roomy = min(int(frame.size**0.42), 128, MOST_VALUES // frame.size)
         size = typed or (plain if is_unpenalised(call) else max(plain, roomy))
         check_size(size, size, frame.size)
         distinct = distinct_points(frame.matrix(each.label for each in call.variables))
