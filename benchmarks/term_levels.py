@@ -1,6 +1,6 @@
 """The level of tests and the coverage of intervals for shapes, surfaces, selection and lags.
 
-    python benchmarks/term_levels.py [--draws 1000]
+    python benchmarks/term_levels.py [--draws 500]
 
 All the data are simulated. The tested term has no effect, and its variable is correlated with z,
 which has one.
@@ -76,7 +76,7 @@ def covers_total(kind, family, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=500)
     draws = range(parser.parse_args().draws)
     studies = [(f"rejects `{term}`", rejects, term) for term in NULLS]
     studies += [(f"covers a {name} curve", covers_curve, name) for name in SHAPES]

@@ -1,6 +1,6 @@
 """Shapes, surfaces and selection beside scam and mgcv, on the very same simulated draws.
 
-    python benchmarks/terms.py shapes|surfaces|speed [--draws 20] [--cache FOLDER]
+    python benchmarks/terms.py shapes|surfaces|speed [--draws 30] [--cache FOLDER]
 
 With a cache, R's errors are kept and reused. Times are always measured afresh.
 """
@@ -94,6 +94,11 @@ SCENES = {
         "te, hills, default k": pasted(hills, "y ~ te(x, z)"),
         "te, gentle": pasted(gentle, "y ~ te(x, z)"),
         "te, waves": pasted(waves, "y ~ te(x, z)", 2000, theirs="y ~ te(x, z, k=7)"),
+        "te, fast in x": pasted(
+            lambda x, z, v: 1.5 * np.sin(25 * x) * z,
+            "y ~ te(x, z)",
+            theirs="y ~ te(x, z, k=c(15, 5))",
+        ),
         "te, k=6": pasted(hills, "y ~ te(x, z, k=6)"),
         "te, three-way": pasted(
             lambda x, z, v: hills(x, z, v) * (0.5 + v), "y ~ te(x, z, v)", 1000
@@ -159,7 +164,7 @@ def here(scene, frames):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topic", choices=SCENES)
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=30)
     parser.add_argument("--cache")
     options, rows = parser.parse_args(), []
     is_timed = options.topic == "speed"

@@ -114,6 +114,10 @@ class Term(ABC):
         """Return the term with more knots if the non-linear df that were chosen need them."""
         return self
 
+    def enlarged(self, frame: Frame, scores: Floats) -> "Term":
+        """Return the term with a larger basis if the weighted residuals show what it cannot."""
+        return self
+
     def restrictions(self, frame: Frame) -> list[Restriction]:
         """Return the shape that each of its smoothers is held to, if they have one."""
         return []

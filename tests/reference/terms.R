@@ -38,12 +38,12 @@ cases <- list(
   case(paste("y ~ s(x2, by=as.numeric(fac == 1)) + s(x2, by=as.numeric(fac == 2)) +",
              "s(x2, by=as.numeric(fac == 3)) + s(x0) - 1")),
   case("y ~ s(site, bs='re') + s(x0) + s(x1) + s(x2) + s(x3)"),
-  case("y ~ te(x0, x2)"),
+  case("y ~ te(x0, x1) + s(x2)"),
   case("y ~ ti(x0) + ti(x1) + ti(x0, x1) + s(x2)"),
   case("y ~ ti(x0) + ti(x0, x1, mc=c(0, 1)) + s(x2)"),
   case("y ~ s(x0, bs='ts') + s(x2, bs='cs') + s(x3, bs='ts')"),
-  case("y ~ s(x2, bs='cc') + s(x0, bs='ps', m=c(2, 3))"),
-  case("y ~ s(x2, bs='cc', k=8) + s(x0, m=1)"),
+  case("y ~ s(x0, bs='cc') + s(x2, bs='ps', m=c(2, 3), k=10)"),
+  case("y ~ s(x2, bs='cc', k=8) + s(x0, m=1, k=10)"),
   case("y ~ te(x2, x0, bs=c('cc', 'cr'), k=c(7, 5))"),
   case("y ~ s(x0, x1, x2, k=50)"),
   case("y ~ fac + s(x0, x2, by=fac, k=20)"),
@@ -51,7 +51,7 @@ cases <- list(
   case("y ~ te(x0, x2, k=c(4, 6))", exact = TRUE),
   case("y ~ te(x0, x2, k=4, fx=TRUE)", exact = TRUE),
   case("y ~ te(x0, x1, x2, k=4)", exact = TRUE),
-  case("y ~ fac + te(x0, x2, by=fac, k=4)"),
+  case("y ~ fac + te(x0, x2, by=fac, k=4)", exact = TRUE),
   case("y ~ te(x0, x2, by=x1, k=5)", exact = TRUE)
 )
 

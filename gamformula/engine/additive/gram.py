@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -76,7 +76,7 @@ def reduced_basis(
     if directions is None:
         return basis.tocsr()
     local = np.ascontiguousarray(basis.local(directions))
-    lazy = DenseBlock(directions.shape[1], lambda block: basis.take(block).times(local))
+    lazy = DenseBlock(directions.shape[1], partial(_rows_times, basis, local))
     if isinstance(basis, BandedBasis):
         return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, smoother)
     return lazy
@@ -90,6 +90,10 @@ def multiplied_out(blocks: Sequence[Columns], rows: slice) -> Floats:
             for each in blocks
         ]
     )
+
+
+def _rows_times(basis: Basis, local: Floats, block: slice) -> Floats:
+    return basis.take(block).times(local)
 
 
 def width(columns: Columns) -> int:

@@ -52,7 +52,11 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         model = _model(design, problem, solution, holding)
         separation = find_separation(model, frame, problem, solution)
         dfs = model.smoother_df
-        terms = {label: term.refined(frame, dfs[label]) for label, term in design.terms.items()}
+        scores = solution.working_weights * solution.working_residuals
+        terms = {
+            label: term.enlarged(frame, scores).refined(frame, dfs[label])
+            for label, term in design.terms.items()
+        }
         if terms != design.terms:
             design = replace(design, terms=terms)
         elif (

@@ -138,7 +138,7 @@ def solve_with_shapes(
     solution = solve(shaped, control)
     if backfit.latest and backfit.latest.system.smoothers != solution.smoothers:
         irls(shaped, replace(control, max_iterations=1), solution)
-    holding = _holding(shaped, solution, trends, backfit.latest)
+    holding = _holding(replace(problem, smoothers=smoothers), solution, trends, backfit.latest)
 
     # Errors and tests rest on the usual penalty, whose directions owe nothing to the response.
     coefficients, weighted = list(solution.coefficients), list(solution.smoothers)

@@ -48,7 +48,9 @@ def _integrated(space: SplineSpace, order: int, stiffness: Floats | float) -> tu
     inner, ends, widths = knots[1:-1], knots[[0, -1]], np.diff(knots)[:, None]
     places, shares = np.polynomial.legendre.leggauss(3)
     points = knots[:-1, None] + widths * (places + 1) / 2
-    values = bspline_basis(points.ravel(), padded_knots(inner, ends, 3 - order), 3 - order)
+    values = np.eye(len(points)).repeat(3, axis=0)
+    if order < 3:
+        values = bspline_basis(points.ravel(), padded_knots(inner, ends, 3 - order), 3 - order)
     gram = values.T * np.outer(np.diff(knots) * stiffness, shares / 2).ravel() @ values
     functions = cholesky.inverse_factor(cholesky.cholesky(gram)).T
     for degree in range(4 - order, 4):

@@ -16,6 +16,7 @@ from gamformula.formula.syntax.blame import listing
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.smoother import Smoother
+from gamformula.numerics.spectrum import excess_power
 from gamformula.numerics.splines.ridge import RidgeSmoother
 from gamformula.numerics.splines.rows import scaled
 from gamformula.terms.base import Matrix, Term
@@ -228,6 +229,19 @@ class LowRank(Term):
         for at, scale in enumerate(copies.scales(self.by, self.by_unit, frame)):
             if at not in self.absent:
                 yield at, frame if scale is None else frame.take(scale != 0), scale
+
+    def _excess_power(self, frame: Frame, scores: Floats) -> Floats:
+        """Return the pattern that is left at each frequency, over all the copies."""
+        found = [
+            excess_power(self._places(rows), scores if by is None else (scores * by)[by != 0])
+            for _, rows, by in self._copies(frame)
+        ]
+        return np.asarray(sum(found) / np.sqrt(len(found)))
+
+    def _places(self, frame: Frame) -> Floats:
+        """Return the inputs from 0 to 1, on the scale on which the basis is evenly detailed."""
+        low, high = np.array([each.range for each in self.inputs]).T
+        return np.asarray((frame.matrix(each.label for each in self.inputs) - low) / (high - low))
 
     def _scaled_basis(self, rows: Frame, scale: Any) -> Basis:
         basis = self._basis(rows)

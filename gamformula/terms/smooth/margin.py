@@ -1,6 +1,6 @@
 """The functions of one variable that make up tensor products, and curves of a given size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -90,10 +90,17 @@ class Margin:
             on_knots=on_knots,
         )
 
-    @property
-    def recipe(self) -> Recipe:
-        """What makes the same margin at another size."""
-        return Recipe(self.basis, None, self.order, self.period)
+    def resized(self, label: str, x: Floats, size: int) -> "Margin":
+        """Return the same margin at another size."""
+        recipe = Recipe(self.basis, None, self.order, self.period)
+        margin = Margin.learn(label, x, recipe, size, self.on_knots)
+        return replace(margin, own_curve=self.own_curve, has_constant=self.has_constant)
+
+    def places(self, x: Floats) -> Floats:
+        """Return x from 0 to 1, on the scale on which the knots are evenly spaced."""
+        knots = self.space.knots
+        x = (x - knots[0]) % self.period + knots[0] if self.period else x
+        return np.interp(x, knots, np.linspace(0, 1, len(knots)))
 
     @property
     def period(self) -> float | None:

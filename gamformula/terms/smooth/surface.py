@@ -13,6 +13,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.dense import DenseBasis
+from gamformula.numerics.spectrum import PLAIN, evidence
 from gamformula.numerics.symbols import Expression, call, estimate, product, total
 from gamformula.numerics.thin_plate import ThinPlate, distinct_points, monomials, polynomials
 from gamformula.terms.call import Call, Signature
@@ -59,8 +60,23 @@ class Surface(LowRank):
         return cls(call.label, call.variables, plate, grows=not typed)._completed(call, frame)
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Surface":
-        size = min(2 * self.k, _MOST_SIZE, frame.size // 3, MOST_VALUES // frame.size)
-        if not self.grows or max(dfs) <= _CROWDED * self.k or size <= self.k:
+        is_crowded = self.grows and max(dfs) > _CROWDED * self.k
+        return self._resized(frame, 2 * self.k) if is_crowded else self
+
+    def enlarged(self, frame: Frame, scores: Floats) -> "Surface":
+        if not self.grows:
+            return self
+        excess = self._excess_power(frame, scores)
+        ranges = np.array([np.ptp(each.range) for each in self.inputs])
+        frequencies = np.indices(excess.shape).reshape(excess.ndim, -1).T * (ranges.min() / ranges)
+        slowest = np.argsort(np.square(frequencies).sum(axis=1), kind="stable")[:_MOST_SIZE]
+        found = evidence(excess.ravel()[slowest], (np.arange(len(slowest)) >= self.k).astype(float))
+        size = max(2 * self.k, int(1.5 * found.argmax()))
+        return self._resized(frame, size) if found.max() > PLAIN else self
+
+    def _resized(self, frame: Frame, wanted: int) -> "Surface":
+        size = min(wanted, _MOST_SIZE, frame.size // 3, MOST_VALUES // frame.size)
+        if size <= self.k:
             return self
         distinct = distinct_points(frame.matrix(each.label for each in self.inputs))
         larger = replace(self, plate=ThinPlate.of(distinct, self.plate.order, size))

@@ -16,6 +16,7 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, row_blocks
 from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis, sparse_rows
+from gamformula.numerics.spectrum import PLAIN, evidence
 from gamformula.numerics.symbols import Expression
 from gamformula.terms.call import Call, Signature
 from gamformula.terms.pieces import as_pieces
@@ -35,6 +36,8 @@ _CROWDED = 0.45
 # A surface has very many rough products, each of which fits a little noise. Where no small k cuts
 # them off, each roughness is raised to this power.
 _STEEPER = 1.15
+# Pattern is sought among this many products at a time, which bounds the cost of one enlargement.
+_MOST_PROBED = 150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,22 +89,40 @@ class Tensor(LowRank):
         return cls(call.label, variables, margins, grows=grows)._completed(call, frame)
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> Self:
-        now, count = max(margin.size for margin in self.axes), len(self.axes)
-        size = min(int(1.5 * now) + 1, _MOST_SIZE[count], int(frame.size ** (1 / count)))
-        if not self.grows or max(dfs) <= _CROWDED * np.count_nonzero(self._kept) or size <= now:
+        if not self.grows or max(dfs) <= _CROWDED * np.count_nonzero(self._kept):
             return self
+        return self._resized(frame, [int(1.5 * size) + 1 for size in self.k])
+
+    def enlarged(self, frame: Frame, scores: Floats) -> Self:
+        if not self.grows:
+            return self
+        excess = self._excess_power(frame, scores)
+        counted = np.ones(excess.shape)
+        counted[tuple(slice(size - 1) for size in self.k)] = 0
+        self._leave_out(counted)
+        is_modest = (np.indices(excess.shape) + 1).prod(axis=0) <= _MOST_PROBED
+        found = evidence(excess, counted) * is_modest
+        if found.max() < PLAIN:
+            return self
+        # A spline needs a few more functions than the half cycles that it is to follow.
+        highest = np.unravel_index(found.argmax(), found.shape)
+        return self._resized(frame, [int(1.25 * each) + 4 for each in highest])
+
+    def _places(self, frame: Frame) -> Floats:
+        pairs = zip(self.inputs, self.axes, strict=True)
+        return np.column_stack([margin.places(frame.numbers(v.label)) for v, margin in pairs])
+
+    def _resized(self, frame: Frame, wanted: list[int]) -> Self:
+        """Return the term with margins up to the ``wanted`` sizes, as far as the rows allow."""
+        sizes = np.maximum(np.minimum(wanted, _MOST_SIZE[len(wanted)]), self.k)
+        while sizes.prod() > frame.size and (sizes > self.k).any():
+            sizes[np.argmax(sizes - self.k)] -= 1
         margins = tuple(
-            replace(
-                Margin.learn(
-                    each.label, frame.numbers(each.label), margin.recipe, size, margin.on_knots
-                ),
-                own_curve=margin.own_curve,
-                has_constant=margin.has_constant,
-            )
-            for each, margin in zip(self.inputs, self.axes, strict=True)
+            margin if size == margin.size else margin.resized(v.label, frame.numbers(v.label), size)
+            for v, margin, size in zip(self.inputs, self.axes, sizes.tolist(), strict=True)
         )
         fits = math.prod(len(margin.unrolled) for margin in margins) <= _MOST_SPLINES
-        grew = max(margin.size for margin in margins) > now
+        grew = sum(margin.size for margin in margins) > sum(self.k)
         return replace(self, axes=margins) if grew and fits else self
 
     @property
@@ -149,12 +170,15 @@ class Tensor(LowRank):
     def _kept(self) -> Bools:
         """Which products of the margins' functions the surface has."""
         kept = np.ones([len(margin.roughness) for margin in self.axes], dtype=bool)
-        for at, margin in enumerate(self.axes):
-            along: Any = np.moveaxis(kept, at, 0)
-            first = 1 if self.shrunk else margin.free
-            along[(slice(first, None), *[0] * (kept.ndim - 1))] &= margin.own_curve
-            along[0] &= margin.has_constant
+        self._leave_out(kept)
         return kept.ravel()
+
+    def _leave_out(self, marks: Any) -> None:
+        """Clear the marks, by function of each margin, of the effects that the surface lacks."""
+        for at, margin in enumerate(self.axes):
+            along, first = np.moveaxis(marks, at, 0), 1 if self.shrunk else margin.free
+            along[(slice(first, None), *[0] * (marks.ndim - 1))] *= margin.own_curve
+            along[0] *= margin.has_constant
 
     @cached_property
     def _mapping(self) -> Floats:
