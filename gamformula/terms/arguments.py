@@ -73,6 +73,8 @@ def _unknown_argument(call: Node, arg: Node, names: list[str]) -> str:
     message = f"{call.value}() has no argument {arg.label.partition('=')[0]}"
     if arg.value in _MGCV and call.value in ("s", "te", "ti"):
         return f"{message}, which is mgcv's. {_MGCV[arg.value]}"
+    if arg.value == "by" and call.value == "s" and not names:
+        return f'{message} with bs="re". For a random slope in x, write s(x, g, bs="re").'
     if arg.value == "shape":
         return f"{message}. Only a curve of one variable, s(x), can be held to a shape."
     if arg.value == "df" and "k" in names:
