@@ -74,7 +74,7 @@ def test_many_levels_have_sparse_columns_with_the_same_fit(monkeypatch):
     data = table(1500).assign(g=np.arange(1500) % 20)
     fits = [gf.gam("y ~ s(x, 2, by=factor(g)) + z", data)]
     results = [(fits[0].predict(data, se_fit=True), fits[0].summary().terms)]
-    monkeypatch.setattr("gamformula.terms.smooth.spline._MOST_DENSE_LEVELS", 100)
+    monkeypatch.setattr("gamformula.terms.smooth.by.MOST_DENSE_LEVELS", 100)
     dense = fits[0].update()
     assert_allclose(results[0][0], dense.predict(data, se_fit=True), atol=1e-5)
     assert_allclose(results[0][1], dense.summary().terms, rtol=1e-4)

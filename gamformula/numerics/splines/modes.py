@@ -26,7 +26,7 @@ def modes(
     if natural:
         ends = np.zeros((2, space.size))
         ends[0, :3], ends[1, -3:] = space.curvatures[:, 0], space.curvatures[:, -1]
-        ends = ends @ rough
+        ends = ends / np.abs(ends).max(axis=1, keepdims=True) @ rough
         rough = rough @ linalg.null_space(ends / np.linalg.norm(ends, axis=1)[:, None])
     orthonormal, triangle = np.linalg.qr(root @ free)
     free = np.linalg.solve(triangle.T, free.T).T

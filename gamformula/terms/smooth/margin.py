@@ -18,6 +18,8 @@ from gamformula.terms.smooth.options import Recipe
 
 # The smoothest functions are taken from a spline with this many times as many knots.
 _FINER, _FINE_ENOUGH = 5, 200
+# A value strays if it lies beyond the central 90% by this many times their range.
+_STRAY = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +72,11 @@ class Margin:
         elif recipe.basis == "ps":
             knots = np.linspace(low, high, max(size - 2, 2))
         elif recipe.basis == "cr" and is_natural:
-            knots = np.quantile(distinct, np.linspace(0, 1, min(size, len(distinct))))
+            bulk = distinct if recipe.size else _without_strays(distinct)
+            knots = np.quantile(bulk, np.linspace(0, 1, min(size, len(bulk))))
+            knots = np.union1d(knots, (low, high))
+            # A stray value has a knot of its own, which must not count like the others.
+            size, on_knots = len(knots), on_knots and len(bulk) == len(distinct)
         else:
             finer = max(min(_FINER * size, _FINE_ENOUGH), 2 * size)
             knots = spread_knots(distinct, min(finer, len(distinct)))
@@ -144,3 +150,10 @@ class Margin:
     def values(self, x: Floats) -> Floats:
         """Return the functions at x."""
         return self.space.basis(x).dot(self.functions)
+
+
+def _without_strays(distinct: Floats) -> Floats:
+    trim = len(distinct) // 20
+    low, high = distinct[trim], distinct[-1 - trim]
+    reach = _STRAY * (high - low)
+    return np.asarray(distinct[(distinct >= low - reach) & (distinct <= high + reach)])
