@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
 
-from gamformula.numerics.random_intercepts import WeightedIntercepts
+from gamformula.numerics.groups import WeightedGroups
 from gamformula.numerics.splines.ridge import WeightedRidge
 from gamformula.numerics.splines.smoother import WeightedSpline
 from gamformula.terms.smooth.loess import LoessTerm
@@ -36,8 +36,12 @@ def dense_smoother(smoother, basis, weights):
     elif isinstance(smoother, WeightedRidge):
         diagonal = smoother.lam @ smoother.problem.smoother.penalties
         penalty, line = np.diag(diagonal), np.eye(len(diagonal))[:, diagonal == 0]
-    elif isinstance(smoother, WeightedIntercepts):
-        penalty, line = smoother.lam[0] * np.eye(basis.size), np.zeros((basis.size, 0))
+    elif isinstance(smoother, WeightedGroups):
+        precision = np.linalg.inv(smoother.root @ smoother.root.T)
+        penalty, line = (
+            np.kron(np.eye(smoother.source.levels), precision),
+            np.zeros((basis.size, 0)),
+        )
     else:
         # The block of a lo() term is its whole smoother matrix, and t is the partial residuals.
         return np.eye(len(weights)), np.zeros((len(weights),) * 2)

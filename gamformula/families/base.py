@@ -135,7 +135,7 @@ class Family(ABC):
         """Return the family with these names for its classes."""
         return self
 
-    def shifted(self, by: float) -> Self:
+    def shifted(self, by: float | Floats) -> Self:
         """Return the family with its thresholds moved."""
         return self
 
@@ -152,6 +152,10 @@ class Family(ABC):
         penalised fit, which the estimates allow for.
         """
         return self, 0.0, 0.0
+
+    def improved_at(self, y: Floats, eta: Floats, weights: Floats, df: float) -> tuple[Self, float]:
+        """Return ``improved`` for a predictor that other equations hold, intercept and all."""
+        return self.improved(y, eta, eta, weights, df)[:2]
 
     def parameter_limits(
         self, y: Floats, eta: Floats, mu: Floats, weights: Floats, df: float, multiple: float
@@ -355,8 +359,8 @@ class Family(ABC):
             reached = weights @ self.cdf(tried, locations, size) >= probability
             below, above = np.where(reached, below, middle), np.where(reached, middle, above)
         quantile = self.response_at(above, centre, size)
-        # A count is the least whole number that reaches the probability.
-        quantile = np.floor(quantile * size) / size if self.is_count else quantile
+        # The distribution function of a count jumps at whole numbers, within rounding.
+        quantile = np.rint(quantile * size) / size if self.is_count else quantile
         quantile[self.closed & (below == -60)] = low
         return np.where(np.isnan(centre), np.nan, quantile)
 

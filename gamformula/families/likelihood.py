@@ -50,11 +50,23 @@ class Point:
         family = self.likelihood.family
         return self.eta if family.link.name == "identity" else in_blocks(family.location, self.eta)
 
+    @property
+    def is_valid(self) -> bool:
+        """Whether every row has a distribution."""
+        family = self.likelihood.family
+        return family.is_valid(self.mu) and bool(self.eta.min() > family.link.lowest)
+
+    @property
+    def row_deviances(self) -> Floats:
+        """Each row's share of the deviance."""
+        data = self.likelihood
+        return data.weights * in_blocks(data.family.unit_deviance, data.y, self.mu)
+
     @cached_property
     def deviance(self) -> float:
         """The deviance, which is infinite if some row has no distribution."""
         likelihood, family = self.likelihood, self.likelihood.family
-        if not (family.is_valid(self.mu) and self.eta.min() > family.link.lowest):
+        if not self.is_valid:
             return np.inf
         with np.errstate(over="ignore", invalid="ignore"):
             deviance = family.deviance(likelihood.y, self.mu, likelihood.weights)

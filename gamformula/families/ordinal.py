@@ -125,8 +125,8 @@ class Ordinal(Parameterised):
     def labelled(self, labels: Sequence[Any]) -> Self:
         return replace(self, labels=tuple(labels))
 
-    def shifted(self, by: float) -> Self:
-        return replace(self, thresholds=tuple(each + by for each in self.thresholds))
+    def shifted(self, by: float | Floats) -> Self:
+        return replace(self, thresholds=tuple(np.add(self.thresholds, by).tolist()))
 
     def centre(self, y: Floats, weights: Floats) -> float:
         return 0.0
@@ -239,6 +239,11 @@ class Ordinal(Parameterised):
         stretch = float(np.clip(-slope @ step, -0.5, 0.5))
         moved = replace(self, thresholds=tuple((thresholds + step + stretch * mean).tolist()))
         return moved, abs(float(step @ score)), stretch
+
+    def improved_at(self, y: Floats, eta: Floats, weights: Floats, df: float) -> tuple[Self, float]:
+        # A common shift is the intercept's to make: the two would chase each other for ever.
+        moved = self.improved(y, eta, eta, weights, df)[0]
+        return moved.shifted(float(np.mean(self.thresholds) - np.mean(moved.thresholds))), 0.0
 
     def cdf(self, y: Floats, mu: Floats, size: Floats) -> Floats:
         ends = np.clip(self._edges[np.searchsorted(self.scores, y, "right")] - mu, -_FAR, _FAR)

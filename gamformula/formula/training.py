@@ -19,6 +19,7 @@ from gamformula.formula.expressions.variable import Role, Variable, learn_variab
 from gamformula.formula.reader import Reader, assemble
 from gamformula.formula.rows import Selection, select_rows
 from gamformula.formula.syntax.algebra import expand, sides
+from gamformula.formula.syntax.dependence import Dependence
 from gamformula.formula.syntax.parser import Node
 from gamformula.numerics.arrays import Ints
 
@@ -54,6 +55,9 @@ def read_variables(
     learner.check_shape(response is not None, conditions is not None, offsets, cbind)
     if not learner.formula.terms:
         raise sides(formula)[1].error(formula, "This model needs at least one predictor.")
+    for node in learner.formula.parts:
+        if node.is_call("|") or node.is_call("||"):
+            raise node.error(formula, "This model has no random effects. gam() has them.")
     requests = [(node, predictors) for node in learner.formula.parts]
     requests += [(node, conditions or "either") for node in learner.formula.conditions]
     reader, frame = learner.read(requests, response or "either", weights, subset, missing, fill)
@@ -90,7 +94,9 @@ class Learner:
             message = "cbind() takes the successes and the failures of a binomial model."
             raise left.error(self.text, message)
         if formula.conditions and not conditions:
-            message = "This model has no | part. In gam(), write s(x, by=g) or re(g) for groups."
+            message = (
+                "This model has no | part. In gam(), a random term goes in parentheses: (1 | g)."
+            )
             raise formula.conditions[0].error(self.text, message)
         if formula.offsets and not offsets:
             raise formula.offsets[0].error(self.text, "This model takes no offset.")
@@ -110,11 +116,16 @@ class Learner:
         subset: Any,
         missing: str,
         fill: bool = True,
+        errors: Dependence | None = None,
     ) -> tuple[Reader, Frame]:
-        """Choose the rows, and then learn each variable from them."""
+        """Choose the rows, and then learn each variable from them, and any of the ``errors``."""
         left = self._left(response)
         offsets: list[Request] = [(node.args[0], "numeric") for node in self.formula.offsets]
         sources = self._sources(node for node, _ in [*left, *requests, *offsets])
+        text = errors.text if errors else None
+        aside: list[Request] = [(node, "group") for node in errors.groups] if errors else []
+        aside += [(errors.time, "numeric")] if errors and errors.time else []
+        sources += self._sources((node for node, _ in aside), text)
         selection = select_rows(self.source, self.caller, sources, weights, subset, missing)
         if len(left) == 2:
             self._drop_empty_trials(left, selection)
@@ -142,7 +153,8 @@ class Learner:
             selection.kept_weights(fill),
             selection.dropped,
         )
-        return reader, frame
+        columns = {each.label: column for each, column in self._learn(aside, text).items()}
+        return reader, replace(frame, aside=columns) if columns else frame
 
     def constant(self, node: Node) -> Value:
         """Evaluate an option of a term, such as df=k or knots=quantile(x, 0.5).
@@ -170,11 +182,11 @@ class Learner:
             return [(arg.args[0] if arg.kind == "keyword" else arg, "numeric") for arg in node.args]
         return [(node, role)] if node else []
 
-    def _sources(self, nodes: Iterable[Node]) -> list[tuple[str, Lag]]:
+    def _sources(self, nodes: Iterable[Node], text: str | None = None) -> list[tuple[str, Lag]]:
         """List the columns that are read, and clean them while their place is known."""
         scope, sources = self._scope(), []
         for node in nodes:
-            with node.blame(self.text):
+            with node.blame(text or self.text):
                 for name, lag in scope.inputs(node):
                     self.source.column(name)
                     sources.append((name, lag))
@@ -188,10 +200,12 @@ class Learner:
         empty[slice(None) if self.rows is None else self.rows] = (counts[0] == 0) & (counts[1] == 0)
         selection.drop(empty, "zero weight")
 
-    def _learn(self, requests: Iterable[Request]) -> dict[Variable, Column]:
+    def _learn(
+        self, requests: Iterable[Request], text: str | None = None
+    ) -> dict[Variable, Column]:
         learned = {}
         for node, role in requests:
-            with node.blame(self.text):
+            with node.blame(text or self.text):
                 variable, column = learn_variable(node, role, self._scope())
             learned[variable] = column.owned()
         return learned

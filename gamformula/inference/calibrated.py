@@ -3,13 +3,13 @@
 A smoother of df d is much like a regression on its d leading eigenvectors, and a regression's F
 test is exact. The terms that are not being tested get twice as many directions, so that what
 their smoothers leave unfitted cannot pass for an effect of a correlated predictor. Random
-intercepts that are not being tested stay random.
+effects that are not being tested stay random.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,13 +27,17 @@ from gamformula.engine.additive.problem import Problem
 from gamformula.engine.additive.system import System
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.inference.ratios import Refits
+from gamformula.inference.sandwich import Rowwise, Sandwich, Scores
+from gamformula.inference.satterthwaite import Grouping, reference
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.groups import is_random
 from gamformula.numerics.smoother import Penalised, Weighted
 
 # A df chosen from the data is high by chance exactly when a test on it would reject.
 _LEAST_AUTOMATIC = 3
 _DEPENDENT = 1e-10
+Shares: TypeAlias = Sequence[tuple[float, float, float]]
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,10 @@ def _generous_counts(tested: Sequence[int], available: Sequence[int], room: int)
     return [count + int(share * more) for count, more in zip(tested, extra, strict=True)]
 
 
-@dataclass(frozen=True, eq=False)
-class _Group:
-    """Random intercepts: their columns (none if absorbed), and the df of their variance."""
-
-    columns: Ints
-    df: float
-
-
 class _Regression:
     """Least squares of a Gram matrix's last column on some of the others, in the order given.
 
-    ``penalty`` keeps random intercepts random, and ``level_penalty`` does so for those that are
+    ``penalty`` keeps random effects random, and ``level_penalty`` does so for those that are
     absorbed: zero makes them fixed, and infinity leaves them out.
     """
 
@@ -91,7 +87,7 @@ class _Regression:
         self.effects = cholesky.forward_solve(self.factor, matrix[self.columns, -1])
         self.rss = max(float(matrix[-1, -1] - self.effects @ self.effects), 0.0)
         self.rank = int(np.count_nonzero(penalty[self.columns] == 0))
-        self.rank += 0 if np.any(level_penalty) else len(gram.totals)
+        self.rank += int(np.count_nonzero(np.equal(level_penalty, 0)))
 
     @cached_property
     def root(self) -> Floats:
@@ -100,24 +96,12 @@ class _Regression:
         root[self.columns] = cholesky.inverse_factor(self.factor).T
         return root
 
-    def group_shares(
-        self, contrasts: Floats, groups: Sequence[_Group]
-    ) -> list[tuple[float, float]]:
-        """Return each group's share of the variance of orthonormal contrasts of the effects.
-
-        With each share comes the df of the estimate of that group's variance.
-        """
-        if not groups:
-            return []
-        pulls, shares = self.root @ contrasts.T, []
-        for group in groups:
-            if len(group.columns):
-                variance = self.penalty[group.columns] @ pulls[group.columns] ** 2
-            else:
-                precision = self.gram.totals + self.level_penalty
-                variance = self.level_penalty / precision**2 @ (self.gram.cross @ pulls) ** 2
-            shares.append((float(variance.sum()) / max(len(contrasts), 1), group.df))
-        return shares
+    def group_shares(self, contrasts: Floats, groups: Sequence[Grouping]) -> Shares:
+        """Return each grouping's share in the variance of orthonormal contrasts of the effects."""
+        pulls = self.root @ contrasts.T if groups else contrasts
+        totals = (np.square(each.through_levels(self.gram, pulls)).sum() for each in groups)
+        pairs = zip(totals, groups, strict=True)
+        return [(total / max(len(contrasts), 1), each.df, each.inflation) for total, each in pairs]
 
     def noise(self, rows: int, scale: float | None) -> tuple[float, float]:
         """Return ``scale``, or this regression's residual mean square, with its df."""
@@ -126,23 +110,39 @@ class _Regression:
         return float(ratio(self.rss, rows - self.rank)), rows - self.rank
 
 
-def _test(
-    sum_of_squares: float,
-    df: int,
-    noise: tuple[float, float],
-    shares: Sequence[tuple[float, float]] = (),
-) -> Test:
-    """Refer a sum of squares to a scale, whose df the ``shares`` of random intercepts lower.
+def _test(sum_of_squares: float, df: int, noise: tuple[float, float], shares: Shares = ()) -> Test:
+    """Refer a sum of squares to a scale, whose df the ``shares`` of random effects lower."""
+    residual_df, factor = reference(shares, noise[1])
+    return Test(float(ratio(max(sum_of_squares, 0.0), noise[0] * factor)), df, float(residual_df))
 
-    That is Satterthwaite's rule.
-    """
-    scale, residual_df = noise
-    if shares and residual_df > 0:
-        parts = [*shares, (1 - sum(share for share, _ in shares), residual_df)]
-        residual_df = float(ratio(1, sum(share**2 / max(own, 1e-300) for share, own in parts)))
-    return Test(
-        float(ratio(max(sum_of_squares, 0.0), scale)), df, max(residual_df, residual_df > 0)
-    )
+
+class _Wald:
+    """Tests in a regression whose errors come from a ``sandwich``."""
+
+    def __init__(
+        self, sandwich: Sandwich, data: Rowwise, full: _Regression, scale: float | None
+    ) -> None:
+        root, rows = full.root[full.columns], len(data.weights)
+        residuals = data.residuals(full.root @ full.effects)
+        meat, prior = sandwich.meat(
+            Scores(data, full.columns, full.columns, root @ root.T, full.penalty, residuals)
+        )
+        self.sandwich, self.residual_df = sandwich, rows - full.rank
+        self.covariance = root.T @ (meat + full.noise(rows, scale)[0] * prior) @ root
+
+    def test(self, contrasts: Floats, effects: Floats) -> Test:
+        """Test contrasts of the effects, unless there are more than the covariance has room for."""
+        covariance, count = contrasts @ self.covariance @ contrasts.T, len(contrasts)
+        floors = np.full(count, 1e-10 * np.abs(covariance).max(initial=0))
+        kept, factor = cholesky.sequential_cholesky(covariance, floors)
+        share, df = self.sandwich.joint(count, self.residual_df)
+        if not kept.all() or df < 1:
+            return Test(np.nan, count, np.inf)
+        return Test(
+            share * float(np.square(cholesky.forward_solve(factor, contrasts @ effects)).sum()),
+            count,
+            df,
+        )
 
 
 def _refits(skewed: Problem | None, blocks: Sequence[Columns], full: _Regression) -> Refits | None:
@@ -163,7 +163,7 @@ class TermTests:
 
     ``twins`` pairs a shared curve with the curves of all levels, one of which is then redundant.
     The noise is that of a ``larger`` model, if this one leaves out some of its terms. The tests of
-    a ``skewed`` problem are likelihood ratios.
+    a ``skewed`` problem are likelihood ratios, and those with a ``sandwich`` are Wald's.
     """
 
     def __init__(
@@ -175,10 +175,12 @@ class TermTests:
         twins: Sequence[tuple[int, list[int]]] = (),
         larger: "TermTests | None" = None,
         skewed: Problem | None = None,
+        sandwich: Sandwich | None = None,
+        most_df: float = np.inf,
     ) -> None:
         self.system, self.scale = system, scale
         rank = system.parametric.rank
-        self.is_random = [each.directions is None for each in system.reduced]
+        self.is_random = [each.mixing is not None for each in system.reduced]
         available = [
             0 if random else len(where)
             for random, where in zip(self.is_random, system.columns, strict=True)
@@ -203,21 +205,23 @@ class TermTests:
         self.root = self.full.root
         self.skewed, self.refits = skewed, _refits(skewed, system.blocks, self.full)
         own = self.refits.noise if self.refits else self.full.noise(len(system.weights), scale)
-        self.noise: tuple[float, float] = larger.noise if larger else own
+        self.noise: tuple[float, float] = larger.noise if larger else (own[0], min(own[1], most_df))
+        self.most_df = most_df
+        self.sandwich = sandwich
+        self.wald = sandwich and _Wald(sandwich, Rowwise.of(system), self.full, scale)
         self.groups = {
-            at: _Group(self.own[at], smoothers[at].df * float(each.shrinkage.mean()))
-            for at, each in enumerate(system.reduced)
-            if self.is_random[at]
+            at: Grouping.of(each, self.own[at])
+            for at, each in enumerate(system.smoothers)
+            if is_random(each)
         }
         shift = np.append(u, np.zeros(len(self.penalty) - rank))[self.full.columns]
         self.effects = self.full.effects + shift @ self.full.factor
 
     @property
     def size(self) -> int:
-        """The number of columns in the regression that stands for the fit."""
+        """The number of columns in the regression that stands for the fit's fixed part."""
         system = self.system
-        levels = [b.size for b, random in zip(system.bases, self.is_random, strict=True) if random]
-        return int(system.parametric.rank + sum(self.tested) + sum(levels))
+        return int(system.parametric.rank + sum(self.tested))
 
     def non_linearity(self, smoothers: Sequence[int]) -> Test:
         """Test that the smoothers at these positions are nothing but their polynomials."""
@@ -243,6 +247,8 @@ class TermTests:
         if self.refits:
             return _ratio_test(self.refits, contrasts, int(spare), self.noise)
         contrasts = contrasts[spare:]
+        if self.wald:
+            return self.wald.test(contrasts, self.effects)
         effects = contrasts @ self.effects
         shares = self.full.group_shares(contrasts, list(self.groups.values()))
         return _test(float(effects @ effects), len(effects), self.noise, shares)
@@ -261,13 +267,18 @@ class TermTests:
         return blocks
 
     def _random(self, position: int) -> Test:
-        system, own = self.system, self.own[position]
-        penalty = self.penalty.copy()
-        penalty[own] = 0
-        absent, fixed = (np.inf, 0.0) if position == system.absorbed else [system.level_penalty] * 2
-        others = self.columns[~np.isin(self.columns, own)]
+        """Test random effects by their best determined modes, taken as fixed."""
+        system, own, groups = self.system, self.own[position], self.system.smoothers[position]
+        assert is_random(groups)
+        penalty, others = self.penalty.copy(), self.columns[~np.isin(self.columns, own)]
+        penalty[own], columns = 0, others
+        absent = fixed = system.level_penalty
+        if position == system.absorbed:
+            absent, fixed = np.full(len(fixed), np.inf), np.where(groups.tested, 0, np.inf)
+        else:
+            columns = np.concatenate((others, own[groups.tested]))
         null = _Regression(system.gram, others, penalty, absent)
-        full = _Regression(system.gram, self.columns, penalty, fixed)
+        full = _Regression(system.gram, columns, penalty, fixed)
         rows = len(system.weights)
         return _test(null.rss - full.rss, full.rank - null.rank, full.noise(rows, self.scale))
 
@@ -284,17 +295,20 @@ def compare(
 
     ``partners`` maps each smoother of the larger fit to that of the smaller on the same variables;
     those in ``same`` are also the same term. The others add the directions that they have more.
+    The random effects of both are those of the larger.
     """
     weights, null_parametric = large.system.weights, small.system.parametric
     z = z - null_parametric.dot(null_parametric.fit(weights, z))
-    lone = [at for at in range(len(small.own)) if at not in {partners[each] for each in same}]
+    same = {at for at in same if not large.is_random[at]}
+    shared = {partners[each] for each in same}
+    lone = [at for at, random in enumerate(small.is_random) if not (random or at in shared)]
     sources = [(small, at) for at in lone] + [(large, at) for at in range(len(large.own))]
     parametrics: list[Parametric] = [null_parametric, large.system.parametric]
     blocks = [block for parametric in parametrics for block in parametric.blocks]
     first = len(blocks)
     for tests, at in sources:
         directions = tests.system.reduced[at].directions
-        leading = None if directions is None else directions[:, : len(tests.own[at])]
+        leading = directions if tests.is_random[at] else directions[:, : len(tests.own[at])]
         blocks.append(reduced_basis(tests.system.bases[at], leading))
     absorbed = widest_sparse(blocks, first + len(lone))
     gram = cross_products([*blocks, DenseBlock.of(z[:, None])], weights, absorbed)
@@ -302,23 +316,23 @@ def compare(
     null = [np.arange(null_parametric.rank)]
     added = [null_parametric.rank + np.arange(large.system.parametric.rank)]
     spare, penalty = [np.arange(0)], np.zeros(len(gram.matrix))
-    groups: list[_Group] = []
+    groups: list[Grouping] = []
     for (tests, at), span in zip(sources, gram.slices[first:], strict=False):
-        where, random = np.arange(span.start, span.stop), tests.is_random[at]
-        count = len(where) if random else tests.tested[at]
-        if tests is small or at in same:
+        where, count = np.arange(span.start, span.stop), tests.tested[at]
+        if tests.is_random[at]:
+            null.append(where)
+            penalty[where] = 1
+            groups.append(replace(tests.groups[at], columns=where))
+        elif tests is small or at in same:
             null.append(where[:count] if tests is small and at in partners.values() else where)
-            penalty[where] = tests.penalty[tests.own[at]] if len(tests.own[at]) else 0
-            groups += [_Group(where, tests.groups[at].df)] if random and tests is large else []
         else:
             known = small.tested[partners[at]] if at in partners else 0
             added.append(where[known:count])
             spare.append(where[count:])
-    shared = large.system.absorbed is None or large.system.absorbed in same
-    absent, fixed = [large.system.level_penalty] * 2 if shared else (np.inf, 0.0)
-    before = _Regression(gram, np.concatenate(null), penalty, absent)
-    after = _Regression(gram, np.concatenate(null + added), penalty, fixed)
-    full = _Regression(gram, np.concatenate(null + added + spare), penalty, fixed)
+    before, after, full = (
+        _Regression(gram, np.concatenate(columns), penalty, large.system.level_penalty)
+        for columns in (null, null + added, null + added + spare)
+    )
     df = after.rank - before.rank
     if large.refits and is_same_offset:
         refits = _refits(large.skewed, [*blocks, DenseBlock.of(z[:, None])], full)
@@ -326,5 +340,14 @@ def compare(
         contrasts = np.eye(len(full.columns))[len(before.columns) :][::-1]
         return _ratio_test(refits, contrasts, len(contrasts) - df, refits.noise)
     new = np.eye(len(full.columns))[len(before.columns) : len(after.columns)]
-    shares = full.group_shares(new, groups) if shared else ()
-    return _test(before.rss - after.rss, df, full.noise(len(weights), large.scale), shares)
+    if large.sandwich:
+        own = [
+            each for at, each in enumerate([*blocks, DenseBlock.of(z[:, None])]) if at != absorbed
+        ]
+        codes = (each.source.codes for each in large.system.smoothers if is_random(each))
+        pairs = [(each.columns, own_codes) for each, own_codes in zip(groups, codes, strict=True)]
+        data = Rowwise(own, gram, weights, None if absorbed is None else blocks[absorbed], pairs)
+        return _Wald(large.sandwich, data, full, large.scale).test(new, full.effects)
+    shares = full.group_shares(new, groups)
+    noise = full.noise(len(weights), large.scale)
+    return _test(before.rss - after.rss, df, (noise[0], min(noise[1], large.most_df)), shares)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gamformula.engine.additive.backfitting import Estimate
 from gamformula.engine.additive.gram import cross_products
 from gamformula.engine.additive.system import System
 from gamformula.numerics import cholesky
@@ -58,11 +59,20 @@ class Observed(Errors):
         return half.T @ half
 
 
-def covariance(system: System, errors: Errors) -> QuadraticForm:
+def covariance(system: System, errors: Errors, drift: Estimate | None = None) -> QuadraticForm:
     """Return the covariance at unit scale: of each parametric block, then of each smoother."""
     core, middle = system.inverse, errors.middle(system)
     if middle is not system.matrix:
         core = core @ middle @ core.T
+    if drift is not None:  # the variances of random effects are uncertain too
+        move = np.append(drift.u, np.zeros(system.count - len(drift.u)))
+        for at, own in enumerate(drift.coefficients):
+            if system.reduced[at].mixing is None:
+                weighted = system.weights * system.bases[at].dot(own)
+                move[system.columns[at]] = (
+                    system.bases[at].transpose_dot(weighted) @ system.reduced[at].directions
+                )
+        core = core + np.outer(move, move)
     return QuadraticForm(core, (*system.parametric.parts, *_smoother_parts(system, system.count)))
 
 
@@ -92,7 +102,9 @@ def _smoother_parts(system: System, width: int) -> list[Part]:
         if position == system.absorbed:
             variances = 1 / (system.gram.totals + system.level_penalty)
             slopes = system.gram.cross[:, :width] * variances[:, None]
-            parts.append(Part(np.arange(width), -slopes, variances=variances))
+            parts.append(Part(np.arange(width), -slopes, None, variances, each.mixing))
+        elif each.mixing is not None:
+            parts.append(Part(where, mixing=each.mixing))
         else:
             parts.append(Part(where, each.directions, each.remainder))
     return parts

@@ -103,7 +103,7 @@ class Projection:
     def _moves(self, z: Floats) -> Estimate:
         """Return R z, for a vector or a matrix."""
         shared = self._shared @ z[self._spans[0]]
-        coefficients = [part.spread(shared) for part in self._form.parts[self._first :]]
+        coefficients = [part.coefficients(shared) for part in self._form.parts[self._first :]]
         for shape, own, span in zip(self.shapes, self._own, self._spans[1:], strict=True):
             coefficients[shape.smoother] += own @ z[span]
         return Estimate(shared[: self.system.parametric.rank], coefficients)

@@ -25,6 +25,9 @@ from gamformula.report.tables import Report, Table
 _NEW_SHAPES = (
     "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
 )
+_BY_ML = (
+    "Random effects are integrated out, at maximum likelihood. The stars follow Pr(calibrated)."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +82,8 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
         raise TypeError("anova() takes one or more results of gam(), or two or more of loess().")
     if len(fits) == 1:
         summary = fits[0].summary()
+        if summary.parametric is None:  # R's tables would ignore the dependence
+            return Anova("", summary.terms_table())
         smooth = len(summary.nonparametric)
         return Anova("", summary.nonparametric_table() if smooth else summary.parametric_table())
     states = [fit._evidence.state("anova()") for fit in fits]
@@ -88,23 +93,31 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
                 each.frame,
                 each.problem.likelihood.y,
                 each.problem.likelihood.weights,
-                (_widest(fit._model.family.name, states), fit.link),
+                (_widest(fit._model.family.name, states), fit.link, _errors(each)),
             )
             for each, fit in zip(states, fits, strict=True)
         ]
     )
-    has_parameters = any(state.model.family.parameters for state in states)
-    table = _likelihoods(states) if has_parameters else _deviances(states, test)
     kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in states]
-    # With random intercepts, R's test counts the wrong df even when the smoothers are the same.
-    is_mixed = any(term.is_random for fit in fits for term in fit.terms.values())
-    if is_mixed or any(first != second for first, second in pairwise(kinds)):
+    is_mixed = any(state.model.design.groupings for state in states)
+    if states[0].model.errors:
+        table = _deviances(states, test).iloc[:, :3]
+    elif is_mixed or any(state.model.family.parameters for state in states):
+        table = _likelihoods(states)
+    else:
+        table = _deviances(states, test)
+    is_plain = not (is_mixed or states[0].model.errors)
+    if not is_plain or any(first != second for first, second in pairwise(kinds)):
         table[CALIBRATED] = [np.nan, *(_calibrated(*pair) for pair in pairwise(states))]
     doubts = {row: _doubt(*pair) for row, pair in enumerate(pairwise(states), 2)}
     notes = [f"Row {row}: {doubt}" for row, doubt in doubts.items() if doubt]
     if CALIBRATED in table:
         resized = any(a[key] != b[key] for a, b in pairwise(kinds) for key in a.keys() & b.keys())
-        notes += [WHY_TWO, _NEW_SHAPES] if resized else [WHY_TWO]
+        notes += (
+            [WHY_TWO] * is_plain
+            + [_BY_ML] * ("logLik" in table and is_mixed)
+            + [_NEW_SHAPES] * resized
+        )
     unreliable: tuple[Any, ...] = tuple(row for row, doubt in doubts.items() if doubt)
     body = Table(table, stars=table.columns[-1], unreliable=unreliable, notes=tuple(notes))
     return Anova(_heading("Deviance", fits), body)
@@ -137,7 +150,7 @@ def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:
         elif not np.array_equal(weights, other_weights):
             cause = "their weights"
         elif family != other_family:
-            cause = "family or link"
+            cause = "family, link or errors"
         else:
             continue
         raise DataError(f"Models 1 and {position} cannot be compared: they differ in {cause}.")
@@ -160,6 +173,40 @@ def _deviances(states: list[FitState], test: str | None) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
 
 
+def _errors(state: FitState) -> str:
+    return "".join(state.assumed.errors.text.split()) if state.assumed.errors else ""
+
+
+def _groupings(state: FitState) -> dict[object, tuple[str, int]]:
+    """Map each random term, however it was spelled, to its label and its number of parameters."""
+    terms = state.model.design.groupings.items()
+    return {
+        (term.group.label, term.shape_key): (label, len(term.patterns)) for label, term in terms
+    }
+
+
+def _parameter_count(state: FitState) -> float:
+    """Count each random term by its variances and correlations, and the others by their df."""
+    model, groupings = state.model, _groupings(state).values()
+    random = sum(count - model.edf[label] for label, count in groupings)
+    return model.nobs - model.df_resid + model.family.parameter_count + random
+
+
+def _ratio_p(first: FitState, second: FitState) -> float:
+    """Return the p-value of a likelihood ratio. A variance or a limit is on its boundary."""
+    df = _parameter_count(second) - _parameter_count(first)
+    statistic = 2 * (second.marginal_llf - first.marginal_llf) * np.sign(df)
+    if abs(df) < 1e-4 or statistic < -0.01:
+        return np.nan
+    variances = {
+        sum(len(t.components) for t in each.model.design.groupings.values())
+        for each in (first, second)
+    }
+    if first.model.family_name != second.model.family_name or len(variances) > 1:
+        return boundary_tail(statistic, abs(df))
+    return float(upper_tail(statistic, abs(df), np.inf))
+
+
 def _widest(name: str, states: list[FitState]) -> str:
     """Return the family among the fits of which this one is the limit, or else itself."""
     families = (state.model.family for state in states)
@@ -167,17 +214,13 @@ def _widest(name: str, states: list[FitState]) -> str:
 
 
 def _likelihoods(states: list[FitState]) -> pd.DataFrame:
-    """Return likelihood ratios, since deviances at different parameters cannot be compared."""
+    """Return likelihood ratios: deviances cannot be compared across variances or parameters."""
     models = [state.model for state in states]
-    df_resid = np.array([model.df_resid - model.family.parameter_count for model in models])
-    llf = np.array([state.llf for state in states])
-    df, gain = -np.diff(df_resid, prepend=np.nan), 2 * np.diff(llf, prepend=np.nan)
+    df_resid = np.array([state.model.nobs - _parameter_count(state) for state in states])
+    llf = np.array([state.marginal_llf for state in states])
+    df, statistic = -np.diff(df_resid, prepend=np.nan), 2 * np.abs(np.diff(llf, prepend=np.nan))
     df[np.abs(df) < 1e-4] = 0
-    statistic = np.where((gain * np.sign(df) < -1e-6) | (df == 0), np.nan, np.abs(gain))
-    p_values = upper_tail(statistic, np.abs(df), np.inf)
-    for row, (first, second) in enumerate(pairwise(models), 1):
-        if first.family_name != second.family_name:  # a parameter is on its boundary
-            p_values[row] = boundary_tail(statistic[row], abs(df[row]))
+    p_values = [np.nan, *(_ratio_p(*pair) for pair in pairwise(states))]
     names = {name: None for model in models for name in model.family.ranges}
     shown = {
         name: [model.family.parameters.get(name, np.nan) for model in models] for name in names
@@ -226,18 +269,27 @@ def _smoothers(state: FitState) -> dict[object, tuple[int, object]]:
 
 def _calibrated(first: FitState, second: FitState) -> float:
     # A df chosen from the data can be nothing, so order the fits by the directions that are tested.
-    small, large = sorted((first, second), key=lambda state: state.testing.tests.size)
+    small, large = sorted(
+        (first, second), key=lambda s: (s.testing.tests.size, _parameter_count(s))
+    )
+    before, after = _groupings(small), _groupings(large)
+    if before.keys() != after.keys():
+        added = [label for key, (label, _) in after.items() if key not in before]
+        is_alone = len(after) == len(before) + 1 == len(before) + len(added)
+        term = large.model.design.groupings[added[0]] if is_alone else None
+        if term and len(term.effects) == 1 and small.testing.tests.size == large.testing.tests.size:
+            return large.testing.whole_term(term).p
+        return _ratio_p(small, large)
     known, partners, same = _smoothers(small), {}, set()
     for key, (at, settings) in _smoothers(large).items():
         if key in known:
             partners[at] = known[key][0]
             same |= {at} if settings == known[key][1] else set()
-    response = large.solution.working_response - small.problem.offset
+    problem, solution = large.regression
+    is_same = np.array_equal(large.problem.offset, small.problem.offset)
+    response = (
+        solution.working_response - (problem if large.solution.whitened else small.problem).offset
+    )
     return compare(
-        small.testing.tests,
-        large.testing.tests,
-        partners,
-        same,
-        response,
-        np.array_equal(large.problem.offset, small.problem.offset),
+        large.testing.alike(small.testing), large.testing.tests, partners, same, response, is_same
     ).p

@@ -28,17 +28,20 @@ SCHEMA = Schema(
            "breaks", "labels", "right", "closed", "open_ended"),
 
     # An additive model.
-    Record("gam", "models.additive.saved:Saved", "model", "covariance", "centres", "summary"),
+    Record("gam", "models.additive.saved:Saved", "model", "covariance", "centres", "summary",
+           "shares"),
     Record("model", "models.additive.model:Model",
            "design", "parts", "coefficients", "estimable", "smoother_df", "nobs", "deviance",
            "df_resid", "scale", "weighted", "converged", "aliases",
-           "family_settings", family="family_name", link="link_name"),
+           "family_settings", "group_covariances", "errors", "error_df", "rho",
+           family="family_name", link="link_name"),
     Record("design", "terms.design:Design", "reader", "intercept", "terms", "contains", "means"),
     Record("summary", "models.additive.summary:Summary",
            "formula", "family", "link", "nobs", "dropped", "residual_quartiles", "scale",
            "null_deviance", "df_null", "deviance", "df_resid", "llf", "aic", "iterations", "sweeps",
            "converged", "separation", "coefficients", "parametric", "nonparametric", "terms",
            "pointwise", "smoothness", "remarks", "linear_parts", "curves", "in_r_gam",
+           "errors", "random_effects",
            "family_params"),
     Record("separation", "models.additive.separation:Separation",
            "message", "terms", "coefficients"),
@@ -68,6 +71,9 @@ SCHEMA = Schema(
            "centre", "spread", "order", "knots", "functions", "roughness"),
     Record("distributed lag", "terms.smooth.lagged:Lagged",
            *_LOW_RANK, "exposure", "delay", "mean", "spread", lags="distances"),
+    Record("slopes", "terms.smooth.slopes:Slopes",
+           *_TERM, "intercept", "parts", "structure", "standardising"),
+    Record("random curves", "terms.smooth.random_curves:RandomCurves", *_TERM, "margin"),
     Record("re", "terms.smooth.random:Random", *_TERM),
     Record("lo", "terms.smooth.loess:LoessTerm", *_TERM, basis="learned"),
     Record("loess basis", "numerics.loess.smoother:LoessBasis", "scaling", "vertices"),
@@ -78,7 +84,10 @@ SCHEMA = Schema(
 
     # Its covariance.
     Record("covariance", "numerics.quadratic:QuadraticForm", "core", "parts"),
-    Record("part", "numerics.quadratic:Part", "where", "directions", "remainder", "variances"),
+    Record("share", "models.additive.uncertainty:Share",
+           "part", "where", "matrix", "df", "inflation"),
+    Record("part", "numerics.quadratic:Part",
+           "where", "directions", "remainder", "variances", "mixing"),
     Record("spline remainder", "numerics.splines.system:SplineRemainder",
            "system", "lam", "leading"),
     Record("spline system", "numerics.splines.system:SplineSystem", "space", "gram"),
@@ -86,7 +95,7 @@ SCHEMA = Schema(
 
     # The training rows, which every other fit holds.
     Record("rows", "formula.data.frame:Frame",
-           "columns", "weights", "offset", "response", "failures", "dropped",
+           "columns", "weights", "offset", "response", "failures", "dropped", "aside",
            index="full_index", kept="rows"),
     Record("numbers", "formula.data.columns:Numeric", "values", "unit"),
     Record("codes", "formula.data.columns:Factor", "codes", "levels", "from_text", "ordered"),

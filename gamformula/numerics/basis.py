@@ -23,13 +23,27 @@ def sparse_columns(columns: Ints, values: Floats, width: int) -> sparse.csc_arra
     return sparse.csc_array(_compressed(columns, values), shape=(width, len(values)))
 
 
+def block_diagonal(blocks: Floats) -> sparse.csr_array:
+    """Return the matrix that has these count x q x q blocks along its diagonal."""
+    count, width = blocks.shape[:2]
+    columns = (np.arange(count * width) // width * width)[:, None] + np.arange(width)
+    return sparse_rows(columns, blocks.reshape(-1, width), count * width)
+
+
+def as_dense(matrix: Any) -> Floats:
+    """Return an array as it is, and a sparse matrix as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+
+
 def _compressed(columns: Ints, values: Floats) -> tuple[Floats, Ints, Ints]:
     starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
     return values.ravel(), columns.astype(np.int32, copy=False).ravel(), starts
 
 
-def take_rows(matrix: Any, block: slice) -> Any:
-    """Return a block of the rows of an array or a sparse matrix, without a copy."""
+def take_rows(matrix: Any, block: slice | Ints) -> Any:
+    """Return a block of the rows of an array or a sparse matrix; a slice without a copy."""
+    if not isinstance(block, slice):
+        return matrix[block]
     if block.stop - block.start == matrix.shape[0]:
         return matrix
     if isinstance(matrix, np.ndarray):

@@ -12,6 +12,8 @@ def cholesky(gram: Floats) -> Floats:
     Weights that vanish, as under separation, can push a pivot below zero. The diagonal is then
     inflated by the least amount that helps, which leaves that direction with a huge variance.
     """
+    if not len(gram):
+        return gram
     factor, failed = lapack.dpotrf(gram, lower=True, clean=True)
     inflation = 1e-15
     while failed and inflation < 1e3:

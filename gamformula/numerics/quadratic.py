@@ -12,7 +12,7 @@ from scipy import sparse
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.banded import BandedBasis, pairs_repay
-from gamformula.numerics.basis import Basis, take_rows
+from gamformula.numerics.basis import Basis, block_diagonal, take_rows
 from gamformula.numerics.smoother import Remainder
 
 # For some parts, by position, a matrix whose rows multiply that part's coefficients.
@@ -25,15 +25,30 @@ class Part:
 
     Directions of None are the identity, for blocks too wide to hold dense; a ``where`` of -1 then
     marks an aliased coefficient. The remainder is a covariance, ``variances``, or nothing.
+    Random effects then pass through ``mixing``, a q x q block for each level.
     """
 
     where: Ints
     directions: Floats | None = None
     remainder: Remainder | None = None
     variances: Floats | None = None
+    mixing: Floats | None = None
+
+    @cached_property
+    def _mixer(self) -> sparse.csr_array:
+        return block_diagonal(np.asarray(self.mixing))
+
+    def unmixed(self, rows: Floats | Basis) -> Floats | Basis:
+        """Return rows that multiply the coefficients before their ``mixing``."""
+        return rows if self.mixing is None else Basis(_as_basis(rows).tocsr() @ self._mixer)
+
+    def coefficients(self, coordinates: Floats) -> Floats:
+        """Return t, given the shared coordinates u, as a vector or a matrix."""
+        spread = self.spread(coordinates)
+        return spread if self.mixing is None else np.asarray(self._mixer @ spread)
 
     def spread(self, matrix: Floats) -> Floats:
-        """Map the rows of a matrix from u to t."""
+        """Map the rows of a matrix from u to t, before any ``mixing``."""
         own = matrix[self.where]
         return own if self.directions is None else self.directions @ own
 
@@ -52,6 +67,12 @@ class QuadraticForm:
 
     def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
         """Return a' V a for each row a, less the row ``centre`` if one is given."""
+        return self._diagonal(self._unmixed(rows), centre)
+
+    def _unmixed(self, rows: Rows) -> Rows:
+        return {at: self.parts[at].unmixed(matrix) for at, matrix in rows.items()}
+
+    def _diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None) -> Floats:
         splines = {at: matrix for at, matrix in rows.items() if isinstance(matrix, BandedBasis)}
         if len(splines) == len(rows) or not pairs_repay(splines.values()):
             splines = {}
@@ -97,7 +118,7 @@ class QuadraticForm:
             self.padded[:, self.parts[at].where] @ (row @ np.asarray(self.parts[at].directions))
             for at, row in late.items()
         )
-        result = self.diagonal(rows, early)
+        result = self._diagonal(rows, early)
         for position, matrix in rows.items():
             part = self.parts[position]
             pull = part.spread(np.asarray(shared))
@@ -110,6 +131,7 @@ class QuadraticForm:
 
     def root(self, rows: Rows, centre: Mapping[int, Floats]) -> tuple[Floats, sparse.csr_array]:
         """Return F and a sparse E such that F F' + E E' is the covariance of the centred rows."""
+        rows = self._unmixed(rows)
 
         def values(position: int, coefficients: Floats) -> Floats:
             shift = centre[position] @ coefficients if position in centre else 0.0

@@ -42,8 +42,8 @@ class Reduced:
     Attributes
     ----------
     directions
-        k x r, the most freely fitted first. None for random intercepts, whose levels are not
-        reduced: then Z = B, and Z'WZ is diagonal.
+        k x r, the most freely fitted first. Random effects are not reduced but only turned within
+        each level, so theirs are sparse and square, Z'WZ is diagonal, and the penalty is 1.
     shrinkage
         The r singular values of the smoother under the weights.
     loadings
@@ -51,12 +51,15 @@ class Reduced:
         squares: then Y = Z diag(shrinkage), and the penalty counts as a prior in the covariance.
     remainder
         What a penalised smoother loses by the reduction, if anything.
+    mixing
+        For random effects, the blocks of ``directions``.
     """
 
     directions: Any
     shrinkage: Floats
     loadings: Callable[[slice], Floats] | None = None
     remainder: Remainder | None = None
+    mixing: Floats | None = None
 
 
 class Weighted(ABC):
@@ -117,12 +120,10 @@ class Penalised(Weighted):
     lam: Floats
     automatic: bool
     largest_df: int
-    # Whether it is a set of random effects, whose ``lam`` is a ratio of variances.
-    is_random = False
 
     @property
     def reduced_size(self) -> int:
-        return 0 if self.is_random else min(super().reduced_size, self.largest_df)
+        return min(super().reduced_size, self.largest_df)
 
     def coefficients(self, weighted_residuals: Floats) -> Floats:
         return self.solve(self.basis.transpose_dot(weighted_residuals))
@@ -139,12 +140,8 @@ class Penalised(Weighted):
     def subspace(self, size: int) -> tuple[Any, Floats]:
         """Return about ``size`` smooth directions (or all), and the penalties, diagonal in them.
 
-        The penalties have one row for each ``lam``. Directions of None are the identity.
+        The penalties have one row for each ``lam``.
         """
-
-    def in_model(self, df: Callable[[], float]) -> "Penalised":
-        """Return the smoother once it can ask its df beside the other terms, as few do."""
-        return self
 
     def for_errors(self) -> "Penalised":
         """Return the version whose covariance to report: see ``df_for_errors``."""
@@ -173,11 +170,6 @@ class Smoother(Protocol):
 def is_automatic(smoother: Weighted) -> TypeGuard[Penalised]:
     """Tell whether the engine chooses a smoother's smoothness."""
     return isinstance(smoother, Penalised) and smoother.automatic
-
-
-def is_random(smoother: Weighted) -> TypeGuard[Penalised]:
-    """Tell whether a smoother is a set of random effects."""
-    return isinstance(smoother, Penalised) and smoother.is_random
 
 
 def rougher_dfs(smoother: Penalised) -> list[float]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gamformula.formula.syntax.algebra import Formula
 from gamformula.formula.syntax.blame import suggestion
 from gamformula.formula.syntax.parser import MGCV, Node, parse
 from gamformula.terms.call import Signature
@@ -30,6 +31,7 @@ class Arguments:
     options: Mapping[str, Node]
     by: Node | None = None
     lags: tuple[int, ...] = ()
+    inner: Formula | None = None
 
 
 def match_arguments(text: str, call: Node, signature: Signature) -> Arguments:

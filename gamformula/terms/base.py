@@ -20,6 +20,7 @@ from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.symbols import Expression
 from gamformula.terms.call import Call, Signature
 
+INTERCEPT = "(Intercept)"
 Matrix: TypeAlias = Floats | sparse.csr_array
 
 

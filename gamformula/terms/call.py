@@ -34,6 +34,8 @@ class Signature:
         Names that stand for themselves as options, as ``sum`` does in C(g, sum).
     named
         The options that cannot be given by position.
+    inner
+        Whether its second argument is a formula of its own, as x is in (x | g).
     """
 
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -42,6 +44,7 @@ class Signature:
     by: bool = False
     words: tuple[str, ...] = ()
     named: tuple[str, ...] = ()
+    inner: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Call:
 
     An option is None, a bool, a number, a str, or a tuple of these. ``name`` is the function that
     was called, and ``lags`` are those of the variables of a distributed lag. ``select`` is gam's.
+    ``inner`` are the terms of an inner formula, which ``has_intercept`` or not.
     """
 
     label: str
@@ -78,6 +82,8 @@ class Call:
     name: str = ""
     lags: tuple[int, ...] = ()
     select: bool = False
+    inner: tuple[Any, ...] = ()
+    has_intercept: bool = False
 
     def number(self, name: str, low: float = -math.inf, high: float = math.inf) -> float:
         """Return an option that must be a finite number from ``low`` to ``high``."""

@@ -1,6 +1,6 @@
 """The terms of a formula, learned from the training rows, and their columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -15,22 +15,32 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.algebra import Formula, sides
 from gamformula.formula.syntax.blame import listing, suggestion
+from gamformula.formula.syntax.dependence import read_dependence
 from gamformula.formula.syntax.parser import Node
 from gamformula.formula.training import Learner
-from gamformula.terms.base import Matrix, Term
+from gamformula.terms.base import INTERCEPT, Matrix, Term
 from gamformula.terms.call import Call
 from gamformula.terms.parametric.categorical import Categorical
 from gamformula.terms.parametric.interaction import Interaction
 from gamformula.terms.parametric.linear import Linear
 from gamformula.terms.plan import Plan, plan_for
 from gamformula.terms.smooth.options import MOST_DF
+from gamformula.terms.smooth.random import Grouped, check_groupings
 from gamformula.terms.smooth.spline import Smooth
 
 MAX_COLUMNS = 5_000
 MAX_DENSE_ENTRIES = 10**9
-INTERCEPT = "(Intercept)"
 #: The arguments of ``gam`` that ``learn_design`` takes by name.
-DESIGN_OPTIONS = ("weights", "subset", "missing", "functions", "variables", "default_df", "select")
+DESIGN_OPTIONS = (
+    "weights",
+    "subset",
+    "missing",
+    "functions",
+    "variables",
+    "default_df",
+    "select",
+    "errors",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +77,22 @@ class Design:
             slices[label] = slice(start, start := start + term.width)
         return slices
 
+    @cached_property
+    def groupings(self) -> dict[str, Grouped]:
+        """The random terms, by label."""
+        return {label: term for label, term in self.terms.items() if isinstance(term, Grouped)}
+
+    def reader_without(self, labels: Collection[str]) -> Reader:
+        """Return a reader that does not ask for the variables that only these terms have."""
+        if not labels:
+            return self.reader
+        needed = {
+            v.label for at, term in self.terms.items() if at not in labels for v in term.variables
+        }
+        return replace(
+            self.reader, predictors=tuple(v for v in self.reader.predictors if v.label in needed)
+        )
+
     def columns(self, frame: Frame) -> dict[str, Matrix]:
         """Return the parametric columns of each term, without the intercept."""
         return {label: term.columns(frame) for label, term in self.terms.items()}
@@ -92,6 +118,7 @@ class Design:
         typed, terms = "".join(str(label).split()), self.terms.values()
         for names in (_label, _variables, _columns):
             found = [t for t in terms if typed in {"".join(name.split()) for name in names(t)}]
+            found = [term for term in found if not term.is_random] or found
             if len(found) == 1:
                 return found[0]
             if found:
@@ -131,6 +158,7 @@ def learn_design(
     variables: Mapping[str, Any] | None = None,
     default_df: float | str | None = None,
     select: bool = False,
+    errors: str | None = None,
 ) -> tuple[Design, Frame]:
     """Choose the training rows, and learn the terms of ``formula`` from them.
 
@@ -139,12 +167,17 @@ def learn_design(
     learner = Learner(formula, data, functions, variables)
     learner.check_shape(response=True, conditions=False, offsets=True, cbind=True)
     plan = plan_for(learner)
-    reader, frame = learner.read(plan.requests, "either", weights, subset, missing)
+    reader, frame = learner.read(
+        plan.requests, "either", weights, subset, missing, errors=read_dependence(errors)
+    )
     learned = {variable.label: variable for variable in reader.predictors}
     smoothing = _Smoothing.of(default_df, select)
-    parts = {n: _learn(n, plan, learner, learned, frame, smoothing) for n in plan.arguments}
+    parts: dict[Node, Term] = {}
+    for node in plan.arguments:
+        parts[node] = _learn(node, plan, learner, learned, frame, smoothing, parts)
     terms = _code_terms(learner.formula, parts)
     _check_size(learner.formula, terms, frame.size)
+    check_groupings([term for term in terms if isinstance(term, Grouped)])
     bounded = {variable.label: None for term in terms for variable in term.bounded}
     reader = replace(reader, bounded=tuple(bounded))
     by_label = {term.label: term for term in terms}
@@ -180,6 +213,7 @@ def _learn(
     learned: Mapping[str, Variable],
     frame: Frame,
     smoothing: _Smoothing,
+    parts: Mapping[Node, Term],
 ) -> Term:
     arguments, kind = plan.arguments[node], plan.kinds.get(node)
     variables = tuple(learned[arg.label] for arg in arguments.data)
@@ -193,7 +227,11 @@ def _learn(
             options[name] = arg.value if is_word else learner.constant(arg)
         by = learned[arguments.by.label] if arguments.by else None
         setting = plan.neighbors(node), node.value, arguments.lags, smoothing.select
-        return kind.learn(Call(node.label, variables, options, by, *setting), frame)
+        call = Call(node.label, variables, options, by, *setting)
+        if inner := arguments.inner:
+            terms = tuple(_code_terms(inner, parts))
+            call = replace(call, inner=terms, has_intercept=inner.intercept)
+        return kind.learn(call, frame)
 
 
 def _code_terms(formula: Formula, parts: Mapping[Node, Term]) -> list[Term]:

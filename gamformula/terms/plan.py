@@ -50,8 +50,15 @@ def plan_terms(formula: Formula, readings: tuple[Reading, ...] = ()) -> Plan:
         arguments[node] = Arguments((node,), {})
         if node.kind == "call" and node.value in KINDS:
             names[node], kinds[node], arguments[node] = route(formula.text, node, reading)
+    inner = [part for each in arguments.values() if each.inner for part in each.inner.parts]
+    for node in inner:
+        own = Arguments((node,), {})
+        if node.kind == "call" and node.value in KINDS:
+            _, kinds[node], own = route(formula.text, node, Reading())
+        # These are learned first, for the terms that hold them.
+        arguments = {node: own} | arguments
     roles: dict[Node, Role] = {
-        n: kinds[n].signature.role if n in kinds else "either" for n in parts
+        n: kinds[n].signature.role if n in kinds else "either" for n in arguments
     }
     arguments = _separate_factors(arguments, roles)
     requests: dict[str, Request] = {}

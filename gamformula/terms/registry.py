@@ -8,10 +8,13 @@ from gamformula.terms.parametric.polynomial import Polynomial
 from gamformula.terms.parametric.regression_spline import BSpline, NaturalSpline
 from gamformula.terms.smooth.loess import LoessTerm
 from gamformula.terms.smooth.random import Random
+from gamformula.terms.smooth.slopes import Slopes
 from gamformula.terms.smooth.spline import Smooth
 from gamformula.terms.smooth.tensor import Tensor
 
 KINDS: dict[str, type[Term]] = {
+    "|": Slopes,
+    "||": Slopes,
     "C": Categorical,
     "bs": BSpline,
     "cut": Cut,

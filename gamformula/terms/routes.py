@@ -5,6 +5,7 @@ from numbers import Real
 
 from gamformula.errors import FormulaError, GAMWarning, warn
 from gamformula.formula.expressions.operations import Value
+from gamformula.formula.syntax.algebra import inner_formula
 from gamformula.formula.syntax.parser import MGCV, Node, parse
 from gamformula.formula.training import Learner
 from gamformula.terms.arguments import Arguments, match_arguments
@@ -12,6 +13,8 @@ from gamformula.terms.base import Term
 from gamformula.terms.registry import KINDS
 from gamformula.terms.smooth.lagged import MOST_LAGS, Lagged
 from gamformula.terms.smooth.options import MGCV_OPTIONS
+from gamformula.terms.smooth.random_curves import RandomCurves
+from gamformula.terms.smooth.slopes import Slopes
 from gamformula.terms.smooth.surface import Surface
 
 _SMOOTHS = ("s", "te", "ti")
@@ -57,7 +60,15 @@ def route(text: str, node: Node, reading: Reading) -> tuple[str, type[Term], Arg
         arguments = match_arguments(text, node, Lagged.signature)
         return "lag", Lagged, replace(arguments, data=each, lags=reading.lags)
     basis = next((arg for arg in node.args if arg.kind == "keyword" and arg.value == "bs"), None)
-    if name == "s" and basis and basis.args[0].value == "re" and len(data) == 1:
+    bs = basis.args[0].value if basis and name == "s" else None
+    if KINDS[name].signature.inner or (bs in ("re", "fs") and len(data) == 2):
+        group, left = data if bs is None else data[::-1]
+        kind = RandomCurves if bs == "fs" else Slopes
+        options = (arg for arg in node.args if arg.kind == "keyword" and arg is not basis)
+        arguments = match_arguments(text, replace(node, args=(group, *options)), kind.signature)
+        inner = inner_formula(text, left, intercept=bs is None)
+        return "re", kind, replace(arguments, inner=inner)
+    if bs == "re" and len(data) == 1:
         name, node = "re", replace(node, args=tuple(arg for arg in node.args if arg is not basis))
     elif name == "s" and reading.is_surface:
         return name, Surface, match_arguments(text, node, Surface.signature)

@@ -46,10 +46,10 @@ def test_every_kind_of_block_multiplies_as_if_dense(rows, apart):
 def test_reml_and_its_derivatives(known_scale):
     rng = np.random.default_rng(1)
     x, levels, y = rng.normal(size=(60, 6)), indicators(rng, 60, 7), rng.normal(size=(60, 1))
-    gram = cross_products([DenseBlock.of(x), levels, DenseBlock.of(y)], np.ones(60), absorbed=1)
+    columns = np.hstack([x, levels.toarray(), y])
     penalties = np.zeros((3, 13))
     penalties[0, 2:5], penalties[1, 3:6], penalties[2, 6:] = [1, 2, 3], [3, 1, 2], 1
-    regression = Regression(gram, np.eye(13)[1], penalties, 60, known_scale)
+    regression = Regression(columns.T @ columns, np.eye(13)[1], penalties, 60, known_scale)
     rho = np.array([2.0, 3.0, 1.0])
     trial = Trial(regression, rho)
 

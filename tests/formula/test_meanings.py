@@ -64,7 +64,7 @@ def test_nesting_is_written_out(typed, meant):
 
 @pytest.mark.parametrize("group", ["a * b", "a + b", "a - b", "(a + b)", "a/(b + x)", "a^b", "a/2"])
 def test_nothing_is_computed_from_group_labels(group):
-    with pytest.raises(gf.FormulaError, match=r"re\(\) takes labels"):
+    with pytest.raises(gf.FormulaError, match=r"Groups are labels"):
         gf.gam(f"y ~ re({group})", DATA)
 
 

@@ -24,6 +24,7 @@ from tests.simulated import table
 from tests.written import assert_written_alike, quietly
 
 DATA = table(150).assign(
+    pair=np.arange(150) // 5,
     share=lambda rows: special.expit(rows["y"]),
     grade=lambda rows: np.digitize(rows["y"], [-0.5, 0.3, 0.8]),
     cost=lambda rows: rows["amount"] * (rows["count"] > 0),
@@ -61,6 +62,14 @@ CASES = [
     case('count ~ s(x, shape="concave") + te(z, v, bs=c("cc", "ps"), k=4) + g', "poisson"),
     case("y ~ s(x, k=6, m=3, by=g) + s(z, by=v) + s(z, v)", select=True),
     case("grade ~ s(x, 3) + g", "ordinal"),
+    case("y ~ s(x, 3) + g + (z | site)"),
+    case("hit ~ lo(x) + g + (x + z || site)", "binomial"),
+    case('y ~ x + g + s(z, site, bs="fs", k=4)'),
+    case("count ~ s(x, 3) + lo(z) + g", "poisson", "Empirical", errors="robust"),
+    case('y ~ s(x, df="auto") + g', "gaussian", "Empirical", errors="cluster(pair)"),
+    case("y ~ te(x, z) + g", "gaussian", "Empirical", errors="hac(3)"),
+    case('y ~ s(x, df="auto") + lo(z) + g', errors="ar1(1)"),
+    case('count ~ s(x, shape="concave") + g', "poisson", errors="ar1(1 | pair)"),
 ]
 # A row alone cannot give a lag, so it has no SQL. test_marginal_effects.py has its effects.
 EXEMPT = {Lagged}
@@ -83,7 +92,7 @@ def descendants(kind):
 
 def test_every_kind_of_model_has_a_case():
     assert {fitted(each).family for each in CASES} == {kind.name for kind in FAMILIES}
-    called = {name for each in CASES for name in re.findall(r"(\w+)\(", each.formula)}
+    called = {name for each in CASES for name in re.findall(r"\w+(?=\()|\|+", each.formula)}
     learned = {type(term) for each in CASES for term in fitted(each).terms.values()}
     assert called >= KINDS.keys()
     assert learned >= {kind for kind in descendants(Term) if not inspect.isabstract(kind)} - EXEMPT

@@ -125,7 +125,7 @@ def test_real_data_with_concurvity_or_no_noise_converge(source, formula, family,
 
 
 def test_the_safeguarded_search_finds_what_the_quick_one_does(monkeypatch):
-    quick = gf.gam("count ~ s(x, auto) + s(z, auto) + re(site)", DATA, "poisson")
+    quick = gf.gam("count ~ s(x, auto) + s(z, auto) + g", DATA, "poisson")
     monkeypatch.setattr("gamformula.engine.additive.smoothness._MOST_CHOICES", 1)
     careful = quick.update()
     assert careful.converged

@@ -163,6 +163,9 @@ def backfit(
     def sum_of_squares() -> float:
         return float(np.multiply(weights, residuals, out=weighted) @ residuals)
 
+    guess, working.guess = working.guess, None
+    for term, own in enumerate(guess or ()):
+        replace(term, own)
     moved = refit_parametric()
     if not smoothers:
         refit_parametric()  # one step of refinement recovers what rounding lost

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.engine.additive.gram import Gram
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 
@@ -21,11 +20,10 @@ _NUGGET = 1e-10
 class Regression:
     """Least squares with the diagonal penalty ``fixed`` + exp(rho) @ ``penalties``.
 
-    The response is the last column of ``gram``. The coefficients are those of the other columns,
-    followed by those of the indicators that it absorbs.
+    ``matrix`` holds the cross-products, and its last column is the response.
     """
 
-    gram: Gram
+    matrix: Floats
     fixed: Floats
     penalties: Floats
     rows: int
@@ -50,7 +48,7 @@ class Regression:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The rho at which a penalty has no effect, and at which it leaves nothing."""
-        information = np.concatenate((np.diag(self.gram.matrix)[:-1], self.gram.totals))
+        information = np.diag(self.matrix)[:-1]
         ratios = [np.maximum(information[row > 0], 1e-300) / row[row > 0] for row in self.penalties]
         return (
             np.log([max(ratio.min(), 1e-40 * ratio.max()) for ratio in ratios]) - _OUT_OF_PLAY,
@@ -65,33 +63,21 @@ class Trial:
         self.regression, self.rho = regression, rho
         self.each = np.exp(rho)[:, None] * regression.penalties
         self.penalty = regression.fixed + self.each.sum(axis=0)
-        gram = regression.gram
-        self.count = count = len(gram.matrix) - 1
-        matrix = gram.absorb(self.penalty[count:])
-        matrix.ravel()[: -1 : count + 2] += self.penalty[:count]
-        self.factor = cholesky.cholesky(matrix[:-1, :-1])
-        dense = cholesky.solve(self.factor, matrix[:-1, -1])
-        self.level_variances = 1 / (gram.totals + self.penalty[count:])
-        regressions = gram.cross * self.level_variances[:, None]
-        self.level_slopes = regressions[:, :-1]
-        self.coefficients = np.concatenate((dense, regressions[:, -1] - self.level_slopes @ dense))
-        rss = max(float(matrix[-1, -1] - dense @ matrix[:-1, -1]), 0.0)
-        self.penalised_rss = rss + _NUGGET * gram.matrix[-1, -1] + 1e-300
+        matrix = regression.matrix
+        self.factor = cholesky.cholesky(matrix[:-1, :-1] + np.diag(self.penalty))
+        self.coefficients = cholesky.solve(self.factor, matrix[:-1, -1])
+        rss = max(float(matrix[-1, -1] - self.coefficients @ matrix[:-1, -1]), 0.0)
+        self.penalised_rss = rss + _NUGGET * matrix[-1, -1] + 1e-300
 
     @cached_property
     def inverse(self) -> Floats:
-        """V, among the columns that are not absorbed."""
+        """V."""
         return cholesky.inverse(self.factor)
 
-    @cached_property
-    def _level_cross(self) -> Floats:
-        return np.asarray(-self.level_slopes @ self.inverse)
-
-    @cached_property
+    @property
     def variances(self) -> Floats:
         """The diagonal of V."""
-        shared = -np.einsum("ij,ij->i", self._level_cross, self.level_slopes)
-        return np.concatenate((np.diag(self.inverse), self.level_variances + shared))
+        return np.diag(self.inverse)
 
     @cached_property
     def reml(self) -> float:
@@ -101,7 +87,7 @@ class Trial:
     @property
     def complexity(self) -> float:
         """The log determinants in ``reml``."""
-        determinant = 2 * np.log(np.diag(self.factor)).sum() - np.log(self.level_variances).sum()
+        determinant = 2 * np.log(np.diag(self.factor)).sum()
         return float(determinant - np.log(self.penalty[self.penalty > 0]).sum())
 
     @property
@@ -112,25 +98,13 @@ class Trial:
 
     def reml_derivatives(self) -> "Derivatives":
         """Return the derivatives of ``reml`` in rho."""
-        regression, count, each = self.regression, self.count, self.each
+        regression, each = self.regression, self.each
         scale = 1.0 if regression.known_scale else self.penalised_rss / regression.free_rows
         shares = each / np.maximum(self.penalty, 1e-300)
         pulls = each * self.coefficients
         roughness = pulls @ self.coefficients / scale
         left = shares.sum(axis=1) - each @ self.variances
-
-        dense, levels = each[:, :count], each[:, count:]
-        moved = pulls[:, :count] - pulls[:, count:] @ self.level_slopes
-        pulled = moved @ self.inverse @ moved.T
-        squares = dense @ self.inverse**2 @ dense.T
-        if levels.size:
-            pulled += pulls[:, count:] * self.level_variances @ pulls[:, count:].T
-            mixed = levels @ self._level_cross**2 @ dense.T
-            inner = self.level_slopes.T @ self._level_cross
-            own = self.level_variances @ (2 * self.variances[count:] - self.level_variances)
-            # One parameter penalises all the levels, and each of them equally.
-            squares += mixed + mixed.T
-            squares += np.outer(levels[:, 0], levels[:, 0]) * (own + np.sum(inner * inner.T))
+        pulled, squares = pulls @ self.inverse @ pulls.T, each @ self.inverse**2 @ each.T
         slopes = np.diag(roughness) - 2 * pulled / scale
         if not regression.known_scale:
             slopes -= np.outer(roughness, roughness) / regression.free_rows

@@ -11,7 +11,8 @@ import numpy as np
 
 from gamformula.families.likelihood import Point
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.smoother import Weighted, is_random
+from gamformula.numerics.groups import is_random
+from gamformula.numerics.smoother import Weighted
 
 # Dispersion is allowed for once it is this many standard errors above that of the family.
 _EVIDENT = 2.0
@@ -38,7 +39,7 @@ def excess_of(point: Point, rank: int, smoothers: Sequence[Weighted]) -> Overdis
     sizes, rows = likelihood.count_sizes, len(point.eta)
     share = 1 - (rank + sum(each.df for each in smoothers)) / rows
     # Random effects for nearly every row are themselves the model of the excess.
-    is_modelled = any(is_random(each) and each.largest_df > rows / 2 for each in smoothers)
+    is_modelled = any(is_random(each) and each.source.levels > rows / 2 for each in smoothers)
     if sizes is None or share * rows < 3 or is_modelled:
         return None
     variance = family.variance(point.mu)

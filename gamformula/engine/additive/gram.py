@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats, consecutive, row_blocks
+from gamformula.numerics.arrays import Floats, Ints, consecutive, row_blocks
 from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
-from gamformula.numerics.basis import Basis, take_rows
+from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Weighted
 
 _PAIRED_ROWS = 100_000
@@ -29,10 +30,10 @@ def check_width(columns: int, purpose: str, most: int = MOST_COLUMNS) -> None:
 
 @dataclass(frozen=True)
 class DenseBlock:
-    """Dense columns that are made one slice of rows at a time."""
+    """Dense columns that are made some rows at a time."""
 
     width: int
-    rows: Callable[[slice], Floats]
+    rows: Callable[[Any], Floats]
 
     @classmethod
     def of(cls, matrix: Floats) -> "DenseBlock":
@@ -69,12 +70,12 @@ Columns = DenseBlock | sparse.csr_array
 def reduced_basis(
     basis: Basis, directions: Floats | None, smoother: Weighted | None = None
 ) -> Columns:
-    """Return the columns B U. Without directions, B stays sparse.
+    """Return the columns B U. Without directions, or with sparse ones, they stay sparse.
 
     Pass B's ``smoother`` if it has the weights that the columns will be multiplied under.
     """
-    if directions is None:
-        return basis.tocsr()
+    if directions is None or sparse.issparse(directions):
+        return basis.tocsr() if directions is None else sparse.csr_array(basis.tocsr() @ directions)
     local = np.ascontiguousarray(basis.local(directions))
     lazy = DenseBlock(directions.shape[1], partial(_rows_times, basis, local))
     if isinstance(basis, BandedBasis):
@@ -82,7 +83,11 @@ def reduced_basis(
     return lazy
 
 
-def multiplied_out(blocks: Sequence[Columns], rows: slice) -> Floats:
+def _rows_times(basis: Basis, local: Floats, rows: Any) -> Floats:
+    return basis.take(rows).times(local)
+
+
+def multiplied_out(blocks: Sequence[Columns], rows: slice | Ints) -> Floats:
     """Return some rows of the blocks, dense and side by side."""
     return np.hstack(
         [
@@ -92,10 +97,6 @@ def multiplied_out(blocks: Sequence[Columns], rows: slice) -> Floats:
     )
 
 
-def _rows_times(basis: Basis, local: Floats, block: slice) -> Floats:
-    return basis.take(block).times(local)
-
-
 def width(columns: Columns) -> int:
     """Return the number of columns in a block."""
     return columns.width if isinstance(columns, DenseBlock) else int(columns.shape[1])
@@ -103,7 +104,7 @@ def width(columns: Columns) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """X'WX, with the level indicators of one factor absorbed, since theirs is diagonal.
+    """X'WX, with the largest random effects ``absorbed``, since theirs is diagonal or in blocks.
 
     Attributes
     ----------
@@ -112,20 +113,32 @@ class Gram:
     slices
         Where each block is in ``matrix``; empty for the absorbed one.
     cross, totals
-        The indicators' products with the other columns, and with themselves.
+        Their products with the other columns, and the diagonal of those with themselves.
     """
 
     matrix: Floats
     slices: tuple[slice, ...]
     cross: Floats
     totals: Floats
+    absorbed: int | None = None
+
+    @cached_property
+    def lean_cross(self) -> Any:
+        """``cross``, as a sparse matrix if crossed groupings leave most of it empty."""
+        is_empty = (
+            self.cross.size > 200_000 and np.count_nonzero(self.cross) < 0.05 * self.cross.size
+        )
+        return sparse.csr_array(self.cross) if is_empty else self.cross
 
     def absorb(self, penalty: Floats | float) -> Floats:
-        """Return ``matrix`` once the indicators, with a ridge ``penalty``, are fitted and gone."""
+        """Return ``matrix`` once the absorbed, with a ridge ``penalty``, are fitted and gone."""
         if not len(self.totals):
             return self.matrix.copy()
-        scaled = self.cross / np.sqrt(self.totals + penalty)[:, None]
-        return np.asarray(self.matrix - scaled.T @ scaled)
+        precisions = self.totals + penalty
+        scaled = (
+            sparse.diags_array(np.where(precisions, precisions, np.inf) ** -0.5) @ self.lean_cross
+        )
+        return np.asarray(self.matrix - as_dense(scaled.T @ scaled))
 
 
 class _Sparse:
@@ -207,7 +220,9 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
             matrix[slices[position]], matrix[:, slices[position]] = strip, strip.T
     if absorbed is None:
         return Gram(matrix, slices, np.zeros((0, len(matrix))), np.zeros(0))
-    return Gram(matrix, slices, strips[absorbed], weights @ _sparse_rows(wide[absorbed]))
+    return Gram(
+        matrix, slices, strips[absorbed], weights @ _sparse_rows(wide[absorbed]).power(2), absorbed
+    )
 
 
 def _sparse_rows(block: ReducedBasis | sparse.csr_array) -> sparse.csr_array:

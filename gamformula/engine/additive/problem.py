@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from gamformula.engine.additive.backfitting import Backfit, backfit
+from scipy import sparse
+
+from gamformula.engine.additive.backfitting import Backfit, Estimate, backfit
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.numerics.arrays import Floats
@@ -51,6 +53,10 @@ class Solution:
         The last working response, less the linear predictor.
     last_step
         The change in u during the last iteration.
+    drift
+        How the coefficients move with one standard error of the variances of random effects.
+    whitened
+        With AR(1) errors, the regression that was really solved.
     """
 
     u: Floats
@@ -63,6 +69,8 @@ class Solution:
     iterations: int
     sweeps: int
     converged: bool
+    drift: Estimate | None = None
+    whitened: "Whitened | None" = None
 
     @property
     def working_response(self) -> Floats:
@@ -73,3 +81,18 @@ class Solution:
     def df(self) -> float:
         """The df of all the terms together."""
         return len(self.u) + sum(max(smoother.df, 0.0) for smoother in self.smoothers)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """Least squares on rows that ``whitener`` has freed of the AR(1) errors of a working response.
+
+    The ``correlation`` is that at the series' usual gap.
+    """
+
+    problem: Problem
+    solution: Solution
+    whitener: sparse.csr_array
+    correlation: float
+    response: Floats
+    weights: Floats

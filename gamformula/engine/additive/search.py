@@ -4,29 +4,44 @@ Choosing anew at every step of IRLS is quick and nearly always settles. Where it
 choice is fitted to convergence and kept only if it improves the criterion.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gamformula.engine.additive.irls import irls
+from gamformula.engine.additive.mixed import maximise
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.smoothness import Chooser
+from gamformula.numerics.groups import Groups
 from gamformula.numerics.smoother import Weighted, is_automatic
 
 _MOST_MOVES = 15
 _SHARES = (1.0, 0.5, 0.25, 0.1)
 # A gain in the criterion, on the scale of a deviance, that is not worth another fit.
 _TRIFLING = 0.01
+# The tolerance of the penalised fit from which the marginal likelihood is maximised.
+_ROUGH = 0.05
 
 
-def solve(problem: Problem, control: Control) -> Solution:
-    """Fit a model, choosing whatever smoothness is not given."""
-    chooser = Chooser(problem, control.method)
+def solve(problem: Problem, control: Control, pilot: Sequence[Weighted] = ()) -> Solution:
+    """Fit a model, choosing whatever smoothness is not given, or taking it from a ``pilot`` fit."""
+    chooser = Chooser(problem, control.method, pilot=pilot)
+    is_mixed = any(isinstance(each, Groups) for each in problem.smoothers)
+    if is_mixed and not problem.likelihood.family.is_least_squares:
+        start = irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose_roughly)
+        return maximise(problem, control, chooser, start)
     quick = irls(problem, control, choose=chooser.choose)
     is_sound = quick.converged and chooser.has_settled
-    if is_sound or problem.likelihood.family.is_least_squares or not chooser.choices:
+    if is_sound or problem.likelihood.family.is_least_squares or pilot or not chooser.choices:
         return quick
     return _descend(problem, control, Chooser(problem, control.method), quick)
+
+
+def solve_roughly(problem: Problem, control: Control) -> Solution:
+    """Fit a model only well enough to tell its smoothness."""
+    chooser = Chooser(problem, control.method)
+    return irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose)
 
 
 def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Solution) -> Solution:
@@ -52,4 +67,4 @@ def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Soluti
 def _between(now: Weighted, wanted: Weighted, share: float) -> Weighted:
     if share == 1 or not (is_automatic(now) and is_automatic(wanted)):
         return wanted
-    return wanted.at(now.lam ** (1 - share) * wanted.lam**share).in_model(lambda: wanted.df)
+    return wanted.at(now.lam ** (1 - share) * wanted.lam**share)

@@ -4,25 +4,22 @@ All the terms are reduced to their smoothest directions, in which every penalty 
 the criterion of that small regression is minimised over all automatic parameters at once.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from gamformula.engine.additive.criteria import Regression, Trial, minimise, minimise_reml
 from gamformula.engine.additive.dispersion import excess_of
 from gamformula.engine.additive.gram import (
-    DenseBlock,
     check_width,
-    cross_products,
-    reduced_basis,
-    widest_sparse,
 )
 from gamformula.engine.additive.problem import Problem, Solution
+from gamformula.engine.additive.reduction import Reduction, Subspace, WorkingData
+from gamformula.engine.additive.variances import Aim, Variances, minimise_variances
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.families.likelihood import Point
-from gamformula.numerics.arrays import Floats, consecutive
-from gamformula.numerics.quadratic import Part, QuadraticForm
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.groups import is_random
 from gamformula.numerics.smoother import Penalised, Weighted, is_automatic
 
 METHODS = ("reml", "gcv", "loocv")
@@ -37,39 +34,13 @@ _MOST_CHOSEN_COLUMNS = 2_500
 _RESERVED = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class _Subspace:
-    """The directions of one smoother, with a penalty for each of its parameters.
-
-    For a smoother of fixed df there is one row instead: the penalty per unit of information.
-    """
-
-    directions: Any
-    penalties: Floats
-    complete: bool = True
-
-
-@dataclass(frozen=True, eq=False)
-class _WorkingData:
-    """A working regression. A ``scale`` of None is estimated; else it is the response's unit."""
-
-    smoothers: list[Weighted]
-    weights: Floats
-    response: Floats
-    scale: float | None
-
-    @property
-    def automatic(self) -> dict[int, Penalised]:
-        return {at: each for at, each in enumerate(self.smoothers) if is_automatic(each)}
-
-
 def _rho(smoothers: dict[int, Penalised]) -> Floats:
-    return np.concatenate([np.log(smoother.lam) for smoother in smoothers.values()])
+    return np.concatenate([np.zeros(0), *(np.log(smoother.lam) for smoother in smoothers.values())])
 
 
 def _restrained(smoothers: list[Weighted], free_rows: int) -> list[Weighted]:
     """Stiffen the chosen curves until they keep their digits and leave rows for the residuals."""
-    curves = {at: s for at, s in enumerate(smoothers) if is_automatic(s) and not s.is_random}
+    curves = {at: s for at, s in enumerate(smoothers) if is_automatic(s)}
     room = free_rows - sum(each.df for at, each in enumerate(smoothers) if at not in curves)
     room -= max(1.0, _RESERVED * room)
     for _ in range(200):
@@ -118,12 +89,38 @@ def _rough_starts(
     return starts
 
 
-class Chooser:
-    """Chooses smoothness for one working response after another, until the choice settles."""
+def _like(smoother: Penalised, other: Weighted) -> Penalised:
+    """Return a smoother with the df of another, and its ratios between the penalties."""
+    assert isinstance(other, Penalised)
+    low, high = -35.0, 35.0
+    for _ in range(18):
+        middle = (low + high) / 2
+        smoother = smoother.at(other.lam * np.exp(middle))
+        low, high = (middle, high) if smoother.df > other.df else (low, middle)
+    return smoother
 
-    def __init__(self, problem: Problem, method: str) -> None:
-        self.problem, self.method = problem, method
-        self.subspaces: list[_Subspace] = []
+
+def _own_scale(point: Point) -> float | None:
+    return 1.0 if point.likelihood.family.known_scale else None
+
+
+class Chooser:
+    """Chooses smoothness for one working response after another, until the choice settles.
+
+    It looks for fast wiggles if it ``probes``. Given the smoothers of a ``pilot`` fit, it takes the
+    curves' df from those, and chooses only the variances of random effects.
+    """
+
+    #: The last working regression, at its best variances.
+    variances: Variances
+    #: Its REML criterion at the choice.
+    value: float
+
+    def __init__(
+        self, problem: Problem, method: str, probes: bool = True, pilot: Sequence[Weighted] = ()
+    ) -> None:
+        self.problem, self.method, self.probes, self.pilot = problem, method, probes, pilot
+        self.subspaces: list[Subspace] = []
         self.choices, self.has_settled = 0, False
 
     def choose(
@@ -131,28 +128,47 @@ class Chooser:
     ) -> tuple[list[Weighted], bool]:
         """Return the smoothers at the best parameters, and whether to keep them from now on."""
         smoothers = working.smoothers
-        if not any(map(is_automatic, smoothers)):
+        if not any(is_automatic(each) or is_random(each) for each in smoothers):
             return smoothers, True
         self.choices += 1
-        chosen = self._best(
-            self._reduce(smoothers, working.weights, point, response, working.factor)
-        )
+        chosen = self.revise(working, point, response, Aim(), _own_scale(point))[0]
         moves = [
             abs(new.df - old.df) / (1 + new.df) for new, old in zip(chosen, smoothers, strict=True)
         ]
         self.has_settled = self.choices > 1 and max(moves) < 0.003
         return chosen, self.has_settled or self.choices >= _MOST_CHOICES
 
+    def choose_roughly(
+        self, working: WorkingModel, point: Point, response: Floats
+    ) -> tuple[list[Weighted], bool]:
+        """Choose as ``choose`` does, but only twice."""
+        return self.choose(working, point, response)[0], self.choices > 1
+
+    def revise(
+        self, working: WorkingModel, point: Point, response: Floats, aim: Aim, scale: float | None
+    ) -> tuple[list[Weighted], float]:
+        """Return the best smoothers for one working response, and its scale if that was None.
+
+        With random effects, sweeps are slow to find the solution, so ``working`` gets a guess.
+        """
+        data = self._reduce(
+            working.smoothers, working.weights, point, response, scale, working.factor
+        )
+        smoothers, guess = self._best(data, aim)
+        working.guess = guess if self.variances.groups else None
+        return smoothers, data.scale or self.variances.scale
+
     def propose(self, fit: Solution) -> list[Weighted]:
         """Return the smoothers that are best for the working response of a whole fit."""
         self.choices += 1
-        return self._best(self._at(fit))
+        return self._best(self._at(fit), Aim())[0]
 
     def criterion(self, fit: Solution) -> float:
         """Return the criterion of a fit, from its deviance rather than its working response."""
         data = self._at(fit)
-        search = _Search(self, data)
-        regression, deviance = search.regression, max(fit.point.deviance, 1e-300)
+        reduction = Reduction(self.problem, self.subspaces, data)
+        variances = reduction.at(fit.smoothers, _rho(data.automatic), Aim(), False)
+        regression, deviance = variances.trial.regression, max(fit.point.deviance, 1e-300)
         family = fit.point.likelihood.family
         # A dispersion that is estimated differs from fit to fit, so it has to be profiled out.
         regression = replace(regression, known_scale=regression.known_scale and data.scale == 1)
@@ -165,11 +181,21 @@ class Chooser:
         if family.parameters:  # which change the deviance's meaning, but not the likelihood's
             scale = family.own_scale or 1.0
             misfit = penalty / scale - 2 * fit.point.llf - len(fit.u) * np.log(scale)
-        return float(misfit + Trial(regression, _rho(data.automatic)).complexity)
+        return float(misfit + variances.trial.complexity + variances.elimination.log_determinant)
 
-    def _at(self, fit: Solution) -> _WorkingData:
+    def unrestricted(self, fit: Solution) -> float:
+        """Return the least criterion over the variances, by maximum likelihood in place of REML."""
+        data = self._at(fit)
+        reduction = Reduction(self.problem, self.subspaces, data)
+        return minimise_variances(
+            reduction.at(fit.smoothers, _rho(data.automatic), Aim(False), False)
+        ).value
+
+    def _at(self, fit: Solution) -> WorkingData:
         response = fit.working_response - self.problem.offset
-        return self._reduce(fit.smoothers, fit.working_weights, fit.point, response)
+        return self._reduce(
+            fit.smoothers, fit.working_weights, fit.point, response, _own_scale(fit.point)
+        )
 
     def _reduce(
         self,
@@ -177,36 +203,61 @@ class Chooser:
         weights: Floats,
         point: Point,
         response: Floats,
+        scale: float | None,
         factor: Floats | None = None,
-    ) -> _WorkingData:
+    ) -> WorkingData:
         parametric = self.problem.parametric
         if not self.subspaces:
             # The best df grows with the fifth root of the rows; many terms must share less room.
-            size = int(min(7 * len(weights) ** 0.2, max(16, 400 / len(smoothers))))
+            size = int(min(7 * len(weights) ** 0.2, max(16, 400 / max(len(smoothers), 1))))
             columns = sum(min(each.reduced_size, size) for each in smoothers)
             check_width(columns, "Choosing the smoothness", _MOST_CHOSEN_COLUMNS)
-            self.subspaces = [_subspace(smoother, size) for smoother in smoothers]
-        scale = 1.0 if point.likelihood.family.known_scale else None
-        if excess := excess_of(point, parametric.rank, smoothers):
-            scale = excess.scale(weights)
+            self.subspaces = [Subspace.of(smoother, size) for smoother in smoothers]
+        excess = 1.0
+        if not self.pilot and (found := excess_of(point, parametric.rank, smoothers)):
+            # The variances of random effects stay those of the family as it was asked for.
+            if scale and any(map(is_random, smoothers)):
+                excess = found.scale(weights)
+            else:
+                scale = found.scale(weights)
         # Without its parametric part, a response with a large mean keeps its digits when squared.
         response = response - parametric.dot(parametric.fit(weights, response, factor))
-        return _WorkingData(smoothers, weights, response / np.sqrt(scale or 1.0), scale)
+        return WorkingData(smoothers, weights, response / np.sqrt(scale or 1.0), scale, excess)
 
-    def _best(self, data: _WorkingData) -> list[Weighted]:
-        automatic, probe = data.automatic, self.choices <= 2
-        chosen, starts = automatic, [automatic]
+    def _best(self, data: WorkingData, aim: Aim) -> tuple[list[Weighted], list[Floats]]:
+        """Return the best smoothers, and about what their coefficients will be."""
+        smoothers, probe, starts = (
+            data.smoothers,
+            self.probes and self.choices <= 2,
+            [data.automatic],
+        )
+        is_profiled = data.excess == 1 and any(map(is_random, smoothers)) and not self.pilot
+        if self.pilot:
+            starts, probe = (
+                [{at: _like(each, self.pilot[at]) for at, each in starts[0].items()}],
+                False,
+            )
+            self._enlarge(starts[0])
         for _ in range(8):
-            search = _Search(self, data)
-            trial = search.best(list(map(_rho, starts)))
-            chosen = {at: search.tuned(at, smoother, trial) for at, smoother in automatic.items()}
-            rough = _rough_starts(chosen, data.weights, search.residuals(trial)) if probe else {}
+            reduction = Reduction(self.problem, self.subspaces, data)
+            tries = (reduction.at(smoothers, _rho(each), aim, is_profiled) for each in starts)
+            variances = minimise_variances(min(tries, key=lambda each: each.value))
+            rhos = [variances.trial.rho] if is_profiled else list(map(_rho, starts))
+            trial = variances.trial if self.pilot else reduction.best(variances, rhos, self.method)
+            chosen = reduction.tuned(trial)
+            groups = {at - reduction.first: each for at, each in variances.fitted().items()}
+            smoothers = [chosen.get(at, groups.get(at, each)) for at, each in enumerate(smoothers)]
+            rough = {}
+            if probe and chosen:
+                rough = _rough_starts(chosen, data.weights, reduction.residuals(variances, trial))
             probe = probe and not rough
             if not self._enlarge(chosen | rough) and not rough:
                 break
             starts = [chosen, chosen | rough] if rough else [chosen]
-        smoothers = [chosen.get(at, smoother) for at, smoother in enumerate(data.smoothers)]
-        return _restrained(smoothers, len(data.weights) - self.problem.parametric.rank)
+        self.value = trial.reml + variances.elimination.log_determinant
+        self.variances, unit = variances, np.sqrt(data.scale or 1.0)
+        guess = [unit * each for each in reduction.coefficients(variances, trial)]
+        return _restrained(smoothers, len(data.weights) - self.problem.parametric.rank), guess
 
     def _enlarge(self, smoothers: dict[int, Penalised]) -> bool:
         crowded = {
@@ -216,96 +267,5 @@ class Chooser:
             and smoother.df > _CROWDED * self.subspaces[position].penalties.shape[1]
         }
         for position, smoother in crowded.items():
-            self.subspaces[position] = _subspace(smoother, int(3 * smoother.df))
+            self.subspaces[position] = Subspace.of(smoother, int(3 * smoother.df))
         return bool(crowded)
-
-
-def _subspace(smoother: Weighted, size: int) -> _Subspace:
-    if is_automatic(smoother):
-        directions, penalties = smoother.subspace(size)
-        return _Subspace(directions, penalties, penalties.shape[1] != size)
-    reduced = smoother.reduced()
-    shrinkage = np.clip(reduced.shrinkage[: int(2 * smoother.rounded_df) + 4], 1e-12, 1 - 1e-12)
-    return _Subspace(reduced.directions[:, : len(shrinkage)], 1 / shrinkage[None] - 1)
-
-
-class _Search:
-    """The small regression at one set of subspaces and weights, and the way back to the rows."""
-
-    def __init__(self, chooser: Chooser, data: _WorkingData) -> None:
-        smoothers, automatic, weights, response = (
-            data.smoothers,
-            data.automatic,
-            data.weights,
-            data.response,
-        )
-        self.chooser, self.weights, self.response = chooser, weights, response
-        spaces, blocks = chooser.subspaces, chooser.problem.parametric.blocks
-        first = len(blocks)
-        blocks += map(
-            reduced_basis, chooser.problem.bases, (space.directions for space in spaces), smoothers
-        )
-        absorbed = widest_sparse(blocks, first)
-        gram = cross_products([*blocks, DenseBlock.of(response[:, None])], weights, absorbed)
-        count = len(gram.matrix) - 1
-        total = count + len(gram.totals)
-        self.slices = [
-            slice(count, total) if position == absorbed else gram.slices[position]
-            for position in range(first, len(blocks))
-        ]
-        sizes = [len(spaces[position].penalties) for position in automatic]
-        self.rows = dict(zip(automatic, consecutive(sizes), strict=True))
-        fixed, penalties = np.zeros(total), np.zeros((sum(sizes), total))
-        for position, (space, where) in enumerate(zip(spaces, self.slices, strict=True)):
-            if position in self.rows:
-                penalties[self.rows[position], where] = space.penalties
-            else:
-                fixed[where] = space.penalties[0] * np.diag(gram.matrix)[where]
-        self.regression = Regression(gram, fixed, penalties, len(weights), data.scale is not None)
-
-    def best(self, starts: list[Floats]) -> Trial:
-        """Return the best minimum of the chosen criterion from any of the starts."""
-        trials = [minimise_reml(self.regression, rho) for rho in starts]
-        best = min(trials, key=lambda trial: trial.reml)
-        if self.chooser.method == "reml":
-            return best
-        # These criteria have spurious minima near interpolation, which REML's choice is clear of.
-        criterion = self.loocv if self.chooser.method == "loocv" else lambda trial: trial.gcv
-        return minimise(self.regression, best.rho, criterion)
-
-    def tuned(self, position: int, smoother: Penalised, trial: Trial) -> Penalised:
-        """Return an automatic smoother at the parameters of ``trial``."""
-        where, tuned = self.slices[position], smoother.at(np.exp(trial.rho[self.rows[position]]))
-        return tuned.in_model(lambda: float((1 - trial.penalty * trial.variances)[where].sum()))
-
-    def residuals(self, trial: Trial) -> Floats:
-        """Return the residuals of the small regression on the rows."""
-        chooser, coefficients = self.chooser, trial.coefficients
-        residuals = self.response - chooser.problem.parametric.dot(
-            coefficients[: chooser.problem.parametric.rank]
-        )
-        for basis, space, where in zip(
-            chooser.problem.bases, chooser.subspaces, self.slices, strict=True
-        ):
-            own = coefficients[where]
-            residuals -= basis.dot(own if space.directions is None else space.directions @ own)
-        return residuals
-
-    def loocv(self, trial: Trial) -> float:
-        """Return the leave-one-out error from the hat values, on the scale of a deviance."""
-        chooser, everything = self.chooser, np.arange(trial.count)
-        rows, parts = chooser.problem.parametric.own_rows()
-        for basis, space, where in zip(
-            chooser.problem.bases, chooser.subspaces, self.slices, strict=True
-        ):
-            rows.append(basis)
-            if where.start >= trial.count:
-                parts.append(Part(everything, -trial.level_slopes, variances=trial.level_variances))
-            else:
-                parts.append(Part(everything[where], space.directions))
-        form = QuadraticForm(trial.inverse, tuple(parts))
-        leverage = self.weights * form.diagonal(dict(enumerate(rows)))
-        # A row that is fitted exactly whatever the smoothness says nothing about it.
-        errors = self.residuals(trial) / np.maximum(1 - leverage, 1e-6)
-        total = max(float((self.weights * errors) @ errors), 1e-300)
-        return total if self.regression.known_scale else len(errors) * float(np.log(total))

@@ -7,6 +7,7 @@ equations are M t = E'W z.
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class System:
     """A fit's equations at its final weights.
 
     ``gram`` holds the parametric block, each Z, each Y, and last the ``response``. The largest
-    set of random intercepts is solved for and substituted, so that its size costs little.
+    set of random effects is solved for and substituted, so that its size costs little.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class System:
         self.gram = gram = cross_products(blocks + extra, weights, absorbed)
         #: The blocks whose columns ``gram`` has.
         self.blocks = [each for at, each in enumerate(blocks + extra) if at != absorbed]
+        self.absorbed_block: Any = None if absorbed is None else blocks[absorbed]
         columns = [np.arange(each.start, each.stop) for each in gram.slices]
         #: The columns of each smoother's Z, and of each local regression's Y.
         self.columns = columns[first : len(blocks)]
@@ -70,7 +72,10 @@ class System:
         self.penalty, self.level_penalty = np.zeros(len(gram.matrix)), np.zeros(0)
         for position, (each, where) in enumerate(zip(reduced, self.columns, strict=True)):
             if position == self.absorbed:
-                self.level_penalty = gram.totals * (1 / each.shrinkage - 1)
+                self.level_penalty = np.ones(len(gram.totals))
+                gram.totals[each.shrinkage == 0] = 0  # a level's rows say nothing of these modes
+            elif each.mixing is not None:
+                self.penalty[where] = 1
             elif each.loadings is None:
                 self.penalty[where] = np.diag(gram.matrix)[where] * (1 / each.shrinkage - 1)
 
@@ -90,7 +95,7 @@ class System:
 
     @cached_property
     def matrix(self) -> Floats:
-        """M, with the largest set of random intercepts substituted."""
+        """M, with the largest set of random effects substituted."""
         if not self.loadings:
             return self._penalised[: self.count, : self.count]
         matrix = self._penalised[self.equations, : self.count]
@@ -130,7 +135,7 @@ class System:
             self.bases[position].transpose_dot(weighted),
             self.reduced[position].directions,
         )
-        return sums if directions is None else sums @ directions
+        return np.asarray(sums @ directions)
 
     def correction(self, defects: Sequence[Floats]) -> list[Floats]:
         """Return the change in each smoother's coefficients that makes up these defects."""
@@ -146,5 +151,5 @@ class System:
             own = solution[where]
             if position == self.absorbed:
                 own = (defects[position] - self.gram.cross[:, : self.count] @ solution) / precisions
-            changes.append(own if each.directions is None else each.directions @ own)
+            changes.append(each.directions @ own)
         return changes

@@ -29,6 +29,8 @@ class WorkingModel:
         self._staleness = 0.0
         #: Whether sweeps alone have proved too slow for this model.
         self.is_stiff = False
+        #: Coefficients of the smoothers that the next backfit had better start from.
+        self.guess: list[Floats] | None = None
 
     def resume(self, weights: Floats, smoothers: list[Weighted]) -> None:
         """Take up smoothers that were prepared for ``weights``."""

@@ -36,6 +36,8 @@ class Frame:
     dropped
         The number of rows left out for each cause that occurred: "subset", "missing" and
         "zero weight". A row counts under the first that applies.
+    aside
+        The clusters and times of the training rows, which new data need not have.
     """
 
     columns: Mapping[str, Column]
@@ -46,6 +48,7 @@ class Frame:
     response: Column | None = None
     failures: Floats | None = None
     dropped: dict[str, int] = field(default_factory=dict)
+    aside: Mapping[str, Column] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Frame":
@@ -95,6 +98,7 @@ class Frame:
             self.offset[rows],
             None if self.response is None else self.response.take(rows),
             None if self.failures is None else self.failures[rows],
+            aside={label: column.take(rows) for label, column in self.aside.items()},
         )
 
     def spread(self, values: Floats) -> Floats:

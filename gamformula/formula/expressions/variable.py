@@ -107,6 +107,10 @@ class Variable:
         _check_values(node, column, scope)
         return self._as_in_training(column)
 
+    def labels(self, source: Source, rows: Ints) -> Factor:
+        """Evaluate a factor with the levels that these rows have, seen in training or not."""
+        return as_factor(self._scope(source, rows).evaluate(parse(self.label)))
+
     def given(self, values: Any) -> Column:
         """Read one or more values of the variable itself, such as those of a grid."""
         series = pd.Series(values if pd.api.types.is_list_like(values) else [values])

@@ -180,6 +180,8 @@ class _Algebra:
         """Expand one node; ``adding`` is False after a minus sign, where 1 and 0 swap roles."""
         if node.is_call("re") and node.args:
             return dict.fromkeys(map(self.placeholder, _random_terms(self.text, node)))
+        if bars := _bar_terms(self.text, node):
+            return dict.fromkeys(map(self.placeholder, bars))
         if node.kind in ("name", "call"):
             return {self.placeholder(node): None}
         if node.kind == "dot":
@@ -270,19 +272,56 @@ class _Algebra:
             raise node.error(self.text, message)
 
 
-def _random_terms(text: str, call: Node) -> list[Node]:
-    """Write re(a/b) as re(a) and re(a:b). Groups are labels, so nothing is computed from them."""
-    group, *options = call.args
+def _groupings(text: str, group: Node) -> list[Node]:
+    """Write a/b as a and a:b. Groups are labels, so nothing is computed from them."""
     if not _is_nesting(text, group):
-        return [call]
-    algebra, calls = _Algebra(text, []), []
-    for parts in map(algebra.parts, algebra.terms(group)):
-        colons = (":",) * (len(parts) - 1)
-        crossed = Node("chain", colons, parts, term_label(parts), group.start, group.end)
-        args = (crossed if colons else parts[0], *options)
-        label = f"re({', '.join(arg.label for arg in args)})"
-        calls.append(replace(call, args=args, label=label))
-    return calls
+        return [group]
+    algebra = _Algebra(text, [])
+    return [
+        Node("chain", (":",) * (len(parts) - 1), parts, term_label(parts), group.start, group.end)
+        if len(parts) > 1
+        else parts[0]
+        for parts in map(algebra.parts, algebra.terms(group))
+    ]
+
+
+def _random_terms(text: str, call: Node) -> list[Node]:
+    """Write re(a/b) as re(a) and re(a:b)."""
+    group, *options = call.args
+    arguments = [(each, *options) for each in _groupings(text, group)]
+    labels = (f"re({', '.join(arg.label for arg in args)})" for args in arguments)
+    return [
+        replace(call, args=args, label=label) for args, label in zip(arguments, labels, strict=True)
+    ]
+
+
+def _bar_terms(text: str, node: Node) -> list[Node]:
+    """Write (x | g) as a call of the bar, on the group and then on what varies by it."""
+    if node.kind != "group" or not (bar := node.args[0]).has_operator("|"):
+        return []
+    if len(bar.args) > 2:
+        raise bar.error(text, "A random term has one bar. For 'or', use I(a | b).")
+    left, group = bar.args
+    symbol = "||" if bar.label.startswith(f"{left.label} || ") else "|"
+    return [
+        Node(
+            "call",
+            symbol,
+            (each, left),
+            f"({left.label} {symbol} {each.label})",
+            node.start,
+            node.end,
+        )
+        for each in _groupings(text, group)
+    ]
+
+
+def inner_formula(text: str, node: Node, intercept: bool) -> Formula:
+    """Expand what stands before the bar of a random term."""
+    algebra = _Algebra(text, [])
+    algebra.intercept = intercept
+    terms = sorted(map(algebra.parts, algebra.terms(node)), key=len)
+    return Formula(text, None, algebra.intercept, tuple(terms), (), (), (), (), ())
 
 
 def _is_nesting(text: str, node: Node) -> bool:
@@ -294,8 +333,8 @@ def _is_nesting(text: str, node: Node) -> bool:
     if set(node.value) - set("/:") or any(arg.kind == "constant" for arg in node.args):
         raise node.error(
             text,
-            f"re() takes labels, so {node.label} is not computed. Write re(a) + re(b) for crossed "
-            "groups, re(a/b) for nested ones, re(a:b) for their cells, or arithmetic in I().",
+            f"Groups are labels, so {node.label} is not computed. Write a term for each of two "
+            "crossed groups, a/b for nested ones, a:b for their cells, or arithmetic in I().",
         )
     for arg in node.args:
         _is_nesting(text, arg)
@@ -304,7 +343,7 @@ def _is_nesting(text: str, node: Node) -> bool:
 
 def _not_a_term(node: Node) -> str:
     if node.has_operator("|"):
-        return "For random intercepts, write re(g) in place of (1 | g). For 'or', use I(a | b)."
+        return "A random term goes in parentheses, as in (1 | g). For 'or', use I(a | b)."
     if node.kind == "constant" and isinstance(node.value, str):
         return f"Text is not a term. For a column, write {quote_name(node.value)}."
     if node.kind == "constant":

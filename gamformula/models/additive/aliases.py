@@ -15,7 +15,8 @@ from gamformula.models.additive.layout import Layout
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows, row_count
-from gamformula.terms.design import INTERCEPT, Design
+from gamformula.terms.base import INTERCEPT
+from gamformula.terms.design import Design
 
 # The blocks of n that are not zero, by their position.
 Alias: TypeAlias = dict[int, Floats]

@@ -25,7 +25,7 @@ _SUSPECT = 0.01
 
 def residuals(estimates: Estimates, type: str, seed: int) -> pd.Series[float] | pd.DataFrame:
     """Return the residuals of the rows used."""
-    check_choice("type", type, (*RESIDUALS, "partial", "quantile"))
+    check_choice("type", type, (*RESIDUALS, "partial", "quantile", "whitened"))
     state = estimates.evidence.state("residuals()")
     if type == "partial":
         working = state.residuals("working")
@@ -58,7 +58,7 @@ def cooks_distance(estimates: Estimates) -> pd.Series[float]:
     state, model = estimates.evidence.state("cooks_distance()"), estimates.model
     leverage = state.hat_values
     left = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
-    squares = (state.residuals("pearson") / left) ** 2 * leverage
+    squares = (state.residuals("whitened") / left) ** 2 * leverage
     return estimates.by_row(ratio(squares, model.scale * (model.nobs - model.df_resid)), "cook")
 
 
@@ -84,12 +84,16 @@ def concurvity(estimates: Estimates, pairwise: bool) -> pd.DataFrame:
 def check(estimates: Estimates) -> Table:
     """Test whether each term leaves pattern along its predictor in the residuals."""
     state = estimates.evidence.state("check()")
-    weights, residuals = state.solution.working_weights, state.residuals("working")
+    solution = state.regression[1]
+    weights = solution.working_weights
+    residuals = (
+        solution.working_residuals if state.solution.whitened else state.residuals("working")
+    )
     rows, notes, unchecked = {}, [], {}
     for label, term in estimates.model.design.terms.items():
         tests = [pattern_test(each, weights, residuals) for each in probes(state, term)]
         if not (found := [test for test in tests if test]):
-            unchecked[label] = _why_unchecked(term)
+            unchecked[label] = _why_unchecked(state, term)
             continue
         p, z, rough = min(found, key=lambda test: test.p)
         rows[label] = (estimates.model.edf[label], rough.df + 1, z, min(1.0, p * len(found)))
@@ -106,11 +110,13 @@ def check(estimates: Estimates) -> Table:
     return Table(table, "Pattern Left in the Residuals", "Pr(>z)", notes=tuple(notes))
 
 
-def _why_unchecked(term: Term) -> str:
+def _why_unchecked(state: FitState, term: Term) -> str:
     if term.is_random:
         return "random effects"
     if all(variable.is_factor for variable in term.variables):
         return "factors have no shape to miss"
+    if state.assumed.is_dependent:
+        return "the rows are dependent; compare with a rougher fit by anova()"
     if len(term.crossed) > 1:
         return "interactions; compare with te() or s(by=)"
     return "too few distinct values for more df"
@@ -127,7 +133,7 @@ def _span(state: FitState, label: str) -> list[Columns]:
         leading = state.testing.tests.system.reduced[at].directions[
             :, : len(state.testing.tests.own[at])
         ]
-        blocks.append(reduced_basis(state.testing.tests.system.bases[at], leading))
+        blocks.append(reduced_basis(state.problem.bases[at], leading))
     return blocks
 
 
@@ -138,6 +144,8 @@ def probes(state: FitState, term: Term) -> list[Penalised]:
         for at in state.model.layout.smoothers(term.label)
         if isinstance(smoother := state.solution.smoothers[at], Penalised)
     ]
+    if state.assumed.is_dependent:  # only an AR(1) fit's own smoothers know of the dependence
+        return own if state.solution.whitened else []
     if own or len(term.crossed) > 1:
         return own
     splines: list[Penalised] = []

@@ -1,12 +1,14 @@
 """A model with its covariance: estimates, standard errors and intervals of linear combinations."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from gamformula.errors import ExtrapolationWarning, RankWarning, warn
 from gamformula.families.base import Family
@@ -15,6 +17,7 @@ from gamformula.formula.syntax.blame import count_rows
 from gamformula.inference.bands import largest_errors
 from gamformula.inference.distributions import critical_value, ratio, upper_tail
 from gamformula.inference.effects import Quantity
+from gamformula.inference.satterthwaite import reference
 from gamformula.models.additive.aliases import unknown_rows
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.saved import Saved
@@ -22,6 +25,7 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.prediction import headings
 from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
 from gamformula.report.tables import P_VALUE
 
@@ -46,7 +50,7 @@ def possible(family: Family, eta: Floats) -> Floats:
     return np.where(impossible, np.nan, eta)
 
 
-def _two_sided(statistics: Floats, df: float) -> Floats:
+def _two_sided(statistics: Floats, df: Any) -> Floats:
     return upper_tail(np.minimum(np.abs(statistics), 1e150) ** 2, 1, df)
 
 
@@ -105,6 +109,32 @@ class Estimates:
         """Return the standard error of each row's value, less that of the row ``centre``."""
         return np.sqrt(self.model.scale * self.evidence.covariance.diagonal(rows, centre))
 
+    def reference(
+        self,
+        rows: Rows,
+        centre: Centres | None,
+        variances: Floats,
+        unseen: Mapping[int, Floats] | None = None,
+    ) -> tuple[Any, Any]:
+        """Return the df of each row's estimate, and the factor by which to widen its error.
+
+        They are the model's own, unless some of the ``variances`` rest on a few groups, as those of
+        ``unseen`` levels do.
+        """
+        model, shares = self.model, []
+        random = {each.part for each in self.evidence.shares}
+        fixed = {at: matrix for at, matrix in rows.items() if at not in random}
+        for each in self.evidence.shares if fixed else ():
+            through = model.scale * each.form(self.evidence.covariance).diagonal(fixed, centre)
+            if each.part in rows:  # a level that has its own effect is known from its own rows
+                own = rows[each.part]
+                matrix = sparse.csr_array(own.rows if isinstance(own, Basis) else own)
+                through *= abs(matrix).sum(axis=1) == 0
+            through += (unseen or {}).get(each.part, 0.0)
+            shares.append((ratio(through, variances), each.df, each.inflation))
+        df, factor = reference(shares, model.test_df)
+        return df, np.sqrt(factor)
+
     def predicted(self, rows: Rows, offset: Floats | float, type: str) -> Quantity:
         """Return the linear predictor of some design rows, or their mean, with its gradient.
 
@@ -133,32 +163,52 @@ class Estimates:
         If the values are ``tested`` one by one, their p-values against zero follow.
         """
         check_choice("interval", interval.kind, ("confidence", "simultaneous"))
-        fit, gradient, df = quantity.value, quantity.gradient, self.model.test_df
+        fit, gradient = quantity.value, quantity.gradient
         se = np.where(np.isnan(fit), np.nan, self.errors(gradient, centre))
+        df, wider = self.reference(gradient, centre, se**2)
         if interval.kind == "simultaneous":
             multiple = self.simultaneous(gradient, centre, interval.level, interval.seed)
         else:
-            multiple = critical_value(interval.level, df)
+            multiple = wider * critical_value(interval.level, df)
         values = {"fit": fit, "se": se, "lower": fit - multiple * se, "upper": fit + multiple * se}
         if tested and interval.kind == "confidence":
-            values[P_VALUE] = _two_sided(ratio(fit, np.where(se > 0, se, np.nan)), df)
+            values[P_VALUE] = _two_sided(ratio(fit, np.where(se > 0, wider * se, np.nan)), df)
         return values
 
-    def on(self, frame: Frame, label: str | None, with_errors: bool) -> tuple[Floats, Floats]:
-        """Return the linear predictor, or one centred term, a block of rows at a time.
+    def _setting(self, label: str | None, without: Sequence[str]) -> tuple[list[str], Centres]:
+        """Return the terms to evaluate, and the row to subtract, which restores those left out."""
+        if label is not None:
+            return [label], self.centre([label])
+        means = {at: -row for at, row in self.centre(without).items()} if without else {}
+        return [each for each in self.model.parts if each not in without], means
 
-        The standard errors are NaN unless asked for. The offset is not included.
-        """
-        labels = None if label is None else [label]
-        centre = None if labels is None else self.centre(labels)
+    def _blocks(
+        self, frame: Frame, labels: list[str], centre: Centres
+    ) -> Iterator[tuple[slice, Frame, Rows]]:
         bases = self.evidence.bases_at(frame)
-        values, errors = np.empty(frame.size), np.full(frame.size, np.nan)
         for block in row_blocks(frame.size, 1, _BLOCK_ROWS):
             part = frame if frame.size <= _BLOCK_ROWS else frame.take(block)
-            rows = self.model.rows(part, labels, [basis.take(block) for basis in bases])
+            rows = dict(self.model.rows(part, labels, [basis.take(block) for basis in bases]))
+            for at in centre.keys() - rows.keys():
+                rows[at] = Basis(sparse.csr_array((part.size, len(centre[at]))))
+            yield block, part, rows
+
+    def on(
+        self, frame: Frame, label: str | None, with_errors: bool, without: Sequence[str] = ()
+    ) -> tuple[Floats, Floats]:
+        """Return the linear predictor, or one centred term, a block of rows at a time.
+
+        The standard errors are NaN unless asked for. The offset is not included, and the terms that
+        the predictor is ``without`` are at their means.
+        """
+        labels, centre = self._setting(label, without)
+        values, errors = np.empty(frame.size), np.full(frame.size, np.nan)
+        for block, part, rows in self._blocks(frame, labels, centre):
             values[block] = self.values(rows, centre)
             if with_errors:
                 errors[block] = self.errors(rows, centre)
+                for variance in self.model.unseen_variances(part, labels).values():
+                    errors[block] = np.hypot(errors[block], np.sqrt(variance))
         errors[np.isnan(values)] = np.nan
         return values, errors
 
@@ -167,27 +217,39 @@ class Estimates:
         frame: Frame,
         label: str | None,
         errors: Floats,
-        interval: str,
-        level: float,
-        seed: int,
-    ) -> float:
-        """Return the multiple of the standard errors that gives an interval for ``on``."""
-        if interval != "simultaneous" or not frame.size:
-            return critical_value(level, self.model.test_df)
+        interval: Interval,
+        without: Sequence[str] = (),
+    ) -> Any:
+        """Return the multiple of the standard ``errors`` that gives an interval for ``on``."""
+        labels, centre = self._setting(label, without)
+        multiple = critical_value(interval.level, self.model.test_df)
+        if self.evidence.shares:
+            multiple = np.empty(frame.size)
+            for block, part, rows in self._blocks(frame, labels, centre):
+                unseen = self.model.unseen_variances(part, labels)
+                df, wider = self.reference(rows, centre, errors[block] ** 2, unseen)
+                multiple[block] = wider * critical_value(interval.level, df)
+        if interval.kind != "simultaneous" or not frame.size:
+            return multiple
+        if self.model.unseen_variances(frame, labels):
+            raise ValueError(
+                "A simultaneous band cannot cover new levels. Leave them out, or pass exclude=."
+            )
         if frame.size > _BAND_ROWS:
             # The rows with large errors are few, but are the ones that vary independently.
             ranks = (1 - np.linspace(0, 1, _BAND_ROWS) ** 2) * (frame.size - 1)
             frame = frame.take(np.argsort(errors)[np.unique(ranks.astype(int))])
-        labels = None if label is None else [label]
-        return self.simultaneous(
-            self.model.rows(frame, labels), self.centre(labels or ()), level, seed
-        )
+        _, _, rows = next(self._blocks(frame, labels, centre))
+        return self.simultaneous(rows, centre, interval.level, interval.seed)
 
     def simultaneous(self, rows: Rows, centre: Centres | None, level: float, seed: int) -> float:
         """Return the multiple of the standard errors that covers all the rows at once."""
-        least = critical_value(level, self.model.test_df)
+        df, wider = self.model.test_df, 1.0
+        if self.evidence.shares:
+            df, wider = map(np.median, self.reference(rows, centre, self.errors(rows, centre) ** 2))
+        least = wider * float(critical_value(level, df))
         dense, levels = self.evidence.covariance.root(rows, centre or {})
-        largest = largest_errors(dense, levels, self.model.test_df, np.random.default_rng(seed))
+        largest = wider * largest_errors(dense, levels, df, np.random.default_rng(seed))
         return max(least, float(np.quantile(largest, level)))
 
     @cached_property
@@ -217,13 +279,25 @@ class Estimates:
         matrix, units = self._scaled_covariance
         return units[:, None] * matrix * units
 
+    @cached_property
+    def coefficient_reference(self) -> tuple[Any, Any]:
+        """The df of each parametric coefficient, and the factor by which to widen its error."""
+        model, (matrix, _) = self.model, self._scaled_covariance
+        blocks, shares = [model.layout.block(label) for label in model.parts], []
+        for each in self.evidence.shares:
+            through = np.diag(each.form(self.evidence.covariance).matrix(blocks)[0])[model.shown]
+            shares.append((ratio(model.scale * through, np.diag(matrix)), each.df, each.inflation))
+        df, factor = reference(shares, model.test_df)
+        return df, np.sqrt(factor)
+
     def coefficient_table(self) -> pd.DataFrame:
         """Return the table of R's summary.glm."""
         matrix, units = self._scaled_covariance
         errors = np.sqrt(np.abs(np.diag(matrix))) * units
         statistics = ratio(self.params, errors if self.model.scale else np.nan)
-        p_values = _two_sided(statistics, self.model.test_df)
-        letter = "z" if self.model.family.known_scale else "t"
+        df, wider = self.coefficient_reference
+        p_values = _two_sided(statistics / wider, df)
+        letter = "z" if self.model.test_df == np.inf else "t"
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
         values = np.column_stack((self.params, errors, statistics, p_values))
         return pd.DataFrame(values, self.names, headings(*columns))

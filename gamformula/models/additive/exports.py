@@ -20,7 +20,7 @@ from gamformula.numerics.symbols import (
 )
 from gamformula.report.equation import LINK, Equation
 from gamformula.report.sql import DIALECTS, as_sql
-from gamformula.terms.design import INTERCEPT
+from gamformula.terms.base import INTERCEPT
 
 
 def equation(model: Model, type: str, digits: int | None) -> Equation:

@@ -21,12 +21,14 @@ from gamformula.models.additive import (
     distribution,
     exports,
     frames,
+    groups,
     marginal,
     matrices,
     plots,
     prediction_plot,
     predictions,
     queries,
+    residual_plots,
 )
 from gamformula.models.additive.estimates import Estimates, Interval
 from gamformula.models.additive.fitting import estimate
@@ -106,6 +108,38 @@ class GAM(OnOneThread):
         return self._model.family.parameters
 
     @property
+    def rho(self) -> float | None:
+        """The correlation of AR(1) errors at one step; None for other errors."""
+        return self._model.rho
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """Each variance component's ``sd``, its 95% interval, and its correlations with others."""
+        table = (
+            self._summary.random_effects
+            if isinstance(self._evidence, Saved)
+            else groups.variance_table(self._evidence)
+        )
+        return (
+            pd.DataFrame(columns=["levels", "sd", "lower", "upper"])
+            if table is None
+            else table.copy()
+        )
+
+    def level_effects(self, term: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
+        """Return the predicted effects of each level, with errors: lme4's ``ranef``.
+
+        ``term`` is a random term or its grouping variable; by default all are given.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> list(gf.gam("wage ~ s(age) + (1 | education)", gf.datasets.wages()).level_effects())
+        ['group', 'level', 'effect', 'fit', 'se', 'lower', 'upper']
+        """
+        return groups.level_effects(self._estimates, term, level)
+
+    @property
     def terms(self) -> Terms:
         """The term objects by label, with their knots, breaks or levels and design matrices."""
         return Terms(self._model.design)
@@ -146,7 +180,8 @@ class GAM(OnOneThread):
         """
         if level < 0.5:
             raise ValueError(f"level is the coverage, such as 0.95, not alpha: {level!r}.")
-        margin = critical_value(level, self._model.test_df) * self.bse
+        df, wider = self._estimates.coefficient_reference
+        margin = wider * critical_value(level, df) * self.bse
         return pd.DataFrame({"lower": self.params - margin, "upper": self.params + margin})
 
     @property
@@ -239,6 +274,7 @@ class GAM(OnOneThread):
         *,
         weights: Any = None,
         seed: int = 0,
+        exclude: str | Sequence[str] | None = None,
     ) -> Prediction:
         """Predict, with exact standard errors and intervals if asked.
 
@@ -258,6 +294,9 @@ class GAM(OnOneThread):
             The prior weights of new rows, for prediction intervals from a weighted fit.
         seed : int
             Seeds the draws behind a simultaneous band.
+        exclude : str or sequence of str, optional
+            Terms to leave out, whose columns new data then need not have: random effects are zero,
+            and any other term is at its mean.
 
         Returns
         -------
@@ -273,7 +312,7 @@ class GAM(OnOneThread):
         ['fit', 'se', 'lower', 'upper']
         """
         return predictions.predict(
-            self._estimates, newdata, type, se_fit, interval, level, weights, seed
+            self._estimates, newdata, type, se_fit, interval, level, weights, seed, exclude
         )
 
     def predict_proba(self, newdata: Any = None) -> pd.DataFrame:
@@ -785,9 +824,10 @@ class GAM(OnOneThread):
 
         Parameters
         ----------
-        type : {"deviance", "pearson", "working", "response", "partial", "quantile"}
+        type : {"deviance", "pearson", "working", "response", "partial", "quantile", "whitened"}
             Partial residuals are a DataFrame: each centred term plus the working residual.
-            Quantile residuals are standard normal if the model is right.
+            Quantile residuals are standard normal if the model is right. Whitened residuals are
+            Pearson's, freed of any AR(1) errors.
         seed : int
             Seeds the quantile residuals of counts, which are randomised.
 
@@ -944,13 +984,15 @@ class GAM(OnOneThread):
         """Draw four views of the residuals, and return the figure.
 
         They are quantile residuals, which are standard normal if the model is right, or scaled
-        deviance residuals for a quasi-family.
+        deviance residuals for a quasi-family. Serial errors add a panel of autocorrelations, and
+        each random effect adds one of its values by level.
 
         Parameters
         ----------
         seed : int
             Seeds the quantile residuals of counts.
-        ax : sequence of four Axes, optional
+        ax : sequence of Axes, optional
+            One for each panel.
 
         Examples
         --------
@@ -958,7 +1000,7 @@ class GAM(OnOneThread):
         >>> len(gf.gam("wage ~ s(age)", gf.datasets.wages()).plot_diagnostics().axes)
         4
         """
-        return plots.plot_diagnostics(self._estimates, seed, ax)
+        return residual_plots.plot_diagnostics(self._estimates, seed, ax)
 
     def update(self, formula: str | None = None, **changes: Any) -> GAM:
         """Refit with a changed formula or other arguments.
@@ -996,7 +1038,9 @@ class GAM(OnOneThread):
         The file appears whole or not at all.
         """
         evidence = self._evidence
-        Saved(self._model, evidence.covariance, evidence.centres, self._summary).write(path)
+        Saved(
+            self._model, evidence.covariance, evidence.centres, self._summary, evidence.shares
+        ).write(path)
 
 
 @on_one_thread
@@ -1010,6 +1054,7 @@ def gam(
     subset: Any = None,
     missing: str = "drop",
     method: str = "reml",
+    errors: str | None = None,
     default_df: float | str | None = None,
     select: bool = False,
     functions: Functions | None = None,
@@ -1042,6 +1087,9 @@ def gam(
         The df of a bare ``s(x)``: 4 as in R's gam, or chosen under ``select``. mgcv's is "auto".
     select : bool
         Penalise the straight lines of the smoothers of chosen df too, so that they can vanish.
+    errors : str, optional
+        The dependence of the errors: ``"robust"``, ``"cluster(id)"``, ``"hac(12, time)"`` or
+        ``"ar1(time | id)"``. It reaches every standard error, interval and test.
     functions : dict, optional
         Your own functions, by the names that the formula calls them.
     variables : dict, optional

@@ -19,7 +19,9 @@ from gamformula.errors import (
 from gamformula.families.registry import get_family
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
+from gamformula.formula.syntax.dependence import read_dependence
 from gamformula.models.additive.aliases import find_aliases
+from gamformula.models.additive.dependence import Assumed
 from gamformula.models.additive.holding import Holding, solve_with_shapes
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
@@ -29,6 +31,7 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.response import Response, read_response
 from gamformula.numerics.arrays import consecutive
+from gamformula.numerics.groups import is_random
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
 
@@ -43,13 +46,14 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         raise FormulaError("An ordinal model has thresholds for its intercept. Leave out 0 or - 1.")
     response = replace(response, family=response.family.started(response.y, response.weights))
     _check_groups(design, response)
+    assumed = Assumed.of(read_dependence(arguments["errors"]), design, frame)
     conditioning = response.weights
     while True:
         problem = pose(design, frame, response, conditioning)
-        solution, holding = solve_with_shapes(design, frame, problem, control)
+        solution, holding = solve_with_shapes(design, frame, problem, control, assumed.solve)
         solution = _without_intercept(problem, solution)
         problem = replace(problem, likelihood=solution.point.likelihood)
-        model = _model(design, problem, solution, holding)
+        model = _model(design, problem, solution, holding, assumed)
         separation = find_separation(model, frame, problem, solution)
         dfs = model.smoother_df
         scores = solution.working_weights * solution.working_residuals
@@ -86,7 +90,9 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         warn(_why_unfinished(solution), ConvergenceWarning)
     kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
     kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
-    return FitState(model, frame, problem, solution, control, separation, arguments | kept, holding)
+    return FitState(
+        model, frame, problem, solution, control, separation, arguments | kept, holding, assumed
+    )
 
 
 def _without_intercept(problem: Problem, solution: Solution) -> Solution:
@@ -104,11 +110,13 @@ def _check_groups(design: Design, response: Response) -> None:
     """Refuse an effect for every row, unless the family says how much of the noise is its own."""
     if response.family.known_scale and response.count_sizes is not None:
         return
-    for label, term in design.terms.items():
-        if term.is_random and len(term.variables[-1].levels) == len(response.y):
+    for label, term in design.groupings.items():
+        count = len(term.effects) if term.is_correlated else 1
+        if len(term.levels) * count >= len(response.y):
+            rows = "one row for each level" if count == 1 else "no more rows than effects"
             raise DataError(
-                f"{label} has one row for each level, so its variance cannot be told from that of "
-                f"the {response.family.name} family's own noise. Leave the term out."
+                f"{label} has {rows}, so its variance cannot be told from that of the "
+                f"{response.family.name} family's own noise. Leave out the term, or an effect."
             )
 
 
@@ -156,7 +164,9 @@ def _control(arguments: dict[str, Any]) -> Control:
     return Control(method, arguments["tolerance"], limits[0], limits[1])
 
 
-def _model(design: Design, problem: Problem, solution: Solution, holding: Holding) -> Model:
+def _model(
+    design: Design, problem: Problem, solution: Solution, holding: Holding, assumed: Assumed
+) -> Model:
     layout = Layout.of(design)
     family, parametric, count = (
         problem.likelihood.family,
@@ -171,7 +181,9 @@ def _model(design: Design, problem: Problem, solution: Solution, holding: Holdin
             "Lower the df, or leave terms out."
         )
     scale = 1.0
-    if family.own_scale is not None:
+    if solution.whitened:  # the scale of the working response, whatever the family
+        scale = solution.whitened.solution.point.deviance / df_resid if df_resid > 1e-3 else np.nan
+    elif family.own_scale is not None:
         # At its limit the fit is the narrower family's, whose scale allows for the df.
         is_narrower = bool(family.narrower and np.inf in family.parameters.values())
         scale = family.own_scale * (count / df_resid if is_narrower and df_resid and not dfs else 1)
@@ -200,4 +212,12 @@ def _model(design: Design, problem: Problem, solution: Solution, holding: Holdin
         weighted=bool((problem.likelihood.weights != 1).any()),
         converged=solution.converged,
         family_settings=family.settings,
+        group_covariances={
+            label: each.covariance
+            for label in design.groupings
+            if is_random(each := solution.smoothers[layout.smoothers(label)[0]])
+        },
+        errors=assumed.description(solution),
+        error_df=assumed.df(solution, df_resid),
+        rho=assumed.rho(solution),
     )

@@ -1,12 +1,12 @@
 """Fit a model whose curves have shapes, and record what the shapes did to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gamformula.engine.additive.irls import irls
 from gamformula.engine.additive.problem import Control, Problem, Solution
-from gamformula.engine.additive.search import solve
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.calibrated import Test
@@ -115,7 +115,11 @@ class Holding:
 
 
 def solve_with_shapes(
-    design: Design, frame: Frame, problem: Problem, control: Control
+    design: Design,
+    frame: Frame,
+    problem: Problem,
+    control: Control,
+    solve: Callable[[Problem, Control], Solution],
 ) -> tuple[Solution, Holding]:
     """Fit a model. If a free curve lacks its shape, fit again with every step held to it."""
     restrictions = _restrictions(design, frame, problem)
@@ -129,6 +133,7 @@ def solve_with_shapes(
     for shape, restriction in restrictions.items():
         at, restyle = shape.smoother, restriction.restyled
         is_due = not shape.holds(parts) and free.smoothers[at].df > _HARDLY_BENT
+        is_due = is_due and not free.whitened  # whose smoothers are not those of these rows
         if is_due and restyle and (suited := restyle(parts[shape.block], parts[shape.part])):
             smoothers[at], mappings[at] = suited
         shapes.append(replace(shape, rows=shape.rows @ mappings[at]) if at in mappings else shape)
@@ -136,7 +141,11 @@ def solve_with_shapes(
     # Steps may be shortened, so they start from a fit that has the shapes, which is the constant.
     shaped = replace(problem, smoothers=smoothers, backfit=backfit)
     solution = solve(shaped, control)
-    if backfit.latest and backfit.latest.system.smoothers != solution.smoothers:
+    if (
+        not free.whitened
+        and backfit.latest
+        and backfit.latest.system.smoothers != solution.smoothers
+    ):
         irls(shaped, replace(control, max_iterations=1), solution)
     holding = _holding(replace(problem, smoothers=smoothers), solution, trends, backfit.latest)
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gamformula.terms.design import INTERCEPT, Design
+from gamformula.terms.base import INTERCEPT
+from gamformula.terms.design import Design
 
 
 @dataclass(frozen=True, eq=False)

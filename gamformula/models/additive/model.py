@@ -15,7 +15,8 @@ from gamformula.models.additive.layout import Layout
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
-from gamformula.terms.design import INTERCEPT, Design
+from gamformula.terms.base import INTERCEPT
+from gamformula.terms.design import Design
 
 # The mean row of each part over the training data, by the part's position.
 Centres: TypeAlias = dict[int, Floats]
@@ -39,6 +40,10 @@ class Model:
         Whether any prior weight is not 1.
     aliases
         The changes in the coefficients that the training rows cannot see.
+    group_covariances
+        That of a level's coefficients in each random term, at unit scale.
+    errors, error_df
+        Any dependence that was declared, in words, and the df that it leaves to tests.
     """
 
     design: Design
@@ -56,6 +61,10 @@ class Model:
     converged: bool
     aliases: tuple[Alias, ...] = ()
     family_settings: dict[str, Any] = field(default_factory=dict)
+    group_covariances: dict[str, Floats] = field(default_factory=dict)
+    errors: str = ""
+    error_df: float | None = None
+    rho: float | None = None
 
     @cached_property
     def layout(self) -> Layout:
@@ -70,7 +79,7 @@ class Model:
     @property
     def test_df(self) -> float:
         """The df of t and F distributions, which is infinite if the scale is known."""
-        return np.inf if self.family.known_scale else self.df_resid
+        return self.error_df or (np.inf if self.family.known_scale else self.df_resid)
 
     @property
     def test_scale(self) -> float:
@@ -125,6 +134,17 @@ class Model:
         return np.asarray(
             values - sum(row @ self.coefficients[at] for at, row in (centre or {}).items())
         )
+
+    def unseen_variances(self, frame: Frame, labels: Iterable[str]) -> dict[int, Floats]:
+        """Return the variance of each row's effect where its level is new, by the term's part."""
+        variances = {}
+        for label in self.group_covariances.keys() & labels:
+            term = self.design.groupings[label]
+            if (new := frame.codes(term.group.label) < 0).any():
+                values = term.values(frame) * new[:, None]
+                spread = np.vecdot(values @ self.group_covariances[label], values)
+                variances[self.parts[label][1]] = self.scale * spread
+        return variances
 
     def information_criterion(self, llf: float, per_parameter: float) -> float:
         """Return AIC or BIC."""

@@ -1,4 +1,4 @@
-"""Plots of a fit's terms and of its residuals."""
+"""Plots of a fit's terms."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from gamformula.errors import collect_warnings
 from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
@@ -17,20 +16,22 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.models.additive.diagnostics import row_residuals
 from gamformula.models.additive.effects import Effect, with_columns
 from gamformula.models.additive.estimates import Estimates, Interval
+from gamformula.models.additive.groups import level_panels
 from gamformula.models.additive.lag_effects import LagEffect
 from gamformula.models.additive.state import FitState
 from gamformula.models.grids import CURVE_POINTS, contours
 from gamformula.models.options import by_label, check_choice
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.report.effects import MOST_BANDS
 from gamformula.report.formats import write_settings
 from gamformula.report.panels import Curves, Levels, Line, Panel, Points
 from gamformula.report.plots import Where, draw
-from gamformula.terms.smooth.curve import Curve
+from gamformula.terms.smooth.random import Grouped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_RANDOM_CURVES = 100
 
 
 def plot(
@@ -76,65 +77,6 @@ def _names(variable: Variable) -> list[str]:
     return [variable.label, *(name for name, _ in variable.sources if len(variable.sources) == 1)]
 
 
-def plot_diagnostics(estimates: Estimates, seed: int, ax: Where) -> Figure:
-    """Draw four views of the residuals, and return the figure."""
-    state = estimates.evidence.state("plot_diagnostics()")
-    if estimates.model.family.is_quasi:
-        name, residuals = (
-            "Deviance residual",
-            row_residuals(estimates, "deviance") / estimates.model.scale**0.5,
-        )
-    else:
-        name, residuals = "Quantile residual", row_residuals(estimates, "quantile", seed)
-    eta, spread = state.solution.point.eta, np.sqrt(np.abs(residuals))
-    across = "Fitted value" if estimates.model.link_name == "identity" else "Linear predictor"
-    normal = special.ndtri((np.arange(estimates.model.nobs) + 0.5) / estimates.model.nobs)
-    diagonal = Line(normal[[0, -1]], normal[[0, -1]], style="reference")
-    panels = [
-        Curves(
-            across,
-            name,
-            _trend(eta, residuals),
-            Points(eta, residuals),
-            horizontal=(0,),
-            title="Residuals vs fitted",
-        ),
-        Curves(
-            "Normal quantile",
-            name,
-            (diagonal,),
-            Points(normal, np.sort(residuals)),
-            title="Normal Q-Q",
-        ),
-        Curves(
-            across,
-            f"√|{name}|",
-            _trend(eta, spread),
-            Points(eta, spread),
-            title="Scale-location",
-        ),
-        Curves(
-            "Hat value",
-            name,
-            (),
-            Points(state.hat_values, residuals),
-            horizontal=(0,),
-            title="Residuals vs leverage",
-        ),
-    ]
-    return draw(panels, ax)
-
-
-def _trend(x: Floats, y: Floats) -> tuple[Line, ...]:
-    """Return a smoothing spline of 5 df through a scatter, if x has the values for it."""
-    curve = Curve.learn(x, 0, None)
-    if curve.distinct < 10 or not np.isfinite(y).all():
-        return ()
-    spline, grid = SplineSmoother.of(curve.space, x, curve.distinct, 4.0), curve.space.knots
-    bend = curve.basis(grid).dot(spline.weighted(np.ones(len(x))).coefficients(y))
-    return (Line(grid, np.polynomial.Polynomial.fit(x, y, 1)(grid) + bend),)
-
-
 @dataclass(frozen=True, eq=False)
 class _Sketch:
     """One term's effect on its way to a panel. ``frame`` holds the training rows, if any.
@@ -154,6 +96,13 @@ class _Sketch:
     def panels(self) -> list[Panel]:
         """Return one panel, one for each level's surface, or those of a distributed lag."""
         effect, by = self.effect, self.effect.term.by
+        if (
+            isinstance(effect.term, Grouped)
+            and effect.term.has_plain_effects
+            and len(effect.variables) > 1
+        ):
+            level = self.band.level if self.band else None
+            return level_panels(effect.estimates, effect.term, level, self.type == "ratio")
         if effect.term.lags and self.type != "response":
             along = LagEffect.of(effect, None, self._reference).panel(self.type, self.band)
             return [self._lag_total()] * effect.term.is_curved + [along]
@@ -260,6 +209,8 @@ class _Sketch:
 
     def _curves(self, variable: Variable, factors: list[Variable]) -> Panel:
         lines, cells = [], _cells(factors)
+        if self.effect.term.is_random:
+            cells = cells[:: -(len(cells) // -_MOST_RANDOM_CURVES)]
         for name, fixed in cells:
             x = self._positions(variable, fixed)
             grid = self.effect.grid(fixed=fixed | {variable.label: Numeric(x, variable.unit)})

@@ -8,7 +8,8 @@ from gamformula.families.likelihood import Likelihood
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.layout import Layout
 from gamformula.numerics.arrays import Floats
-from gamformula.terms.design import INTERCEPT, Design
+from gamformula.terms.base import INTERCEPT
+from gamformula.terms.design import Design
 
 
 def pose(design: Design, frame: Frame, likelihood: Likelihood, conditioning: Floats) -> Problem:

@@ -142,9 +142,24 @@ class _Chart:
         # A group that is named nowhere is a new one, which has no random effect.
         table = dict.fromkeys(readers, "(a new group)") | {self.x: shown(x.take(rows))}
         table |= {name: shown(each.take(0 * rows)) for name, each in (self._held | cell).items()}
+        # Only a prediction interval is for one such group; a band is for the typical one.
+        unnamed = [
+            label
+            for label, term in estimates.model.design.groupings.items()
+            if self.interval != "prediction"
+            and any(isinstance(table[name], str) for name, _ in term.group.sources)
+        ]
         with collect_warnings():  # a gap in the drawing says it
             found = predictions.predict(
-                estimates, table, "response", True, self.interval, self.level, self.weights, 0
+                estimates,
+                table,
+                "response",
+                True,
+                self.interval,
+                self.level,
+                self.weights,
+                0,
+                unnamed,
             )
         wanted = ["fit", "lower", "upper"] if self.interval else ["fit"]
         return np.asarray(pd.DataFrame(found)[wanted])[copies - 1 :: copies].T

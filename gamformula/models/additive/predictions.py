@@ -1,5 +1,6 @@
 """Predicting and simulating from a fit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
-from gamformula.models.additive.estimates import Estimates, possible
+from gamformula.models.additive.estimates import Estimates, Interval, possible
+from gamformula.models.additive.groups import unseen_draws
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.prediction import Prediction, on_response_scale, prediction_frame, row_table
 from gamformula.numerics.arrays import Floats
@@ -22,6 +24,7 @@ def predict(
     level: float,
     weights: Any,
     seed: int,
+    exclude: str | Sequence[str] | None = None,
 ) -> Prediction:
     """Predict, with exact standard errors and intervals if asked."""
     check_choice("type", type, ("response", "link", "terms"))
@@ -29,24 +32,30 @@ def predict(
     if interval == "prediction" and type != "response":
         raise ValueError('A prediction interval is for a response: use type="response".')
     training, with_errors = newdata is None, bool(se_fit or interval)
-    frame = rows_of(estimates, newdata, "predict() without newdata")
+    design, named = estimates.model.design, [exclude] if isinstance(exclude, str) else exclude or ()
+    without = [design.term(each).label for each in named]
+    frame = rows_of(estimates, newdata, "predict() without newdata", without)
+    band = Interval(interval, level, seed) if interval else None
     if type == "terms":
-        return _predict_terms(estimates, frame, training, with_errors, interval, level, seed)
-    if with_errors:
-        eta, se = estimates.on(frame, None, True)
+        return _predict_terms(estimates, frame, training, with_errors, band, without)
+    if with_errors or without:
+        eta, se = estimates.on(frame, None, with_errors, without)
         eta += frame.offset
     else:
-        eta, se = linear_predictor(estimates, frame, training), None
+        eta = linear_predictor(estimates, frame, training)
     family = estimates.model.family
     eta = eta if type == "link" else possible(family, eta)
     fit = eta if type == "link" else family.mean(eta)
-    if se is None:
+    if not with_errors:
         return prediction_frame(frame, fit, training=training)
-    multiple = estimates.multiple(frame, None, se, interval, level, seed) if interval else None
+    new_rows, whole = None, se
+    if interval == "prediction":
+        new_rows = _sizes(estimates, frame, training, weights), level
+        # The noise of a response is well known, and adds to the df.
+        whole = np.hypot(se, new_rows[0] ** -0.5) if family.is_additive else se
+    multiple = estimates.multiple(frame, None, whole, band, without) if band else None
     limits = None if multiple is None else (eta - multiple * se, eta + multiple * se)
     if type == "response":
-        is_new = interval == "prediction"
-        new_rows = (_sizes(estimates, frame, training, weights), level) if is_new else None
         se, limits = on_response_scale(family, eta, fit, se, multiple, new_rows)
     return prediction_frame(frame, fit, se, limits, training=training)
 
@@ -59,11 +68,14 @@ def simulate(
     family.require_distribution("responses to simulate")
     nsim = whole_number("nsim", nsim, 1, 10**9)
     frame = rows_of(estimates, newdata, "simulate() without newdata")
-    mean = family.location(linear_predictor(estimates, frame, training))
+    eta, rng = linear_predictor(estimates, frame, training), np.random.default_rng(seed)
+    if estimates.model.unseen_variances(frame, estimates.model.parts):
+        eta = eta + unseen_draws(estimates.model, newdata, frame, nsim, rng)
+    mean = family.location(eta)
     if frame.size and not family.is_valid(mean):
         raise DataError(f"Some rows have means that the {family.name} family does not allow.")
     size = _sizes(estimates, frame, training, weights)
-    draws = family.draw(np.random.default_rng(seed), mean, size, (nsim, frame.size)).T
+    draws = family.draw(rng, mean, size, (nsim, frame.size)).T
     names = [f"sim_{draw + 1}" for draw in range(nsim)]
     table = row_table(frame, draws, pd.Index(names), training)
     if family.classes and (response := estimates.model.design.reader.response) and response.levels:
@@ -82,11 +94,11 @@ def linear_predictor(estimates: Estimates, frame: Frame, training: bool) -> Floa
     return estimates.on(frame, None, False)[0] + frame.offset
 
 
-def rows_of(estimates: Estimates, newdata: Any, purpose: str) -> Frame:
+def rows_of(estimates: Estimates, newdata: Any, purpose: str, without: Sequence[str] = ()) -> Frame:
     """Return the complete rows of new data, or else the training rows."""
     if newdata is None:
         return estimates.evidence.state(purpose).frame
-    return estimates.model.design.reader.read(newdata, copy=False)
+    return estimates.model.design.reader_without(without).read(newdata, copy=False)
 
 
 def _predict_terms(
@@ -94,17 +106,16 @@ def _predict_terms(
     frame: Frame,
     training: bool,
     with_errors: bool,
-    interval: str | None,
-    level: float,
-    seed: int,
+    interval: Interval | None,
+    without: Sequence[str],
 ) -> pd.DataFrame:
-    labels = list(estimates.model.design.terms)
+    labels = [label for label in estimates.model.design.terms if label not in without]
     names = ["fit", "se", "lower", "upper"][: 4 if interval else 1 + with_errors]
     values = np.empty((4 if interval else 2, len(labels), frame.size))
     for position, label in enumerate(labels):
         fit, se = values[:2, position] = estimates.on(frame, label, with_errors)
         if interval:
-            half = se * estimates.multiple(frame, label, se, interval, level, seed)
+            half = se * estimates.multiple(frame, label, se, interval)
             values[2:, position] = fit - half, fit + half
     columns = pd.MultiIndex.from_product([names, labels]) if with_errors else pd.Index(labels)
     table = values[: len(names)].reshape(len(columns), frame.size).T

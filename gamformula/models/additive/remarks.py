@@ -6,6 +6,7 @@ from gamformula.engine.additive.dispersion import excess_of
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.diagnostics import pattern_test
 from gamformula.models.additive.diagnostics import probes, remedy
+from gamformula.models.additive.groups import boundary_remarks
 from gamformula.models.additive.state import FitState
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.smoother import is_automatic
@@ -19,7 +20,9 @@ _LEAST_DISPERSION, _LEAST_CORRELATION, _PLAIN_P = 1.25, 0.15, 1e-4
 def remarks(state: FitState) -> tuple[str, ...]:
     """Return a line each on a parameter's limit, too few df, overdispersion and serial noise."""
     limits = (*filter(None, [state.model.family.limit]), *state.holding.remarks(state.model.design))
-    if not state.model.scale or state.separation or state.model.df_resid < 10:
+    limits += tuple(boundary_remarks(state))
+    model = state.model
+    if not model.scale or state.separation or model.df_resid < 10 or state.assumed.is_dependent:
         return limits
     residuals = state.residuals("working")
     lines, missed, dfs = _stiff_terms(state, residuals)
@@ -80,8 +83,8 @@ def _serial(state: FitState, residuals: Floats, dfs: dict[str, float]) -> list[s
         if correlation > _LEAST_CORRELATION and excess > _PLAIN * np.linalg.norm(products):
             return [
                 f"The residuals are autocorrelated in the order of {name} ({correlation:.2f} at "
-                "lag 1), so errors are too small and chosen df too high: add lag() of the "
-                "response, or re() for groups."
+                "lag 1), so errors are too small and chosen df too high: use "
+                'errors="ar1(time)", or (1 | g) for groups.'
             ]
     return []
 

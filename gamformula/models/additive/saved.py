@@ -8,6 +8,7 @@ from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.summary import Summary
+from gamformula.models.additive.uncertainty import Share
 from gamformula.models.schema import SCHEMA
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
@@ -22,6 +23,7 @@ class Saved:
     covariance: QuadraticForm
     centres: Centres
     summary: Summary
+    shares: tuple[Share, ...] = ()
 
     @property
     def null_deviance(self) -> float:

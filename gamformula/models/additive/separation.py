@@ -12,8 +12,7 @@ from gamformula.formula.syntax.blame import count_rows, listing
 from gamformula.inference.separation import separated_rows
 from gamformula.models.additive.model import Model
 from gamformula.numerics.arrays import Bools, Floats, Ints
-from gamformula.terms.base import Term
-from gamformula.terms.design import INTERCEPT
+from gamformula.terms.base import INTERCEPT, Term
 
 
 @dataclass(frozen=True)

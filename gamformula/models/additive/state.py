@@ -7,25 +7,29 @@ from typing import Any
 import numpy as np
 
 from gamformula.engine.additive.dispersion import Overdispersion, excess_of
+from gamformula.engine.additive.evidence import marginal_llf
 from gamformula.engine.additive.irls import irls
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.system import System
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
-from gamformula.inference.covariance import Independent, Observed, covariance, hat_values
+from gamformula.inference.covariance import Errors, Independent, Observed, covariance, hat_values
 from gamformula.inference.parameters import Coupled
 from gamformula.inference.ratios import is_too_skewed
+from gamformula.inference.sandwich import Empirical
+from gamformula.models.additive.dependence import Assumed
 from gamformula.models.additive.holding import Holding
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
 from gamformula.models.additive.testing import Testing, for_errors
+from gamformula.models.additive.uncertainty import Share, shares_of
 from gamformula.models.residuals import residuals_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import QuadraticForm
-from gamformula.numerics.smoother import Weighted, is_automatic, is_random
-from gamformula.terms.design import INTERCEPT
+from gamformula.numerics.smoother import Weighted, is_automatic
+from gamformula.terms.base import INTERCEPT
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,7 @@ class FitState:
     separation: Separation | None
     arguments: dict[str, Any]
     holding: Holding
+    assumed: Assumed
 
     def bases_at(self, frame: Frame) -> list[Basis]:
         """Return the smoothers' bases, if ``frame`` holds the training rows."""
@@ -62,30 +67,56 @@ class FitState:
         """Return itself, where a loaded model would refuse the ``purpose``."""
         return self
 
+    @property
+    def regression(self) -> tuple[Problem, Solution]:
+        """The weighted least squares that the fit solves: whitened, if its errors are an AR(1)."""
+        whitened = self.solution.whitened
+        return (whitened.problem, whitened.solution) if whitened else (self.problem, self.solution)
+
     @cached_property
     def system(self) -> System:
         """The backfitting equations at the final weights, from which standard errors come."""
         return self._system([for_errors(each) for each in self.solution.smoothers])
 
     def _system(self, smoothers: list[Weighted], coupled: Coupled | None = None) -> System:
-        problem, solution, bases = self.problem, self.solution, self.problem.bases
+        problem, solution = self.regression
+        bases = problem.bases
         if coupled:
             bases, smoothers = [*bases, coupled.basis], [*smoothers, coupled]
         response = solution.working_response - problem.offset - problem.parametric.dot(solution.u)
         return System(problem.parametric, bases, smoothers, solution.working_weights, response)
 
     @cached_property
+    def _joint_system(self) -> System:
+        """The ``system`` with any parameters of the family that are tied to the coefficients."""
+        coupled = Coupled.at(self.solution.point)
+        if coupled and (whitened := self.solution.whitened):
+            coupled.basis = Basis(whitened.whitener @ coupled.basis.rows)
+        return self._system(self.system.smoothers, coupled) if coupled else self.system
+
+    @cached_property
     def covariance(self) -> QuadraticForm:
         """The covariance of all coefficients at unit scale."""
-        point, system, errors = self.solution.point, self.system, Independent()
-        if coupled := Coupled.at(point):
-            system = self._system(system.smoothers, coupled)
-        data = point.likelihood
-        if not system.smoothers and (
-            observed := data.family.observed_information(data.y, point.eta, point.mu, data.weights)
-        ):
-            return covariance(system, Observed(*observed))
-        return covariance(system, errors)
+        point, system, data = self.solution.point, self._joint_system, self.problem.likelihood
+        errors: Errors = Independent()
+        if self.assumed.sandwich:
+            errors = Empirical(
+                self.assumed.sandwich, self.solution.working_residuals, self.model.scale
+            )
+        elif not (system.smoothers or self.solution.whitened):
+            observed = data.family.observed_information(data.y, point.eta, point.mu, data.weights)
+            errors = Observed(*observed) if observed else errors
+        return covariance(system, errors, None if self.assumed.sandwich else self.solution.drift)
+
+    @cached_property
+    def shares(self) -> tuple[Share, ...]:
+        """The parts of the covariance that rest on each grouping, if the errors are the model's."""
+        return () if self.assumed.sandwich else shares_of(self._joint_system)
+
+    @cached_property
+    def marginal_llf(self) -> float:
+        """The log-likelihood with the random effects integrated out."""
+        return marginal_llf(self.problem, self.solution, self.model.scale)
 
     @cached_property
     def hat_values(self) -> Floats:
@@ -101,6 +132,8 @@ class FitState:
     def overdispersion(self) -> Overdispersion | None:
         """The excess variance of counts, if it is evident and the tests are to allow for it."""
         solution = self.solution
+        if self.assumed.errors:
+            return None
         # With fixed df, a quasi-family is taken at its word, as in R.
         if self.model.family.is_quasi and not any(map(is_automatic, solution.smoothers)):
             return None
@@ -111,10 +144,18 @@ class FitState:
         """The calibrated tests."""
         excess = self.overdispersion.factors if self.overdispersion else None
         point, scale = self.solution.point, self.model.scale
-        is_plain = not (self.separation or any(map(is_random, self.solution.smoothers)))
+        is_plain = not (self.separation or self.assumed.errors or self.model.design.groupings)
         is_skewed = is_plain and scale > 0 and is_too_skewed(point, scale, lambda: self.hat_values)
         return Testing(
-            self.model, self.frame, self.problem, self.solution, self.system, excess, is_skewed
+            self.model,
+            self.frame,
+            *self.regression,
+            self.system,
+            excess,
+            is_skewed,
+            self.assumed.sandwich,
+            self.solution.whitened,
+            self.problem,
         )
 
     @cached_property
@@ -180,7 +221,14 @@ class FitState:
         return family.sizes(likelihood.trials, self.model.scale)
 
     def residuals(self, kind: str) -> Floats:
-        """Return the "response", "working", "pearson" or "deviance" residuals."""
+        """Return the "response", "working", "pearson", "deviance" or "whitened" residuals."""
+        if kind == "whitened":
+            whitened = self.solution.whitened
+            return (
+                whitened.solution.working_residuals.copy()
+                if whitened
+                else self.residuals("pearson")
+            )
         problem, eta, mean = self.problem, self.solution.point.eta, self.solution.point.mu
         return residuals_of(
             kind,

@@ -27,7 +27,7 @@ class Summary(Report):
     coefficients : DataFrame
         The parametric columns, as in R's ``summary.glm``.
     parametric : DataFrame or None
-        R's sequential "Anova for Parametric Effects". None with random effects, which it ignores.
+        R's sequential "Anova for Parametric Effects". None with random effects or ``errors=``.
     nonparametric : DataFrame
         The test of each smoother's non-linear part.
     terms : DataFrame
@@ -42,6 +42,10 @@ class Summary(Report):
         The rows of ``nonparametric`` that are not random effects.
     in_r_gam : bool
         Whether R's gam can fit the model. Only then are its two anova tables printed.
+    random_effects : DataFrame or None
+        The variance components, as ``GAM.random_effects``.
+    errors : str
+        The dependence that ``errors=`` declared, in words.
     family_params : DataFrame or None
         The family's own parameters, with 95% intervals.
     remarks : tuple of str
@@ -77,6 +81,8 @@ class Summary(Report):
     linear_parts: tuple[str, ...] = ()
     curves: tuple[str, ...] = ()
     in_r_gam: bool = True
+    errors: str = ""
+    random_effects: pd.DataFrame | None = None
 
     def describing(self, model: Model) -> "Summary":
         """Return the summary with what it needs to know of the model, which older files lack."""
@@ -86,7 +92,9 @@ class Summary(Report):
             self,
             linear_parts=tuple(name for term in smoothers for name in term.names),
             curves=tuple(term.label for term in smoothers if not term.is_random),
-            in_r_gam=model.family.in_r_gam and all(term.in_r_gam for term in terms),
+            in_r_gam=model.family.in_r_gam
+            and not model.errors
+            and all(term.in_r_gam for term in terms),
         )
 
     @property
@@ -98,6 +106,10 @@ class Summary(Report):
     def spoiled(self) -> tuple[str, ...]:
         """The terms whose tests separation spoils."""
         return self.separation.terms if self.separation else ()
+
+    def terms_table(self) -> Table:
+        """Return the table of whole terms, as it prints."""
+        return Table(self.terms, "Whole Terms, Each Given the Others", CALIBRATED, self.spoiled)
 
     def parametric_table(self) -> Table:
         """Return the sequential table, as it prints."""
@@ -114,7 +126,8 @@ class Summary(Report):
         residuals = pd.DataFrame(self.residual_quartiles[None], columns=list(QUARTILES))
         return [
             f"Call: gam({self.formula})\nFamily: {self.family}, link: {self.link}\n"
-            + describe_rows(self.nobs, self.dropped),
+            + describe_rows(self.nobs, self.dropped)
+            + f"\nErrors: {self.errors}" * bool(self.errors),
             Table(residuals, "Deviance Residuals:", shared=QUARTILES, index=False),
             f"(Dispersion Parameter for {self.family} family taken to be "
             f"{format_number(self.scale, 7)})"
@@ -125,15 +138,25 @@ class Summary(Report):
             self.separation.message if self.separation else "",
             "\n".join(self.remarks),
             "The fit is exact, so nothing can be tested." if self.scale == 0 else "",
-            Table(self.terms, "Whole Terms, Each Given the Others", CALIBRATED, self.spoiled),
+            self.terms_table(),
             self._coefficient_table(),
             ""
             if self.family_params is None
             else Table(self.family_params, "Family Parameters", shared=()),
+            ""
+            if self.random_effects is None
+            else Table(self.random_effects, "Random Effects", shared=("sd", "lower", "upper")),
             *self._tests_of_parts(),
-            Table(self.smoothness, "Smoothness Chosen from the Data"),
+            Table(self._chosen_curves(), "Smoothness Chosen from the Data"),
             Table(self.pointwise, "Non-linear Terms at Their Quartiles", shared=("fit", "se")),
         ]
+
+    def _chosen_curves(self) -> pd.DataFrame:
+        """Return ``smoothness`` without the random effects, if they have a table of their own."""
+        if self.random_effects is None:
+            return self.smoothness
+        random = [label for label in self.nonparametric.index if label not in self.curves]
+        return self.smoothness.drop(index=random, columns="Std. Dev.")
 
     def _coefficient_table(self) -> Table:
         """Return the coefficients, with no test of a linear part: it would pass for the curve's."""

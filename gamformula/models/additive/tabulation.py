@@ -13,12 +13,14 @@ from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.models.additive.distribution import parameter_table
 from gamformula.models.additive.effects import Effect
 from gamformula.models.additive.estimates import Estimates
+from gamformula.models.additive.groups import variance_table
 from gamformula.models.additive.remarks import remarks
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, QUARTILES, Summary
 from gamformula.models.prediction import headings
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.groups import is_random
 from gamformula.numerics.smoother import is_automatic
 
 
@@ -27,7 +29,7 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
     model, solution = state.model, state.solution
     rank = state.problem.parametric.rank
     gram = state.system.gram.matrix[:rank, :rank]
-    is_mixed = any(term.is_random for term in model.design.terms.values())
+    is_plain = not (model.design.groupings or model.errors)
     return Summary(
         formula=model.design.reader.formula,
         family=model.family_name,
@@ -47,13 +49,15 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
         converged=model.converged,
         separation=state.separation,
         coefficients=estimates.coefficient_table(),
-        parametric=None if is_mixed else _parametric(state, gram),
+        parametric=_parametric(state, gram) if is_plain else None,
         nonparametric=_nonparametric(state, cholesky.cholesky(gram)),
         terms=_terms(state),
         pointwise=_pointwise(state, estimates),
         smoothness=_smoothness(state),
         remarks=remarks(state),
         family_params=parameter_table(state),
+        errors=model.errors,
+        random_effects=variance_table(state),
     )
 
 
@@ -102,6 +106,8 @@ def _nonparametric(state: FitState, factor: Floats) -> pd.DataFrame:
         for label in labels
     ]
     chi_square = np.where(df > 1e-4, ratio(squares, model.test_scale), 0.0)
+    if model.errors:  # R's statistic would ignore them
+        chi_square *= np.nan
     p_values = upper_tail(chi_square, df, model.test_df)
     columns: dict[str, Any] = {"Npar Df": df}
     if model.family.known_scale:
@@ -125,20 +131,25 @@ def _terms(state: FitState) -> pd.DataFrame:
 
 def _smoothness(state: FitState) -> pd.DataFrame:
     model, rows = state.model, {}
-    excess = state.overdispersion
-    scale = excess.scale(state.solution.working_weights) if excess else model.scale
     for label, term in model.design.terms.items():
         for name, at in zip(term.smoother_names, model.layout.smoothers(label), strict=True):
-            if is_automatic(smoother := state.solution.smoothers[at]):
-                spread = np.sqrt(scale / smoother.lam[0]) if term.is_random else np.nan
+            if is_automatic(smoother := state.solution.smoothers[at]) or is_random(smoother):
+                spread = np.nan
+                if is_random(smoother) and len(term.variables) == 1:
+                    spread = np.sqrt(model.scale * smoother.covariance[0, 0])
                 df = term.typed_df(smoother.df, model.edf[label])
-                rows[name] = (df, state.control.method.upper(), spread)
+                method = "REML" if not is_random(smoother) or smoother.is_restricted else "ML"
+                rows[name] = (
+                    df,
+                    method if term.is_random else state.control.method.upper(),
+                    spread,
+                )
     columns = headings("df", "method", "Std. Dev.")
     if not rows:
         return pd.DataFrame(np.empty((0, 3), object), columns[:0], columns)
     table = pd.DataFrame(list(rows.values()), list(rows), columns)
-    is_random = any(term.is_random for term in model.design.terms.values())
-    return table if is_random else table.iloc[:, :2]
+    is_mixed = any(term.is_random for term in model.design.terms.values())
+    return table if is_mixed else table.iloc[:, :2]
 
 
 def _pointwise(state: FitState, estimates: Estimates) -> pd.DataFrame:

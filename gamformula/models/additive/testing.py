@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.engine.additive.problem import Problem, Solution
+from gamformula.engine.additive.problem import Problem, Solution, Whitened
+from gamformula.engine.additive.serial import whitened_like
 from gamformula.engine.additive.system import System
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.calibrated import TermTests, Test
+from gamformula.inference.sandwich import Sandwich
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.posing import pose
@@ -40,6 +42,8 @@ class Testing:
         Each row's variance over that of its family, if the counts are overdispersed.
     is_skewed
         Whether the sample is so small and skewed that the tests must be likelihood ratios.
+    whitened, plain
+        With AR(1) errors, how ``problem`` and ``solution`` came from the plain problem.
     """
 
     model: Model
@@ -49,6 +53,9 @@ class Testing:
     system: System
     excess: Floats | None
     is_skewed: bool
+    sandwich: Sandwich | None
+    whitened: Whitened | None
+    plain: Problem
 
     @cached_property
     def weights(self) -> Floats:
@@ -69,15 +76,7 @@ class Testing:
         if smoothers != system.smoothers:
             response = self._response - self.problem.parametric.dot(self.solution.u)
             system = System(system.parametric, system.bases, smoothers, self.weights, response)
-        return TermTests(
-            system,
-            fitted,
-            self.solution.u,
-            self._scale,
-            _twins(model.design),
-            None,
-            self.problem if self.is_skewed else None,
-        )
+        return self._on(system, fitted, self.solution.u, model.design, self.problem)
 
     def whole_term(self, term: Term) -> Test:
         """Test a term given the others, but without its interactions."""
@@ -100,7 +99,9 @@ class Testing:
         """A scale that is known, or NaN for an exact fit; None if the tests are to estimate it."""
         family = self.model.family
         # A spread that the family estimates leaves the tests as uncertain as a scale does.
-        is_known = family.known_scale and self.excess is None and not family.ranges
+        is_known = (
+            family.known_scale and self.excess is None and not (family.ranges or self.whitened)
+        )
         return self.model.test_scale if is_known or not self.model.scale else None
 
     def _without_curves_by(self, term: Term) -> tuple[TermTests, Design]:
@@ -125,7 +126,7 @@ class Testing:
                     layout.smoothers(label), self.model.layout.smoothers(label), strict=True
                 )
             }
-            problem = pose(smaller, self.frame, self.problem.likelihood, self.weights)
+            problem = self._posed(smaller)
             self._marginal[term.label] = self._tests(smaller, problem, known, self.tests), smaller
         return self._marginal[term.label]
 
@@ -149,15 +150,37 @@ class Testing:
             parametric, problem.bases, smoothers, weights, self._response - parametric.dot(u)
         )
         fitted = [known.get(at, each) for at, each in enumerate(fresh)]
+        return self._on(system, fitted, u, design, problem, larger)
+
+    def _on(
+        self,
+        system: System,
+        fitted: list[Weighted],
+        u: Floats,
+        design: Design,
+        problem: Problem,
+        larger: TermTests | None = None,
+    ) -> TermTests:
+        skewed, most_df = problem if self.is_skewed else None, self.model.error_df or np.inf
         return TermTests(
-            system,
-            fitted,
-            u,
-            self._scale,
-            _twins(design),
-            larger,
-            problem if self.is_skewed else None,
+            system, fitted, u, self._scale, _twins(design), larger, skewed, self.sandwich, most_df
         )
+
+    def _posed(self, design: Design) -> Problem:
+        problem = pose(
+            design,
+            self.frame,
+            self.plain.likelihood,
+            self.whitened.weights if self.whitened else self.weights,
+        )
+        return whitened_like(self.whitened, problem) if self.whitened else problem
+
+    def alike(self, other: "Testing") -> TermTests:
+        """Return the tests of another fit to the same rows, under this one's AR(1) errors."""
+        if not self.whitened:
+            return other.tests
+        design = other.model.design
+        return self._tests(design, self._posed(design), dict(enumerate(other.solution.smoothers)))
 
 
 def _labels(term: Term) -> list[str]:

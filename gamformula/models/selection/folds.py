@@ -66,6 +66,13 @@ def deal(folds: int | str, y: Floats, groups: Ints | None, seed: int) -> Folds:
     return Folds(labels, description)
 
 
+def in_blocks(folds: int | str, times: Floats) -> Folds:
+    """Cut a series into ``folds`` stretches of time, or for "loo" into single times."""
+    periods = np.unique(times, return_inverse=True)[1]
+    count = len(deal(folds, times, periods, 0).sizes)
+    return Folds(periods * count // (periods.max() + 1), f"{count:,} blocks of consecutive times")
+
+
 def _by_group(groups: Ints, count: int, rng: np.random.Generator) -> Folds:
     """Put each group, the large ones first, in the fold that has the fewest rows so far."""
     sizes = np.bincount(groups)

@@ -214,7 +214,10 @@ def _on_common_rows(formula: str, training: FitState) -> tuple[dict[str, Any], i
         )
         rows[:] = False
         rows[frame.kept] = True
-    data, subset = narrow_table(learner.source, [formula]), None if rows.all() else rows
+    data, subset = (
+        narrow_table(learner.source, [formula, arguments["errors"] or "1"]),
+        None if rows.all() else rows,
+    )
     return arguments | {"data": data, "weights": weights, "subset": subset}, frame.size
 
 

@@ -19,12 +19,14 @@ from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.caller import Caller
 from gamformula.formula.rows import read_per_row
 from gamformula.formula.syntax.blame import count_rows
+from gamformula.formula.syntax.dependence import read_dependence
 from gamformula.formula.syntax.parser import parse
+from gamformula.models.additive.dependence import clusterings, times
 from gamformula.models.additive.fit import gam
 from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_response
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
-from gamformula.models.selection.folds import Folds, deal
+from gamformula.models.selection.folds import Folds, deal, in_blocks
 from gamformula.models.selection.notes import warn_once
 from gamformula.models.selection.progress import progress_bar, run
 from gamformula.models.selection.shortcut import has_fixed_span, needs_refit
@@ -136,7 +138,12 @@ class Study:
         return design
 
     def deal(self, folds: int | str, groups: Any, seed: int) -> Folds:
-        """Deal the rows into folds."""
+        """Deal the rows into folds. Clusters and series stay whole; a lone series is in blocks."""
+        errors = read_dependence(self.arguments["errors"])
+        if groups is None and errors and errors.groups:
+            return deal(folds, self._y, clusterings(errors, self.frame)[0], seed)
+        if groups is None and errors and errors.kind != "robust":
+            return in_blocks(folds, times(errors, self.frame).values)
         return deal(folds, self._y, None if groups is None else self._groups(groups), seed)
 
     def _groups(self, groups: Any) -> Ints:
@@ -174,7 +181,7 @@ class Study:
         formulas = [each.reader.expanded for each in self._designs if isinstance(each, Design)]
         weights = self.arguments["weights"]
         return self.arguments | {
-            "data": narrow_table(self.source, formulas),
+            "data": narrow_table(self.source, [*formulas, self.arguments["errors"] or "1"]),
             "subset": self.rows,
             "weights": None if weights is None else self.frame.spread(self.frame.weights),
         }
@@ -182,7 +189,9 @@ class Study:
     def _plan(self, design: Design, folds: Folds) -> "_Plan | Refusal":
         reader, count = design.reader, len(folds.sizes)
         candidate = Candidate(design, self._refitting | {"variables": reader.constants})
-        is_linear = folds.are_single_rows and self.family.is_least_squares
+        is_linear = (
+            folds.are_single_rows and self.family.is_least_squares and not self.arguments["errors"]
+        )
         if is_linear and has_fixed_span(design, self.source.names):
             try:
                 with collect_warnings() as notes:

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from gamformula.errors import DataError
 from gamformula.numerics import cholesky
-from gamformula.numerics.arrays import Floats, row_blocks
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.local.polynomials import (
     SINGULAR,
@@ -202,8 +202,10 @@ class WeightedLoess(Weighted):
         return Reduced(directions, values[kept], partial(_loadings, self._operator, mixing))
 
 
-def _loadings(operator: VertexOperator, mixing: Floats, rows: slice) -> Floats:
-    positions = np.arange(*rows.indices(len(operator.positions)))
+def _loadings(operator: VertexOperator, mixing: Floats, rows: slice | Ints) -> Floats:
+    positions = (
+        np.arange(*rows.indices(len(operator.positions))) if isinstance(rows, slice) else rows
+    )
     loadings = np.empty((len(positions), mixing.shape[1]))
     for block in row_blocks(len(positions), operator.size, 1_000_000):
         loadings[block] = operator.columns(positions[block]).T @ mixing

@@ -47,8 +47,26 @@ class RidgeSmoother:
         projected = gram[~free][:, ~free] + half + half.T
         jitter = np.diag(jitter[~free]) + slopes.T * jitter[free] @ slopes
         problem = _Problem(self, gram, nonlinear, projected, self.penalties[:, ~free], jitter)
+        return self._started(problem, previous)
+
+    def _started(self, problem: "_Problem", previous: "WeightedRidge | None") -> Penalised:
         start = WeightedRidge(problem, problem.balanced if previous is None else previous.lam)
         return start if self.df is None else start.with_df(self.df)
+
+
+@dataclass(frozen=True, eq=False)
+class SubspaceSmoother(RidgeSmoother):
+    """Penalised least squares on some ``directions`` of any basis, with no polynomial."""
+
+    directions: Floats
+
+    def weighted(self, weights: Floats, previous: "WeightedRidge | None" = None) -> Penalised:
+        whole = self.basis.gram(weights)
+        gram = self.directions.T @ whole @ self.directions
+        jitter = np.diag(_JITTER * gram.diagonal())
+        return self._started(
+            _Problem(self, whole, self.directions, gram, self.penalties, jitter), previous
+        )
 
 
 @dataclass(frozen=True, eq=False)

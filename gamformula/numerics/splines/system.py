@@ -171,7 +171,7 @@ class SplineSystem(SplineEquations[Factored]):
         rank = factor.shape[1]
         smoothed = smoothed[:, order[:rank]] @ cholesky.inverse_factor(factor[:rank]).T
         shrinkage, vectors = np.linalg.eigh(smoothed.T @ self.times_gram(smoothed))
-        leading = np.flatnonzero(shrinkage > 1e-10 * shrinkage[-1])[::-1][:count]
+        leading = np.flatnonzero(shrinkage > 1e-10 * shrinkage.max(initial=0))[::-1][:count]
         shrinkage = shrinkage[leading]
         directions = smoothed @ (vectors[:, leading] / np.sqrt(shrinkage))
         return directions, np.minimum(shrinkage, 1)

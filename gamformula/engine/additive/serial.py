@@ -1,0 +1,176 @@
+"""A model with AR(1) errors: least squares on whitened rows, with rho chosen by REML.
+
+Smoothers are held to their leading directions, in which any metric is as easy as a diagonal one.
+For other families than the Gaussian it is the working response that has the AR(1) errors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.engine.additive.irls import irls
+from gamformula.engine.additive.problem import Control, Problem, Solution, Whitened
+from gamformula.engine.additive.search import solve
+from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.variances import Aim
+from gamformula.engine.additive.working import WorkingModel
+from gamformula.families.gaussian import Gaussian
+from gamformula.families.likelihood import Likelihood
+from gamformula.families.links import get_link
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
+from gamformula.numerics.groups import is_random
+from gamformula.numerics.series import Series
+from gamformula.numerics.smoother import Penalised, Smoother, Weighted, is_automatic
+from gamformula.numerics.splines.ridge import SubspaceSmoother
+
+_GAUSSIAN = Gaussian(get_link("identity"))
+# The search is on the scale of atanh(rho).
+_GRID, _FARTHEST = np.array([-1.0, 0.0, 0.7, 1.5, 2.5]), 4.5
+_FIRST_SIZE, _CROWDED = 40, 0.5
+
+
+class _Sources:
+    """A problem's smoothers in their leading directions, to be whitened at any rho."""
+
+    def __init__(self, problem: Problem, smoothers: Sequence[Weighted]) -> None:
+        self.problem, self.smoothers = problem, smoothers
+        self.spaces = [None if is_random(each) else _leading(each) for each in smoothers]
+
+    def whitened(self, whitener: sparse.csr_array, response: Floats) -> Problem:
+        """Return the least-squares problem of a working response, which has no offset."""
+        parametric, ones = self.problem.parametric, np.ones(len(response))
+        wide = None if parametric.wide is None else whitener @ parametric.wide
+        parametric = replace(
+            parametric, dense=np.asfortranarray(whitener @ parametric.dense), wide=wide
+        )
+        sources: list[Smoother] = []
+        for source, each, space in zip(
+            self.problem.smoothers, self.smoothers, self.spaces, strict=True
+        ):
+            if is_random(each):
+                sources.append(replace(each.source, values=whitener @ each.source.values))
+                continue
+            assert space is not None
+            if not space[1].size:  # a line, which has nothing to whiten
+                sources.append(source)
+                continue
+            rows, df = (
+                Basis(whitener @ source.basis.tocsr()),
+                None if is_automatic(each) else each.df,
+            )
+            sources.append(SubspaceSmoother(rows, space[1], space[1].shape[1], df, space[0]))
+        data = Likelihood(_GAUSSIAN, whitener @ response, ones, ones)
+        return replace(
+            self.problem, likelihood=data, offset=0 * ones, parametric=parametric, smoothers=sources
+        )
+
+
+def _leading(smoother: Weighted) -> tuple[Floats, Floats]:
+    """Return a smoother's leading directions, and the penalties on them."""
+    if isinstance(smoother, Penalised) and smoother.largest_df:
+        return smoother.subspace(max(_FIRST_SIZE * smoother.automatic, smoother.reduced_size))
+    reduced = smoother.reduced()
+    return reduced.directions, 1 / np.clip(reduced.shrinkage[None], 1e-12, 1 - 1e-6) - 1
+
+
+def whitened_like(whitened: Whitened, problem: Problem) -> Problem:
+    """Whiten another model of the same working response as a fit was."""
+    smoothers = [source.weighted(whitened.weights) for source in problem.smoothers]
+    return _Sources(problem, smoothers).whitened(
+        whitened.whitener, whitened.response - problem.offset
+    )
+
+
+def _criterion(problem: Problem) -> float:
+    """Return minus twice the restricted log-likelihood, at the best smoothness and variances."""
+    data, working = problem.likelihood, WorkingModel(problem.parametric, problem.smoothers, 0.0)
+    working.update(data.y, data.weights)
+    chooser = Chooser(problem, "reml", probes=False)
+    chooser.revise(working, data.at(problem.offset), data.y, Aim(), None)
+    return chooser.value
+
+
+def _best_rho(
+    sources: _Sources, series: Series, response: Floats, weights: Floats, start: float | None
+) -> float:
+    from scipy import optimize
+
+    def criterion(at: float) -> float:
+        problem = sources.whitened(series.whitener(np.tanh(at), weights), response)
+        return _criterion(problem) + series.log_determinant(np.tanh(at))
+
+    low = -_FARTHEST * series.can_alternate
+    if start is None:
+        # A wiggly curve with no correlation can be a second minimum.
+        grid = _GRID[low <= _GRID]
+        best = int(np.argmin([criterion(at) for at in grid]))
+        bounds = tuple(np.array([low, *grid, _FARTHEST])[[best, best + 2]])
+    else:
+        bounds = max(np.arctanh(start) - 0.3, low), min(np.arctanh(start) + 0.3, _FARTHEST)
+    found = optimize.minimize_scalar(
+        criterion, bounds=bounds, method="bounded", options={"xatol": 1e-3}
+    )
+    return float(np.tanh(found.x))
+
+
+def solve_serial(problem: Problem, control: Control, series: Series) -> Solution:
+    """Fit a model whose errors follow an AR(1) in each series."""
+    start = irls(problem, replace(control, tolerance=0.01))
+    point, smoothers, rho, is_fixed = start.point, start.smoothers, None, False
+    is_linear, iterations, sweeps = point.likelihood.family.is_least_squares, 0, 0
+    converged = False
+    while not converged and (iterations < control.max_iterations or rho is None):
+        residuals, weights = point.working()
+        response = point.eta - problem.offset + residuals
+        pairs = zip(problem.smoothers, smoothers, strict=True)
+        smoothers = [source.weighted(weights, each) for source, each in pairs]
+        sources = _Sources(problem, smoothers)
+        if rho is None or not is_fixed:
+            last, rho = rho, _best_rho(sources, series, response, weights, rho)
+            is_fixed = last is not None and abs(rho - last) < 2e-3
+        whitener = series.whitener(rho, weights)
+        inner = sources.whitened(whitener, response)
+        fit = solve(inner, control)
+        iterations, sweeps = iterations + 1, sweeps + fit.sweeps
+        if larger := _crowded(fit.smoothers, smoothers):
+            smoothers, rho, is_fixed = (
+                [larger.get(at, each) for at, each in enumerate(smoothers)],
+                None,
+                False,
+            )
+            continue
+        move = problem.offset + problem.parametric.dot(fit.u) - point.eta
+        move += sum(basis.dot(t) for basis, t in zip(problem.bases, fit.coefficients, strict=True))
+        steps = (point.likelihood.at(point.eta + move / 2**halvings) for halvings in range(30))
+        reached = point = next(
+            (each for each in steps if is_linear or each.deviance < 2 * point.deviance + 1), point
+        )
+        size = float(np.square(whitener @ move).sum()) / max(fit.point.deviance / len(move), 1e-300)
+        converged = fit.converged and (is_linear or size < 10 * control.tolerance)
+        data = point.likelihood
+        family = data.family.improved_at(data.y, point.eta, data.weights, fit.df)[0]
+        point = replace(data, family=family).at(point.eta)
+    assert rho is not None
+    return replace(
+        fit,
+        point=reached,
+        working_weights=weights,
+        working_residuals=response + problem.offset - reached.eta,
+        iterations=iterations,
+        sweeps=sweeps,
+        converged=converged,
+        whitened=Whitened(inner, fit, whitener, rho, response + problem.offset, weights),
+    )
+
+
+def _crowded(fitted: Sequence[Weighted], smoothers: Sequence[Weighted]) -> dict[int, Weighted]:
+    """Return rougher versions of the smoothers whose chosen df come near their directions."""
+    return {
+        at: own.at(own.lam / 50)
+        for at, (each, own) in enumerate(zip(fitted, smoothers, strict=True))
+        if is_automatic(each) and is_automatic(own)
+        if each.largest_df < own.largest_df and each.df > _CROWDED * each.largest_df
+    }

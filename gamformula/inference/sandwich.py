@@ -1,0 +1,301 @@
+"""Robust, clustered and Newey-West errors: the middle of the sandwich from the rows' own scores.
+
+Penalties keep their share of the middle, which stands for smoothing bias.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.engine.additive.gram import Columns, Gram, multiplied_out
+from gamformula.engine.additive.system import System
+from gamformula.inference.covariance import Errors
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.basis import sparse_rows
+from gamformula.numerics.groups import is_random
+
+_ENTRIES = 200_000
+# A row or cluster that is fitted exactly has no residual in that direction, and adds nothing.
+_RIDGE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Rowwise:
+    """The columns of a Gram matrix on the rows.
+
+    Attributes
+    ----------
+    levels
+        The absorbed block, if there is one.
+    groups
+        Each grouping's columns (none if it is absorbed), and the rows' codes in it.
+    """
+
+    blocks: Sequence[Columns]
+    gram: Gram
+    weights: Floats
+    levels: Any
+    groups: Sequence[tuple[Ints, Ints]]
+
+    @classmethod
+    def of(cls, system: System) -> "Rowwise":
+        """Return the columns of a fit's system."""
+        pairs = zip(system.columns, system.smoothers, strict=True)
+        groups = [(where, each.source.codes) for where, each in pairs if is_random(each)]
+        return cls(system.blocks, system.gram, system.weights, system.absorbed_block, groups)
+
+    def slices(self) -> Iterator[slice]:
+        """Split the rows into slices of bounded memory."""
+        return row_blocks(len(self.weights), len(self.gram.matrix), _ENTRIES)
+
+    def residuals(self, coefficients: Floats) -> Floats:
+        """Return the last column less a combination of the others, and less absorbed effects."""
+        mixture = np.append(-coefficients[:-1], 1)
+        values = np.concatenate([multiplied_out(self.blocks, at) @ mixture for at in self.slices()])
+        if self.levels is not None:
+            values -= self.levels @ (self.gram.cross @ mixture / (self.gram.totals + 1))
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A penalised regression, row by row.
+
+    Its coefficients are ``inverse`` @ E'W z, and its fitted values Z times those. Z has the
+    ``columns`` of ``data``, and E the ``equations``.
+    """
+
+    data: Rowwise
+    columns: Ints
+    equations: Ints
+    inverse: Floats
+    penalty: Floats
+    residuals: Floats
+
+    @cached_property
+    def level_precisions(self) -> Floats:
+        """Those of the absorbed random effects."""
+        return self.data.gram.totals + 1
+
+    @cached_property
+    def _level_sums(self) -> Floats:
+        return np.asarray((self.data.weights * self.residuals) @ self.data.levels)
+
+    def rows(self, rows: slice | Ints, whitened: bool = False) -> tuple[Floats, Floats, Floats]:
+        """Return some rows of Z, E and the residuals, times the roots of their weights.
+
+        The absorbed random effects are projected out, or if ``whitened`` made part of the noise.
+        """
+        data, roots = self.data, np.sqrt(self.data.weights[rows])
+        matrix, residuals = multiplied_out(data.blocks, rows), self.residuals[rows]
+        if data.levels is not None:
+            levels, spread = data.levels[rows], np.sqrt(self.level_precisions)
+            shares = 1 / (spread * (spread + 1)) if whitened else 1 / self.level_precisions
+            matrix -= sparse.csr_array(levels * shares) @ data.gram.cross
+            residuals = residuals + whitened * (levels @ (self._level_sums / (spread + 1)))
+        matrix *= roots[:, None]
+        right = matrix.take(self.equations, axis=1)
+        left = right if self.equations is self.columns else matrix.take(self.columns, axis=1)
+        return left, right, roots * residuals
+
+    def prior(self, nested: Sequence[Ints] = ()) -> Floats:
+        """Return the penalties' share, but for the random effects whose columns are ``nested``."""
+        penalty = self.penalty.copy()
+        for where in nested:
+            penalty[where] = 0
+        prior = np.diag(penalty[self.equations])
+        if all(map(len, nested)):
+            slopes = self.data.gram.cross[:, self.equations] / self.level_precisions[:, None]
+            prior += slopes.T @ slopes
+        return prior
+
+    def nested(self, clusters: Ints) -> list[Ints]:
+        """Return the columns of the groupings whose every level is inside one cluster."""
+        return [where for where, codes in self.data.groups if is_nested(codes, clusters)]
+
+    @property
+    def df(self) -> float:
+        """The effective number of coefficients that are not random."""
+        random = np.concatenate([self.columns[:0], *(where for where, _ in self.data.groups)])
+        own = 1 - self.penalty[self.columns] * np.diag(self.inverse)
+        return float(own[~np.isin(self.columns, random)].sum())
+
+
+def is_nested(inner: Ints, outer: Ints) -> bool:
+    """Tell whether rows that share an ``inner`` code always share the ``outer`` one."""
+    seen = np.zeros(inner.max() + 1, outer.dtype)
+    seen[inner] = outer
+    return bool((seen[inner] == outer).all())
+
+
+class Sandwich(ABC):
+    """A way to estimate the covariance of the errors from the residuals."""
+
+    @property
+    def df(self) -> float | None:
+        """The df of the estimate, if they are not those of the residuals."""
+        return None
+
+    @abstractmethod
+    def meat(self, scores: Scores) -> tuple[Floats, Floats]:
+        """Return the covariance of E'W z, and the share of the penalties at unit scale."""
+
+    def joint(self, count: int, residual_df: float) -> tuple[float, float]:
+        """Return the factor for a Wald statistic of ``count`` contrasts, and its residual df."""
+        if self.df is None:
+            return 1.0, residual_df
+        # This is Hotelling's T-squared.
+        return (self.df - count + 1) / self.df, self.df - count + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Empirical(Errors):
+    """The errors that a ``sandwich`` finds in a fit's working residuals."""
+
+    sandwich: Sandwich
+    residuals: Floats
+    scale: float
+
+    def middle(self, system: System) -> Floats:
+        columns = np.arange(system.count) if system.loadings else system.equations
+        scores = Scores(
+            Rowwise.of(system),
+            columns,
+            system.equations,
+            system.inverse,
+            system.penalty,
+            self.residuals,
+        )
+        meat, prior = self.sandwich.meat(scores)
+        return meat / (self.scale or 1.0) + prior
+
+
+@dataclass(frozen=True, eq=False)
+class Robust(Sandwich):
+    """Independent rows with any variances: HC0, HC1, HC2 or HC3."""
+
+    type: str
+
+    def meat(self, scores: Scores) -> tuple[Floats, Floats]:
+        meat, data, count = np.zeros(scores.inverse.shape), scores.data, len(scores.residuals)
+        for block in scores.data.slices():
+            left, right, residuals = scores.rows(block)
+            if self.type in ("HC2", "HC3"):
+                leverage = np.vecdot(left @ scores.inverse, right)
+                if data.levels is not None:
+                    leverage += data.weights[block] * (
+                        data.levels[block].power(2) @ (1 / scores.level_precisions)
+                    )
+                residuals = residuals / np.maximum(1 - leverage, _RIDGE) ** (
+                    1 if self.type == "HC3" else 0.5
+                )
+            rows = right * residuals[:, None]
+            meat += rows.T @ rows
+        return meat * (
+            count / max(count - scores.df, 1) if self.type == "HC1" else 1
+        ), scores.prior()
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered(Sandwich):
+    """Any dependence within the clusters of one or two ``clusterings``, given as codes from 0."""
+
+    clusterings: tuple[Ints, ...]
+    type: str
+
+    @property
+    def df(self) -> float:
+        return float(min(codes.max() for codes in self.clusterings))
+
+    def meat(self, scores: Scores) -> tuple[Floats, Floats]:
+        first, *others = self.clusterings
+        if not others:
+            nested = scores.nested(first)
+            return self._one_way(scores, first, nested), scores.prior(nested)
+        cells = np.unique(first * (int(others[0].max()) + 1) + others[0], return_inverse=True)[1]
+        one, two, both = (self._one_way(scores, codes, []) for codes in (first, others[0], cells))
+        # The difference need not be a covariance, and is made one in the metric of the first two.
+        lengths = np.sqrt(np.maximum(np.diag(one + two), 1e-300))
+        values, vectors = np.linalg.eigh((one + two - both) / lengths / lengths[:, None])
+        vectors *= lengths[:, None]
+        return (vectors * np.maximum(values, 0)) @ vectors.T, scores.prior()
+
+    def _one_way(self, scores: Scores, codes: Ints, nested: list[Ints]) -> Floats:
+        sizes, rows = np.bincount(codes), len(codes)
+        meat, total = np.zeros(scores.inverse.shape), np.zeros(len(scores.inverse))
+        for size, members in _batches(codes, sizes, len(scores.data.gram.matrix)):
+            left, right, residuals = scores.rows(members, not all(map(len, nested)))
+            left, right = (each.reshape(-1, size, each.shape[1]) for each in (left, right))
+            residuals = residuals.reshape(-1, size, 1)
+            if self.type == "CR3":
+                sums = _left_out(left, right, residuals, scores.inverse)
+            else:
+                sums = (right.mT @ residuals)[:, :, 0]
+                for where in nested:  # their equations hold in each cluster by itself
+                    sums[:, np.isin(scores.equations, where)] = 0
+            meat, total = meat + sums.T @ sums, total + sums.sum(axis=0)
+        count = len(sizes)
+        if self.type == "CR3":
+            return (meat - np.outer(total, total) / count) * (count - 1) / count
+        return (
+            meat
+            * count
+            / (count - 1)
+            * ((rows - 1) / max(rows - scores.df, 1) if self.type == "HC1" else 1)
+        )
+
+
+def _batches(codes: Ints, sizes: Ints, width: int) -> Iterator[tuple[int, Ints]]:
+    """Yield the rows of whole clusters of one size at a time, cluster by cluster."""
+    order = np.lexsort((codes, sizes[codes]))
+    distinct, counts = np.unique(sizes, return_counts=True)
+    ends = np.cumsum(distinct * counts)
+    for size, count, end in zip(distinct.tolist(), counts.tolist(), ends.tolist(), strict=True):
+        members = order[end - size * count : end].reshape(count, size)
+        for block in row_blocks(count, size * width, _ENTRIES):
+            yield size, members[block].ravel()
+
+
+def _left_out(left: Floats, right: Floats, residuals: Floats, inverse: Floats) -> Floats:
+    """Return each cluster's score at the fit without it, E'(I - H)^-1 e, by the smaller solve."""
+    size, width = right.shape[1:]
+    if size <= width:
+        hats = (left.reshape(-1, width) @ inverse).reshape(left.shape) @ right.mT
+        return np.asarray(
+            right.mT @ np.linalg.solve((1 + _RIDGE) * np.eye(size) - hats, residuals)
+        )[:, :, 0]
+    shares = (1 + _RIDGE) * np.eye(width) - right.mT @ left @ inverse
+    return np.asarray(np.linalg.solve(shares, right.mT @ residuals))[:, :, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class NeweyWest(Sandwich):
+    """Any dependence over ``lags`` periods; ``periods`` numbers each row's time from 0."""
+
+    periods: Ints
+    lags: int
+
+    @property
+    def df(self) -> float:
+        # That of a sum of squares under Bartlett's window.
+        count = int(self.periods.max()) + 1
+        return min(count - 1.0, 1.5 * count / (self.lags + 1))
+
+    def meat(self, scores: Scores) -> tuple[Floats, Floats]:
+        count, window = int(self.periods.max()) + 1, self.lags + 1
+        sums = np.zeros((count + 2 * window, len(scores.inverse)))
+        for block in scores.data.slices():
+            _, right, residuals = scores.rows(block)
+            periods, places = np.unique(self.periods[block], return_inverse=True)
+            sums[window + periods] += (
+                sparse_rows(places[:, None], residuals[:, None], len(periods)).T @ right
+            )
+        # Bartlett's weights count the windows that two periods share.
+        np.cumsum(sums, axis=0, out=sums)
+        moving = sums[window:] - sums[:-window]
+        return moving.T @ moving / window, scores.prior()
