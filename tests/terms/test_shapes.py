@@ -69,6 +69,7 @@ def test_the_fit_is_the_constrained_minimum(shape):
         ('hit ~ s(x, df="auto", shape="decreasing") + s(z, shape="convex")', "binomial"),
         ("count ~ s(x, shape=concave, k=8) + te(x, z)", "poisson"),
         ('count ~ s(x, df="auto", shape="convex")', "nb"),
+        ('hit ~ s(x, df="auto", shape="decreasing") + (1 | site)', "binomial"),
         ('amount ~ s(x, 6, shape="increasing")', "Gamma"),
         ('amount ~ s(x, 6, shape="decreasing")', "tweedie"),
         ('share ~ s(x, df="auto", shape=["convex", "decreasing"])', "beta"),

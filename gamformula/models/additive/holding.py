@@ -150,11 +150,16 @@ def solve_with_shapes(
     holding = _holding(replace(problem, smoothers=smoothers), solution, trends, backfit.latest)
 
     # Errors and tests rest on the usual penalty, whose directions owe nothing to the response.
-    coefficients, weighted = list(solution.coefficients), list(solution.smoothers)
-    for at, mapping in mappings.items():
-        coefficients[at] = mapping @ coefficients[at]
+    weighted, drift = list(solution.smoothers), solution.drift
+    for at in mappings:
         weighted[at] = problem.smoothers[at].weighted(solution.working_weights, free.smoothers[at])
-    return replace(solution, coefficients=coefficients, smoothers=weighted), holding
+
+    def mapped(coefficients: list[Floats]) -> list[Floats]:
+        return [mappings[at] @ t if at in mappings else t for at, t in enumerate(coefficients)]
+
+    drift = drift and replace(drift, coefficients=mapped(drift.coefficients))
+    own = mapped(solution.coefficients)
+    return replace(solution, coefficients=own, smoothers=weighted, drift=drift), holding
 
 
 def _restrictions(design: Design, frame: Frame, problem: Problem) -> dict[Shape, Restriction]:
