@@ -53,6 +53,29 @@ def levels(rows, rng):
     )
 
 
+def grouped(size, family="gaussian"):
+    """Return rows in groups of this size, each with its own intercept and slope."""
+
+    def make(rows, rng):
+        codes, (x, z) = rng.permutation(rows) // size, rng.random((2, rows))
+        own = rng.normal(size=(2, rows // size))[:, codes]
+        eta = x - z + own[0] + (family == "gaussian") * (own[1] + own[0] / 2) * x
+        y = (
+            eta + rng.normal(size=rows)
+            if family == "gaussian"
+            else eta + rng.logistic(size=rows) > 0
+        )
+        return pd.DataFrame({"y": 1.0 * y, "x": x, "z": z, "id": pd.Categorical(codes.astype(str))})
+
+    return make
+
+
+def curves(rows, rng):
+    table = grouped(40)(rows, rng)
+    phases = rng.normal(size=rows)[table["id"].cat.codes]
+    return table.assign(y=table["y"] + np.sin(5 * table["x"] + phases))
+
+
 def normal(rows, rng):
     return pd.DataFrame(rng.normal(size=(rows, 2)), columns=PREDICTORS[:2])
 
@@ -86,6 +109,11 @@ TABLES = {
     "skew": reshaped(lambda x: (x / (1.001 - x)).round(4)),
     "wide": wide(50),
     "levels": levels,
+    "slopes": grouped(25),
+    "tens": grouped(10),
+    "binary groups": grouped(10, "binomial"),
+    "curves": curves,
+    "InstEval": real("lme4", "InstEval", "y service s d dept"),
     "normal": normal,
     "lognormal": lambda rows, rng: np.exp(normal(rows, rng)),
     "clusters": clusters,

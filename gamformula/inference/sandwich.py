@@ -5,7 +5,7 @@ Penalties keep their share of the middle, which stands for smoothing bias.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,8 @@ from gamformula.numerics.groups import is_random
 _ENTRIES = 200_000
 # A row or cluster that is fitted exactly has no residual in that direction, and adds nothing.
 _RIDGE = 1e-9
+# Bartlett's window is the mean over all ways to cut time into blocks, and a few are as good.
+_SHIFTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +142,10 @@ class Sandwich(ABC):
     def df(self) -> float | None:
         """The df of the estimate, if they are not those of the residuals."""
         return None
+
+    def for_tests(self) -> "Sandwich":
+        """Return the version on which tests hold their level."""
+        return self
 
     @abstractmethod
     def meat(self, scores: Scores) -> tuple[Floats, Floats]:
@@ -275,10 +281,18 @@ def _left_out(left: Floats, right: Floats, residuals: Floats, inverse: Floats) -
 
 @dataclass(frozen=True, eq=False)
 class NeweyWest(Sandwich):
-    """Any dependence over ``lags`` periods; ``periods`` numbers each row's time from 0."""
+    """Any dependence over ``lags`` periods; ``periods`` numbers each row's time from 0.
+
+    A curve in time takes the slow noise out of the residuals. So if ``is_jackknifed``, each window
+    has the score that it would have at the fit without it.
+    """
 
     periods: Ints
     lags: int
+    is_jackknifed: bool
+
+    def for_tests(self) -> Sandwich:
+        return replace(self, is_jackknifed=True)
 
     @property
     def df(self) -> float:
@@ -288,6 +302,10 @@ class NeweyWest(Sandwich):
 
     def meat(self, scores: Scores) -> tuple[Floats, Floats]:
         count, window = int(self.periods.max()) + 1, self.lags + 1
+        if self.is_jackknifed:
+            shifts = np.unique(np.arange(_SHIFTS) * window // _SHIFTS)
+            blocks = (Clustered(((self.periods + by) // window,), "CR3") for by in shifts)
+            return np.mean([each.meat(scores)[0] for each in blocks], axis=0), scores.prior()
         sums = np.zeros((count + 2 * window, len(scores.inverse)))
         for block in scores.data.slices():
             _, right, residuals = scores.rows(block)

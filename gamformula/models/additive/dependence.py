@@ -65,7 +65,10 @@ class Assumed:
                     f"errors={errors.text!r} needs more times than lags, but has "
                     f"{periods.max() + 1}."
                 )
-            return cls(errors, NeweyWest(periods, errors.lags))
+            has_curves = any(
+                each.is_smoother and not each.is_random for each in design.terms.values()
+            )
+            return cls(errors, NeweyWest(periods, errors.lags, has_curves))
         return cls(errors, series=_series(errors, design, frame))
 
     @property

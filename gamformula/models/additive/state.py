@@ -153,7 +153,7 @@ class FitState:
             self.system,
             excess,
             is_skewed,
-            self.assumed.sandwich,
+            self.assumed.sandwich and self.assumed.sandwich.for_tests(),
             self.solution.whitened,
             self.problem,
         )
