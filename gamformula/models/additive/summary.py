@@ -148,8 +148,15 @@ class Summary(Report):
             else Table(self.random_effects, "Random Effects", shared=("sd", "lower", "upper")),
             *self._tests_of_parts(),
             Table(self._chosen_curves(), "Smoothness Chosen from the Data"),
-            Table(self.pointwise, "Non-linear Terms at Their Quartiles", shared=("fit", "se")),
+            Table(
+                self._pointwise_shown(), "Non-linear Terms at Their Quartiles", shared=("fit", "se")
+            ),
         ]
+
+    def _pointwise_shown(self) -> pd.DataFrame:
+        """Print as zero what is only rounding, as at the middle of a straight line."""
+        fit, se = self.pointwise["fit"], self.pointwise["se"]
+        return self.pointwise.assign(fit=fit.mask(fit.abs() < 1e-4 * se, 0.0))
 
     def _chosen_curves(self) -> pd.DataFrame:
         """Return ``smoothness`` without the random effects, if they have a table of their own."""

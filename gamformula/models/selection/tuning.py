@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _MEASURES = ("edf", "error", "se", "reason")
 _RULES = {"min": "least error", "one_se": "simplest within one standard error"}
 _MOST_LINES = 10
-_YLABEL = "Cross-validated deviance per row"
+_YLABEL = "Cross-validated error"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
