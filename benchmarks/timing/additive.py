@@ -35,10 +35,23 @@ def fixed(name, title, data, formula, targets, family="gaussian", limit=10):
     return jobs(f"gam/{name}", title, data, targets, mine, peer, limit=limit)
 
 
+def gamrs(family):
+    """Describe gamrs's fit of four chosen smooths and a factor."""
+    setup = (
+        "import pandas as pd; from gamrs import Gam, CrTerm, ParametricTerm\n"
+        "X = pd.get_dummies(d.drop(columns='y'), drop_first=True, dtype=float)\n"
+        "terms = [CrTerm(c, k=20) if c[0] == 'x' else ParametricTerm(c) for c in X]"
+    )
+    return python(
+        "gamrs", setup, f"Gam(terms=terms, family={family}).fit(X, d.y.astype(float))", ""
+    )
+
+
 def automatic(name, title, data, formula, targets, family="gaussian"):
     mine = ours(our_gam(formula, family), "out.fittedvalues")
     peer = r("mgcv::bam", r_bam(formula, family), "fitted(out)", tolerance=0.1)
-    return jobs(f"auto/{name}", title, data, targets, mine, peer, limit=15)
+    others = [gamrs(repr(family))] if formula == AUTO else []
+    return jobs(f"auto/{name}", title, data, targets, mine, peer, *others, limit=15)
 
 
 def pygam(name, title, family, model, sizes):
@@ -78,7 +91,7 @@ def estimator(name, title, data, model, linear_model, method):
 
 
 FOUR_TARGETS = {300: 2, 3000: 6, 100_000: 20, 1_000_000: 20}
-AUTO_TARGETS = twice(3000, 100_000, 1_000_000)
+AUTO_TARGETS = twice(3000, 20_000, 100_000, 1_000_000)
 LADDERS = [f"~ 1 + x{j} + s(x{j}, 4) + s(x{j}, 8)" for j in range(1, 5)]
 CV_GLM = "cv.glm(d, glm(y ~ poly(x1, degree), data=d), K={})$delta[1]"
 

@@ -1,5 +1,6 @@
 """Jobs for the models beyond R gam."""
 
+from timing.additive import gamrs
 from timing.job import jobs, ours, python, r, twice
 from timing.responses import MGCV
 
@@ -19,13 +20,7 @@ def family(name):
         )
     ]
     if name in GAMRS:
-        setup = (
-            "import pandas as pd; from gamrs import Gam, CrTerm, ParametricTerm\n"
-            "X = pd.get_dummies(d.drop(columns='y'), drop_first=True, dtype=float)\n"
-            "terms = [CrTerm(c, k=20) if c[0] == 'x' else ParametricTerm(c) for c in X]"
-        )
-        call = f"Gam(terms=terms, family={GAMRS[name]}).fit(X, d.y.astype(float))"
-        peers.append(python("gamrs", setup, call, ""))
+        peers.append(gamrs(GAMRS[name]))
     answer = "(out.linear_predictor - out.linear_predictor.mean()) / out.linear_predictor.std()"
     mine = ours(f"gf.gam({CHOSEN!r}, d, {name!r})", answer)
     return jobs(

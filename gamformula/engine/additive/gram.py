@@ -14,7 +14,7 @@ from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Weighted
 
-_PAIRED_ROWS = 100_000
+_PAIRED_ROWS = 30_000
 MOST_COLUMNS = 6_000
 MOST_LEVEL_PRODUCTS = 30_000_000
 
