@@ -1,11 +1,12 @@
 """Student's t distribution, for responses with outliers."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
+from gamformula.errors import DataError
 from gamformula.families.parameters import (
     Coordinate,
     Parameterised,
@@ -14,6 +15,8 @@ from gamformula.families.parameters import (
 )
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.gamma_functions import log_rising
+
+_COLLAPSED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,20 @@ class Student(Parameterised):
             inverse_coordinate("df", 10, 1),
             log_coordinate("sigma", 1e-9 * spread, 1e9 * spread),
         ]
+
+    def improved(
+        self, y: Floats, eta: Floats, offset: Floats, weights: Floats, df: float
+    ) -> tuple[Self, float, float]:
+        better, move, stretch = super().improved(y, eta, offset, weights, df)
+        if better.df < 2 and better.sigma < min(
+            self.sigma, _COLLAPSED * _spread(y[:: 1 + len(y) // 2000])
+        ):
+            raise DataError(
+                "The model fits over half of the responses exactly, as it can when many are tied, "
+                "so the t family's sigma falls to zero. Use a family for counts or for amounts "
+                'with zeros, or fix a larger df, as in "t(df=10)".'
+            )
+        return better, move, stretch
 
     def centre(self, y: Floats, weights: Floats) -> float:
         return float(np.median(y))

@@ -168,3 +168,9 @@ def test_small_skewed_samples_hold_their_level():
         p_values.append(curve.summary().nonparametric["Pr(calibrated)"].item())
     assert gf.anova(line, curve).table["Pr(calibrated)"][2] == pytest.approx(p_values[-1], abs=1e-3)
     assert np.mean(np.less(p_values, 0.05)) < 0.08
+
+
+def test_a_t_fit_that_collapses_on_tied_responses_is_refused():
+    x = np.arange(100.0)
+    with pytest.raises(gf.DataError, match="sigma falls to zero"):
+        gf.gam("y ~ x", {"x": x, "y": np.where(x % 5, 0, np.sin(x))}, "t")

@@ -24,6 +24,8 @@ _MEMORY = 4
 _SETTLED = 0.1
 # All variances grow by this share, to find how the coefficients follow.
 _NUDGE = 0.05
+# Under separation every row's weight falls to zero, and the steps would never end.
+_NO_INFORMATION = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,19 +140,15 @@ class _Ascent:
                 middle = (np.concatenate(state.pieces()) + np.concatenate(last.pieces())) / 2
                 state, results, changes = state.at(middle), [], []
                 continue
+            if state.likelihood.family.can_separate and modes.weights.sum() < _NO_INFORMATION:
+                break
             last, (state, change, move) = state, self._step(state, modes, held)
             if (size := float(change @ change)) + move < settled:
                 return state, True
-            keep = _MEMORY * (size < 4 * least)
-            results = (
-                [*results[len(results) - keep :][:keep], np.concatenate(state.pieces())]
-                if keep
-                else [np.concatenate(state.pieces())]
-            )
-            changes, least = (
-                [*changes[len(changes) + 1 - len(results) :], change],
-                min(size, least) if keep else size,
-            )
+            if size >= 4 * least:  # the history has led astray
+                results, changes, least = [], [], size
+            results = [*results[-_MEMORY:], np.concatenate(state.pieces())]
+            changes, least = [*changes[-_MEMORY:], change], min(size, least)
             if len(results) > 1:
                 mixture = np.linalg.lstsq(np.diff(changes, axis=0).T, change, 1e-6)[0]
                 state = state.at(results[-1] - mixture @ np.diff(results, axis=0))

@@ -30,6 +30,7 @@ _GAUSSIAN = Gaussian(get_link("identity"))
 # The search is on the scale of atanh(rho).
 _GRID, _FARTHEST = np.array([-1.0, 0.0, 0.7, 1.5, 2.5]), 4.5
 _FIRST_SIZE, _CROWDED = 40, 0.5
+_MOST_CHOICES = 10
 
 
 class _Sources:
@@ -57,10 +58,8 @@ class _Sources:
             if not space[1].size:  # a line, which has nothing to whiten
                 sources.append(source)
                 continue
-            rows, df = (
-                Basis(whitener @ source.basis.tocsr()),
-                None if is_automatic(each) else each.df,
-            )
+            rows = Basis(whitener @ source.basis.rows, source.basis.mapping)
+            df = None if is_automatic(each) else each.df
             sources.append(SubspaceSmoother(rows, space[1], space[1].shape[1], df, space[0]))
         data = Likelihood(_GAUSSIAN, whitener @ response, ones, ones)
         return replace(
@@ -122,6 +121,7 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
     point, smoothers, rho, is_fixed = start.point, start.smoothers, None, False
     is_linear, iterations, sweeps = point.likelihood.family.is_least_squares, 0, 0
     converged = False
+    pilot: Sequence[Weighted] = ()
     while not converged and (iterations < control.max_iterations or rho is None):
         residuals, weights = point.working()
         response = point.eta - problem.offset + residuals
@@ -130,17 +130,16 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
         sources = _Sources(problem, smoothers)
         if rho is None or not is_fixed:
             last, rho = rho, _best_rho(sources, series, response, weights, rho)
-            is_fixed = last is not None and abs(rho - last) < 2e-3
+            is_fixed = bool(pilot) or (last is not None and abs(rho - last) < 2e-3)
         whitener = series.whitener(rho, weights)
         inner = sources.whitened(whitener, response)
-        fit = solve(inner, control)
+        fit = solve(inner, control, pilot)
+        # A choice of smoothness that has not settled by now swings between two, and is kept.
+        pilot = pilot or (fit.smoothers if iterations >= _MOST_CHOICES else ())
         iterations, sweeps = iterations + 1, sweeps + fit.sweeps
-        if larger := _crowded(fit.smoothers, smoothers):
-            smoothers, rho, is_fixed = (
-                [larger.get(at, each) for at, each in enumerate(smoothers)],
-                None,
-                False,
-            )
+        if not pilot and (larger := _crowded(fit.smoothers, smoothers)):
+            smoothers = [larger.get(at, each) for at, each in enumerate(smoothers)]
+            rho, is_fixed = None, False
             continue
         move = problem.offset + problem.parametric.dot(fit.u) - point.eta
         move += sum(basis.dot(t) for basis, t in zip(problem.bases, fit.coefficients, strict=True))

@@ -226,6 +226,6 @@ def _units(groups: WeightedGroups) -> Floats:
     """Return the size of a step in each theta: that of its row of L, or of a level's noise."""
     noise = len(groups.totals) / np.einsum("gii->i", groups.totals)
     rows = np.square(groups.source.patterns).sum(axis=2)
-    return np.asarray(
-        np.sqrt(((np.diag(groups.covariance) + noise) / np.maximum(rows, 1e-300)).min(axis=1))
-    )
+    sizes = np.full(rows.shape, np.inf)
+    np.divide(np.diag(groups.covariance) + noise, rows, out=sizes, where=rows > 0)
+    return np.asarray(np.sqrt(sizes.min(axis=1)))

@@ -129,6 +129,11 @@ def _why_unfinished(solution: Solution) -> str:
             f"Under the {family.link.name} link its best fit lies on the edge of the possible "
             "means, where standard errors do not hold. Try another link."
         )
+    elif family.limit and np.inf not in family.parameters.values():
+        advice = (
+            f"{family.limit} The likelihood may then have many peaks. Transform the response, try "
+            "another family, or give the parameter a value."
+        )
     return (
         f"The fit did not converge in {solution.iterations} iteration(s) and {solution.sweeps} "
         f"sweep(s). {advice}"

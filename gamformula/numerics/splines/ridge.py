@@ -62,6 +62,8 @@ class SubspaceSmoother(RidgeSmoother):
 
     def weighted(self, weights: Floats, previous: "WeightedRidge | None" = None) -> Penalised:
         whole = self.basis.gram(weights)
+        if (mapping := self.basis.mapping) is not None:
+            whole = mapping.T @ (mapping.T @ whole).T
         gram = self.directions.T @ whole @ self.directions
         jitter = np.diag(_JITTER * gram.diagonal())
         return self._started(
