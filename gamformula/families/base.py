@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from scipy import sparse, special
@@ -62,6 +62,10 @@ class Family(ABC):
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
     # Whether the spread of a response depends on its prior weight.
     weights_set_spread: ClassVar[bool] = True
+    # Whether tables leave out the intercept, because a baseline hazard stands for it.
+    drops_intercept: ClassVar[bool] = False
+    # Whether random effects can be integrated out of its likelihood, group by group.
+    is_integrable: ClassVar[bool] = True
 
     @abstractmethod
     def variance(self, mu: Floats) -> Floats:
@@ -86,6 +90,11 @@ class Family(ABC):
         self, rng: np.random.Generator, mu: Floats, size: Floats, shape: tuple[int, ...]
     ) -> Floats:
         """Return random responses."""
+
+    @property
+    def title(self) -> str:
+        """The name, with any setting that changes what is estimated."""
+        return self.name
 
     @property
     def is_least_squares(self) -> bool:
@@ -367,6 +376,40 @@ class Family(ABC):
     def response_at(self, place: Floats, centre: Floats, size: Floats) -> Floats:
         """Map the scale of a bisection, from -60 to 36, to responses around mu = ``centre``."""
         return np.asarray((centre + self.is_count) * np.exp(place))
+
+
+@dataclass(frozen=True)
+class Partial(Family):
+    """A predictor that does not give a distribution by itself, and has a ``Likelihood`` of its own.
+
+    Whatever needs a distribution gets the ``refusal``.
+    """
+
+    known_scale = True
+    is_exponential = weights_set_spread = is_integrable = False
+    refusal: ClassVar[str]
+
+    def require_distribution(self, purpose: str) -> NoReturn:
+        raise ValueError(self.refusal.format(purpose))
+
+    def variance(self, mu: Floats) -> Floats:
+        self.require_distribution("variance")
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        self.require_distribution("deviance of a row by itself")
+
+    def log_likelihood(
+        self, y: Floats, mu: Floats, weights: Floats, trials: Floats, deviance: float
+    ) -> float:
+        self.require_distribution("likelihood of a row by itself")
+
+    def cdf(self, y: Floats, mu: Floats, size: Floats) -> Floats:
+        self.require_distribution("distribution function")
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, size: Floats, shape: tuple[int, ...]
+    ) -> Floats:
+        self.require_distribution("responses to simulate")
 
 
 def y_log_ratio(y: Floats, mu: Floats) -> Floats:

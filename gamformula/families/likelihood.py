@@ -8,6 +8,7 @@ import numpy as np
 
 from gamformula.families.base import Family
 from gamformula.numerics.arrays import Floats, in_blocks
+from gamformula.numerics.nuisance import Nuisance
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,14 @@ class Likelihood:
     def at(self, eta: Floats) -> "Point":
         """Return the likelihood at one linear predictor."""
         return Point(self, eta)
+
+    def first_guess(self) -> Floats:
+        """Return a first mu for each row."""
+        return self.family.start(self.y)
+
+    def null_deviance(self, offset: Floats) -> float | None:
+        """Return the deviance without any term, if the family's formulas do not give it."""
+        return None
 
     @cached_property
     def count_sizes(self) -> Floats | None:
@@ -79,6 +88,25 @@ class Point:
         if family.is_quasi:
             return np.nan
         return family.log_likelihood(data.y, self.mu, data.weights, data.trials, self.deviance)
+
+    @property
+    def reported_deviance(self) -> float:
+        """The deviance that users see, where that of the engine is scaled or smoothed."""
+        return self.deviance
+
+    @property
+    def nuisance(self) -> Nuisance | None:
+        """What the information lacks of the working weights, if it is not diagonal."""
+        return None
+
+    @property
+    def surplus(self) -> Nuisance | None:
+        """What the curvature here lacks of the working weights, if a step must allow for it."""
+        return self.nuisance
+
+    def residuals(self, kind: str, rng: np.random.Generator | None = None) -> Floats | None:
+        """Return residuals that the family's formulas do not give. Quantile ones take ``rng``."""
+        return None
 
     def improved(self, offset: Floats, df: float) -> tuple["Point", float, float]:
         """Return the point under better parameters of its family: see ``Family.improved``."""

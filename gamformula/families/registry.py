@@ -7,6 +7,7 @@ from gamformula.errors import FormulaError
 from gamformula.families.base import Family
 from gamformula.families.beta import Beta
 from gamformula.families.binomial import Binomial, QuasiBinomial
+from gamformula.families.cox import Cox
 from gamformula.families.gamma import Gamma
 from gamformula.families.gaussian import Gaussian
 from gamformula.families.inverse_gaussian import InverseGaussian
@@ -14,6 +15,7 @@ from gamformula.families.links import get_link
 from gamformula.families.negative_binomial import NegativeBinomial
 from gamformula.families.ordinal import Ordinal
 from gamformula.families.poisson import Poisson, QuasiPoisson
+from gamformula.families.quantile import Quantile
 from gamformula.families.student import Student
 from gamformula.families.tweedie import Tweedie
 from gamformula.formula.syntax.parser import Node, parse
@@ -31,6 +33,8 @@ FAMILIES: tuple[type[Family], ...] = (
     Beta,
     Student,
     Ordinal,
+    Cox,
+    Quantile,
 )
 
 

@@ -37,6 +37,8 @@ class Reader:
         The labels of the variables that warn beyond their training range.
     constants
         The caller's variables that were used. Pass them as ``variables`` to refit.
+    times, strata
+        The start and stop of Surv(), whose status is the response, and what is inside strata().
     """
 
     formula: str
@@ -48,6 +50,8 @@ class Reader:
     failures: Variable | None = None
     bounded: tuple[str, ...] = ()
     constants: dict[str, Value] = field(default_factory=dict)
+    times: tuple[Variable, ...] = ()
+    strata: tuple[Variable, ...] = ()
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -58,9 +62,15 @@ class Reader:
     def _left(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in (self.response, self.failures) if variable)
 
+    def survival_columns(self, source: Source, rows: Ints | None) -> dict[str, Column]:
+        """Return the times and strata of some complete rows, as a Frame keeps them ``aside``."""
+        kept = np.arange(source.size) if rows is None else rows
+        times = {f"Surv({v.label})": v.evaluate(source, rows).owned() for v in self.times}
+        return times | {f"strata({v.label})": v.labels(source, kept) for v in self.strata}
+
     def bind(self, functions: Functions) -> None:
         """Give a reader that was loaded from a file the caller's functions back."""
-        for variable in self.variables + self.offsets + self._left:
+        for variable in self.variables + self.offsets + self._left + self.times + self.strata:
             variable.bind(functions)
 
     def read(

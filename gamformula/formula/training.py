@@ -21,6 +21,7 @@ from gamformula.formula.rows import Selection, select_rows
 from gamformula.formula.syntax.algebra import expand, sides
 from gamformula.formula.syntax.dependence import Dependence
 from gamformula.formula.syntax.parser import Node
+from gamformula.formula.syntax.survival import survival_parts
 from gamformula.numerics.arrays import Ints
 
 Request: TypeAlias = tuple[Node, Role]
@@ -93,6 +94,8 @@ class Learner:
         if left and left.is_call("cbind") and not (cbind and len(left.args) == 2):
             message = "cbind() takes the successes and the failures of a binomial model."
             raise left.error(self.text, message)
+        if left and left.is_call("Surv") and not (cbind and offsets):
+            raise left.error(self.text, "This model takes no survival times. gam() does.")
         if formula.conditions and not conditions:
             message = (
                 "This model has no | part. In gam(), a random term goes in parentheses: (1 | g)."
@@ -119,9 +122,12 @@ class Learner:
         errors: Dependence | None = None,
     ) -> tuple[Reader, Frame]:
         """Choose the rows, and then learn each variable from them, and any of the ``errors``."""
-        left = self._left(response)
+        survival = survival_parts(self.text, self.formula.response, self.formula.parts)
+        left = [(survival[0], response)] if survival else self._left(response)
+        times: list[Request] = [(node, "numeric") for node in survival[1:]]
+        strata: list[Request] = [(arg, "factor") for n in self.formula.strata for arg in n.args]
         offsets: list[Request] = [(node.args[0], "numeric") for node in self.formula.offsets]
-        sources = self._sources(node for node, _ in [*left, *requests, *offsets])
+        sources = self._sources(node for node, _ in [*left, *times, *strata, *requests, *offsets])
         text = errors.text if errors else None
         aside: list[Request] = [(node, "group") for node in errors.groups] if errors else []
         aside += [(errors.time, "numeric")] if errors and errors.time else []
@@ -143,6 +149,8 @@ class Learner:
             response=next(iter(responses), None),
             failures=list(responses)[1] if len(responses) == 2 else None,
             constants=self.caller.used,
+            times=tuple(self._learn(times)),
+            strata=tuple(self._learn(strata)),
         )
         frame = assemble(
             self.source,
@@ -154,6 +162,7 @@ class Learner:
             selection.dropped,
         )
         columns = {each.label: column for each, column in self._learn(aside, text).items()}
+        columns |= reader.survival_columns(self.source, self.rows) if survival else {}
         return reader, replace(frame, aside=columns) if columns else frame
 
     def constant(self, node: Node) -> Value:

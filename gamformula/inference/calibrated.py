@@ -24,6 +24,7 @@ from gamformula.engine.additive.gram import (
 )
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Problem
+from gamformula.engine.additive.profiling import profiled
 from gamformula.engine.additive.system import System
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.inference.ratios import Refits
@@ -311,7 +312,8 @@ def compare(
         leading = directions if tests.is_random[at] else directions[:, : len(tests.own[at])]
         blocks.append(reduced_basis(tests.system.bases[at], leading))
     absorbed = widest_sparse(blocks, first + len(lone))
-    gram = cross_products([*blocks, DenseBlock.of(z[:, None])], weights, absorbed)
+    nuisance, every = large.system.nuisance, [*blocks, DenseBlock.of(z[:, None])]
+    gram = profiled(cross_products(every, weights, absorbed), every, nuisance)
 
     null = [np.arange(null_parametric.rank)]
     added = [null_parametric.rank + np.arange(large.system.parametric.rank)]
@@ -346,7 +348,8 @@ def compare(
         ]
         codes = (each.source.codes for each in large.system.smoothers if is_random(each))
         pairs = [(each.columns, own_codes) for each, own_codes in zip(groups, codes, strict=True)]
-        data = Rowwise(own, gram, weights, None if absorbed is None else blocks[absorbed], pairs)
+        levels = None if absorbed is None else blocks[absorbed]
+        data = Rowwise(own, gram, weights, levels, pairs, nuisance)
         return _Wald(large.sandwich, data, full, large.scale).test(new, full.effects)
     shares = full.group_shares(new, groups)
     noise = full.noise(len(weights), large.scale)

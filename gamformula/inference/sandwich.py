@@ -13,11 +13,13 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.engine.additive.gram import Columns, Gram, multiplied_out
+from gamformula.engine.additive.profiling import Stack
 from gamformula.engine.additive.system import System
 from gamformula.inference.covariance import Errors
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.groups import is_random
+from gamformula.numerics.nuisance import Nuisance
 
 _ENTRIES = 200_000
 # A row or cluster that is fitted exactly has no residual in that direction, and adds nothing.
@@ -43,13 +45,22 @@ class Rowwise:
     weights: Floats
     levels: Any
     groups: Sequence[tuple[Ints, Ints]]
+    nuisance: Nuisance | None = None
 
     @classmethod
     def of(cls, system: System) -> "Rowwise":
         """Return the columns of a fit's system."""
         pairs = zip(system.columns, system.smoothers, strict=True)
         groups = [(where, each.source.codes) for where, each in pairs if is_random(each)]
-        return cls(system.blocks, system.gram, system.weights, system.absorbed_block, groups)
+        levels = system.absorbed_block
+        return cls(system.blocks, system.gram, system.weights, levels, groups, system.nuisance)
+
+    @cached_property
+    def profile_scores(self) -> Floats:
+        """Each row's score along each column, less the share of the ``nuisance``."""
+        assert self.nuisance is not None
+        strips = Stack(self.blocks, len(self.weights)).strips()
+        return np.hstack([self.nuisance.scores(columns) for _, columns in strips])
 
     def slices(self) -> Iterator[slice]:
         """Split the rows into slices of bounded memory."""
@@ -94,6 +105,9 @@ class Scores:
         The absorbed random effects are projected out, or if ``whitened`` made part of the noise.
         """
         data, roots = self.data, np.sqrt(self.data.weights[rows])
+        if data.nuisance:  # a score is then no product of a row and a residual, and has no leverage
+            scores = data.profile_scores[rows].take(self.equations, axis=1)
+            return scores, scores, np.ones(len(scores))
         matrix, residuals = multiplied_out(data.blocks, rows), self.residuals[rows]
         if data.levels is not None:
             levels, spread = data.levels[rows], np.sqrt(self.level_precisions)
@@ -205,6 +219,27 @@ class Robust(Sandwich):
         return meat * (
             count / max(count - scores.df, 1) if self.type == "HC1" else 1
         ), scores.prior()
+
+
+@dataclass(frozen=True, eq=False)
+class Even(Sandwich):
+    """Independent rows whose scores have one variance, times the squares of their prior weights.
+
+    That is so for a quantile, whatever the spread. The variances add up to the working weights.
+    """
+
+    weights: Floats
+
+    def meat(self, scores: Scores) -> tuple[Floats, Floats]:
+        meat, working = np.zeros(scores.inverse.shape), scores.data.weights
+        factors = self.weights * np.sqrt(working.sum() / (self.weights @ self.weights) / working)
+        for block in scores.data.slices():
+            rows = scores.rows(block)[1] * factors[block, None]
+            meat += rows.T @ rows
+        return meat, scores.prior()
+
+    def joint(self, count: int, residual_df: float) -> tuple[float, float]:
+        return 1.0, np.inf
 
 
 @dataclass(frozen=True, eq=False)

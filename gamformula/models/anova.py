@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
+from gamformula.families.cox import Survival
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
@@ -93,7 +94,12 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
                 each.frame,
                 each.problem.likelihood.y,
                 each.problem.likelihood.weights,
-                (_widest(fit._model.family.name, states), fit.link, _errors(each)),
+                (
+                    _widest(fit._model.family.title, states),
+                    fit.link,
+                    _errors(each),
+                    _risk_sets(each),
+                ),
             )
             for each, fit in zip(states, fits, strict=True)
         ]
@@ -150,7 +156,9 @@ def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:
         elif not np.array_equal(weights, other_weights):
             cause = "their weights"
         elif family != other_family:
-            cause = "family, link or errors"
+            cause = "family, link or errors" + ", or times or strata" * (
+                "Surv(" in str(list(frame.aside))
+            )
         else:
             continue
         raise DataError(f"Models 1 and {position} cannot be compared: they differ in {cause}.")
@@ -175,6 +183,13 @@ def _deviances(states: list[FitState], test: str | None) -> pd.DataFrame:
 
 def _errors(state: FitState) -> str:
     return "".join(state.assumed.errors.text.split()) if state.assumed.errors else ""
+
+
+def _risk_sets(state: FitState) -> list[bytes]:
+    data = state.problem.likelihood
+    return (
+        [data.sets.first.tobytes(), data.sets.last.tobytes()] if isinstance(data, Survival) else []
+    )
 
 
 def _groupings(state: FitState) -> dict[object, tuple[str, int]]:

@@ -116,7 +116,7 @@ def compare(
     rows = [*style.rows(coefficients), *style.rows(smoothers)]
     kinds = {
         "Response": [str(getattr(sides(fit.formula)[0], "label", "")) for fit in fits],
-        "Family": [f"{fit.family}, {fit.link}" for fit in fits],
+        "Family": [f"{fit._model.family.title}, {fit.link}" for fit in fits],
     }
     rows += [(label, dict(zip(headings, texts, strict=True))) for label, texts in kinds.items()]
     for key, (label, form) in _FIGURES.items():

@@ -1,19 +1,24 @@
 """From the left side of a formula to the response, weights and trials that a family needs."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.families.base import Family
+from gamformula.families.cox import Cox
 from gamformula.families.likelihood import Likelihood
+from gamformula.families.registry import get_family
 from gamformula.formula.data.columns import Factor, Level, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.text import not_numbers
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.algebra import sides
-from gamformula.formula.syntax.blame import count_rows, listing
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.formula.syntax.blame import listing
+from gamformula.formula.syntax.parser import Node
+from gamformula.models.survival_times import read_survival
+from gamformula.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +41,35 @@ def mean_label(reader: Reader) -> str:
     """Name the mean response on an axis; for two classes, it is the probability of the second."""
     left, response = sides(reader.formula)[0], reader.response
     assert left is not None
+    if reader.times:
+        return "Relative hazard"
     if response is None or len(response.levels) != 2:
         return left.label
     second = response.levels[1]
     return f"P({left.label})" if second is True else f"P({left.label} = {level_name(second)})"
+
+
+def family_of(formula: str, family: str, link: str | None) -> Family:
+    """Return the family that was named, or Cox's if the response is a call of Surv."""
+    named, left = get_family(family, link), sides(formula)[0]
+    is_survival = left is not None and left.is_call("Surv")
+    if is_survival and str(family) == "gaussian":
+        return get_family("cox", link)
+    if is_survival != isinstance(named, Cox):
+        raise FormulaError(
+            f"Surv() is fitted by Cox's model, and not by the {named.name} family."
+            if is_survival
+            else "The cox family needs a response such as Surv(time, status)."
+        )
+    return named
+
+
+def read_likelihood(reader: Reader, frame: Frame, family: Family) -> Likelihood:
+    """Return the likelihood of some rows, whether their response is one value or a survival."""
+    if not reader.times:
+        return read_response(reader, frame, family)
+    with cast(Node, sides(reader.formula)[0]).blame(reader.formula):
+        return read_survival(reader, frame, family)
 
 
 def read_response(reader: Reader, frame: Frame, family: Family) -> Response:
@@ -101,7 +131,7 @@ def _counts(
     negative = (successes < 0) | (failures < 0)
     if negative.any():
         raise DataError(
-            f"{label} has a negative count {_where(negative, frame)}. "
+            f"{label} has a negative count {frame.where(negative)}. "
             "Its arguments are the successes and the failures."
         )
     trials = successes + failures
@@ -123,10 +153,6 @@ def _check_range(response: Response, frame: Frame, family: Family) -> None:
     if outside.any():
         raise DataError(
             f"The {family.name} family needs a response that is {family.support}, but "
-            f"{response.label} is not {_where(outside, frame)}, where it is "
+            f"{response.label} is not {frame.where(outside)}, where it is "
             f"{response.y[outside][0]:g}. {family.alternative(response.y[outside])}"
         )
-
-
-def _where(bad: Bools, frame: Frame) -> str:
-    return f"in {count_rows(int(bad.sum()))}, first at index {frame.index[int(np.argmax(bad))]}"

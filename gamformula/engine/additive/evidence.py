@@ -20,6 +20,11 @@ def marginal_llf(problem: Problem, fit: Solution, scale: float) -> float:
     if data.family.is_least_squares:
         value = Chooser(problem, "reml").unrestricted(fit)
         return float(np.log(data.weights).sum() - value - rows * np.log(2 * np.pi * np.e)) / 2
+    if not data.family.is_integrable:
+        # Laplace's approximation, with each grouping's information taken by itself.
+        spreads = (np.linalg.slogdet(g.posterior_roots)[1].sum() for g in groups.values())
+        penalty = sum(each.penalty(fit.coefficients[at]) for at, each in groups.items())
+        return float(fit.point.llf - penalty / 2 + sum(spreads))
     effects = {at: fit.coefficients[at] for at in groups}
     rest = fit.point.eta - sum(problem.bases[at].dot(own) for at, own in effects.items())
     modes = Modes(data, rest, groups, effects, scale)

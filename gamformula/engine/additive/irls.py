@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate, Precision
+from gamformula.engine.additive.newton import newton
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.errors import DataError
@@ -50,11 +51,14 @@ def irls(
         residuals, weights = working.update(residuals, weights), working.weights
         if guide is not point:
             residuals += guide.eta - point.eta
-        if choose and not settled and (family.is_least_squares or iteration > 1):
+        if choose and not settled and (family.is_least_squares or start or iteration > 1):
             response = residuals + point.eta - problem.offset
             working.smoothers, settled = choose(working, point, response)
         precision = stepper.precision(point, contraction)
-        fit = problem.backfit(working, bases, estimate, curves, residuals, precision)
+        if guide is point and (surplus := point.surplus):
+            fit = newton(problem, working, estimate, curves, residuals, precision, surplus)
+        else:
+            fit = problem.backfit(working, bases, estimate, curves, residuals, precision)
         sweeps, contraction = sweeps + fit.sweeps, fit.contraction
 
         move = parametric.dot(fit.estimate.u)
@@ -136,6 +140,8 @@ class _Stepper:
             return 1.0, point.likelihood.at(point.eta + move), True
         weighted = weights * move
         size, gain = float(weighted @ move), float(weighted @ residuals)
+        if local and point.surplus:
+            size = max(size - float(move @ point.surplus.times(move[:, None])[:, 0]), 0.0)
         # A step holds the error of two backfits, and the rounding in eta and in a long sum.
         tolerance = self.control.tolerance * (10 if self.problem.smoothers else 1)
         small = self._scale(point) * max(tolerance**2, 1e-4 * tolerance**2 * len(move))
@@ -167,7 +173,7 @@ class _Stepper:
 def _first_guess(problem: Problem) -> Point:
     """Return a linear predictor near the response, which need not be additive."""
     family = problem.likelihood.family
-    start = family.start(problem.likelihood.y)
+    start = problem.likelihood.first_guess()
     eta = family.predictor(start)
     usable = np.isfinite(eta) & (eta > family.link.lowest)
     if not usable.any():

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gamformula.engine.additive import profiling
 from gamformula.engine.additive.criteria import Regression, Trial, minimise, minimise_reml
 from gamformula.engine.additive.gram import DenseBlock, cross_products, reduced_basis, widest_sparse
 from gamformula.engine.additive.problem import Problem
 from gamformula.engine.additive.variances import Aim, Variances
 from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.groups import is_random
+from gamformula.numerics.nuisance import Nuisance
 from gamformula.numerics.quadratic import Part
 from gamformula.numerics.smoother import Penalised, Weighted, is_automatic
 
@@ -58,6 +60,7 @@ class WorkingData:
     response: Floats
     scale: float | None
     excess: float = 1.0
+    nuisance: Nuisance | None = None
 
     @property
     def automatic(self) -> dict[int, Penalised]:
@@ -76,9 +79,8 @@ class Reduction:
             reduced_basis, problem.bases, (each.directions for each in spaces), data.smoothers
         )
         response = DenseBlock.of(data.response[:, None])
-        self.gram = gram = cross_products(
-            [*blocks, response], data.weights, widest_sparse(blocks, first)
-        )
+        gram = cross_products([*blocks, response], data.weights, widest_sparse(blocks, first))
+        self.gram = profiling.profiled(gram, [*blocks, response], data.nuisance)
         rank, automatic = problem.parametric.rank, data.automatic
         # Where each curve is once the random effects are gone, and its parameters among all.
         widths = [space.penalties.shape[1] for space in spaces]

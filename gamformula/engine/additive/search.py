@@ -28,12 +28,13 @@ def solve(problem: Problem, control: Control, pilot: Sequence[Weighted] = ()) ->
     """Fit a model, choosing whatever smoothness is not given, or taking it from a ``pilot`` fit."""
     chooser = Chooser(problem, control.method, pilot=pilot)
     is_mixed = any(isinstance(each, Groups) for each in problem.smoothers)
-    if is_mixed and not problem.likelihood.family.is_least_squares:
+    family = problem.likelihood.family
+    if is_mixed and family.is_integrable and not family.is_least_squares:
         start = irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose_roughly)
         return maximise(problem, control, chooser, start)
     quick = irls(problem, control, choose=chooser.choose)
     is_sound = quick.converged and chooser.has_settled
-    if is_sound or problem.likelihood.family.is_least_squares or pilot or not chooser.choices:
+    if is_sound or family.is_least_squares or pilot or not chooser.choices:
         return quick
     return _descend(problem, control, Chooser(problem, control.method), quick)
 

@@ -222,7 +222,8 @@ class Chooser:
                 scale = found.scale(weights)
         # Without its parametric part, a response with a large mean keeps its digits when squared.
         response = response - parametric.dot(parametric.fit(weights, response, factor))
-        return WorkingData(smoothers, weights, response / np.sqrt(scale or 1.0), scale, excess)
+        response /= np.sqrt(scale or 1.0)
+        return WorkingData(smoothers, weights, response, scale, excess, point.nuisance)
 
     def _best(self, data: WorkingData, aim: Aim) -> tuple[list[Weighted], list[Floats]]:
         """Return the best smoothers, and about what their coefficients will be."""

@@ -20,9 +20,11 @@ from gamformula.engine.additive.gram import (
     widest_sparse,
 )
 from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.profiling import profiled
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
+from gamformula.numerics.nuisance import Nuisance
 from gamformula.numerics.smoother import Weighted
 
 # Terms that the data cannot tell apart to this share must not trade places on rounding alone.
@@ -44,7 +46,10 @@ class System:
         smoothers: Sequence[Weighted],
         weights: Floats,
         response: Floats,
+        nuisance: Nuisance | None = None,
+        absorbs: bool = True,
     ) -> None:
+        self.nuisance = nuisance
         self.parametric, self.bases, self.weights = parametric, bases, weights
         self.smoothers = list(smoothers)
         check_width(parametric.rank + sum(each.reduced_size for each in smoothers), _TOO_MANY)
@@ -52,14 +57,16 @@ class System:
         blocks: list[Columns] = parametric.blocks
         first = len(blocks)
         blocks += map(reduced_basis, bases, (each.directions for each in reduced), smoothers)
-        absorbed = widest_sparse(blocks, first)
+        absorbed = widest_sparse(blocks, first) if absorbs else None
         self.loadings = {
             position: DenseBlock(len(each.shrinkage), each.loadings)
             for position, each in enumerate(reduced)
             if each.loadings is not None
         }
         extra = [*self.loadings.values(), DenseBlock.of(response[:, None])]
-        self.gram = gram = cross_products(blocks + extra, weights, absorbed)
+        #: The cross-products under the working weights alone, which set the penalties.
+        self.plain = gram = cross_products(blocks + extra, weights, absorbed)
+        self.gram = profiled(gram, blocks + extra, nuisance)
         #: The blocks whose columns ``gram`` has.
         self.blocks = [each for at, each in enumerate(blocks + extra) if at != absorbed]
         self.absorbed_block: Any = None if absorbed is None else blocks[absorbed]
@@ -101,7 +108,7 @@ class System:
         matrix = self._penalised[self.equations, : self.count]
         for position, where in self.loading_columns.items():
             own = self.columns[position]
-            matrix[np.ix_(own, own)] += np.eye(len(own)) - self.gram.matrix[np.ix_(where, own)]
+            matrix[np.ix_(own, own)] += np.eye(len(own)) - self.plain.matrix[np.ix_(where, own)]
         return matrix
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.formula.data.columns import Column, Factor, Numeric
+from gamformula.formula.syntax.blame import count_rows
 from gamformula.numerics.arrays import Bools, Floats, Ints
 
 
@@ -75,6 +76,11 @@ class Frame:
         if self.size == len(self.full_index):
             return self.full_index
         return self.full_index.take(self.kept)
+
+    def where(self, marked: Bools) -> str:
+        """Say how many rows are marked, and which is the first."""
+        first = self.index[int(np.argmax(marked))]
+        return f"in {count_rows(int(marked.sum()))}, first at index {first}"
 
     def numbers(self, label: str) -> Floats:
         """Return the values of a numeric variable."""

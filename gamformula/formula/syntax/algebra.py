@@ -47,6 +47,7 @@ class Formula:
     removed: tuple[Node, ...]
     absent: tuple[str, ...]
     idle_powers: tuple[Node, ...]
+    strata: tuple[Node, ...] = ()
 
     @cached_property
     def parts(self) -> tuple[Node, ...]:
@@ -56,7 +57,8 @@ class Formula:
     @cached_property
     def expanded(self) -> str:
         """The formula with every term written out."""
-        terms = [term_label(term) for term in self.terms] + [node.label for node in self.offsets]
+        terms = [term_label(term) for term in self.terms]
+        terms += [node.label for node in self.offsets + self.strata]
         right = (" + ".join(terms) or "1") + ("" if self.intercept else " - 1")
         if self.conditions:
             right += " | " + " + ".join(node.label for node in self.conditions)
@@ -113,14 +115,19 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
     algebra = _Algebra(text, [name for name in columns if name not in taken])
     terms = sorted((algebra.parts(term) for term in algebra.terms(right)), key=len)
     offsets = tuple(part for term in terms for part in term if part.is_call("offset"))
+    is_survival = response is not None and response.is_call("Surv")
+    strata = tuple(p for term in terms for p in term if is_survival and p.is_call("strata"))
     for term in terms:
         _check_term(text, term, response)
+        if len(term) > 1 and (crossed := [part for part in term if part in strata]):
+            message = "strata() cannot be in an interaction. Write x + x:factor(g) + strata(g)."
+            raise crossed[0].error(text, message)
     used = {part for term in terms for part in term}
     return Formula(
         text,
         response,
         algebra.intercept,
-        tuple(term for term in terms if term[0] not in offsets),
+        tuple(term for term in terms if term[0] not in offsets + strata),
         offsets,
         _conditions(text, given),
         tuple(node for node in algebra.nodes if node not in used),
@@ -129,6 +136,7 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
             label for label in algebra.absent if not (columns and label in map(quote_name, taken))
         ),
         tuple(algebra.idle_powers),
+        strata,
     )
 
 

@@ -9,10 +9,13 @@ from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve, solve_roughly
 from gamformula.engine.additive.serial import solve_serial
 from gamformula.errors import DataError, DataWarning, warn
+from gamformula.families.base import Family, Partial
+from gamformula.families.quantile import Quantile
 from gamformula.formula.data.columns import Factor, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.dependence import Dependence
-from gamformula.inference.sandwich import Clustered, NeweyWest, Robust, Sandwich, is_nested
+from gamformula.formula.syntax.parser import parse
+from gamformula.inference.sandwich import Clustered, Even, NeweyWest, Robust, Sandwich, is_nested
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.groups import Groups
 from gamformula.numerics.series import Series
@@ -70,6 +73,26 @@ class Assumed:
             )
             return cls(errors, NeweyWest(periods, errors.lags, has_curves))
         return cls(errors, series=_series(errors, design, frame))
+
+    @classmethod
+    def under(
+        cls, family: Family, errors: Dependence | None, design: Design, frame: Frame
+    ) -> "Assumed":
+        """Return ``of``, but with the errors that a family without its own distribution allows."""
+        if isinstance(family, Quantile) and errors is None:
+            return cls(Dependence("", "robust", "by the spread of each row"), Even(frame.weights))
+        if errors and isinstance(family, Partial):
+            asked = f"errors={errors.text!r} cannot be used in this {family.name} model"
+            if errors.kind in ("ar1", "hac"):
+                raise ValueError(f'{asked}. Use "robust" or "cluster(id)".')
+            if not isinstance(family, Quantile):
+                if design.groupings:
+                    raise ValueError(f"{asked} with random effects. Use one or the other.")
+                if errors.type not in ("", "HC0", "HC1"):
+                    if any(node.kind == "keyword" for node in parse(errors.text).args):
+                        raise ValueError(f'{asked}, which has only the types "HC0" and "HC1".')
+                    errors = replace(errors, type="HC0")
+        return cls.of(errors, design, frame)
 
     @property
     def is_dependent(self) -> bool:

@@ -25,7 +25,8 @@ _SUSPECT = 0.01
 
 def residuals(estimates: Estimates, type: str, seed: int) -> pd.Series[float] | pd.DataFrame:
     """Return the residuals of the rows used."""
-    check_choice("type", type, (*RESIDUALS, "partial", "quantile", "whitened"))
+    own = ("martingale",) if estimates.model.baseline else ()
+    check_choice("type", type, (*RESIDUALS, "partial", "quantile", "whitened", *own))
     state = estimates.evidence.state("residuals()")
     if type == "partial":
         working = state.residuals("working")
@@ -45,6 +46,8 @@ def row_residuals(estimates: Estimates, kind: str, seed: int = 0) -> Floats:
         state.solution.point.mu,
         np.random.default_rng(seed),
     )
+    if (own := state.solution.point.residuals(kind, rng)) is not None:
+        return own
     return estimates.model.family.quantile_residuals(y, mean, state.sizes, rng)
 
 

@@ -17,6 +17,7 @@ from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.update import update_formula
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive import (
+    centiles,
     diagnostics,
     distribution,
     exports,
@@ -27,8 +28,10 @@ from gamformula.models.additive import (
     plots,
     prediction_plot,
     predictions,
+    proportionality,
     queries,
     residual_plots,
+    survival,
 )
 from gamformula.models.additive.estimates import Estimates, Interval
 from gamformula.models.additive.fitting import estimate
@@ -238,8 +241,9 @@ class GAM(OnOneThread):
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, counting as ``aic`` does."""
-        return self._model.information_criterion(self.llf, float(np.log(self.nobs)))
+        """Schwarz's criterion, counting as ``aic`` does. A Cox model's size is its events."""
+        count = self._model.baseline.events if self._model.baseline else self.nobs
+        return self._model.information_criterion(self.llf, float(np.log(count)))
 
     @property
     def converged(self) -> bool:
@@ -340,6 +344,131 @@ class GAM(OnOneThread):
         """
         return distribution.plot_proba(self._estimates, term, ax)
 
+    def predict_quantiles(
+        self, newdata: Any = None, q: Any = (0.03, 0.5, 0.97), *, weights: Any = None
+    ) -> pd.DataFrame:
+        """Return quantiles of each row's fitted distribution, a column for each. They never cross.
+
+        For a Cox model they are survival times, and NaN where the curve does not fall so far.
+        ``weights`` are as in ``simulate``.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age)", gf.datasets.wages(), "Gamma", link="log")
+        >>> list(fit.predict_quantiles({"age": [30, 50]}, [0.1, 0.9]))
+        [0.1, 0.9]
+        """
+        return centiles.predict_quantiles(self._estimates, newdata, q, weights)
+
+    def plot_quantiles(
+        self,
+        x: str,
+        q: Any = (0.03, 0.25, 0.5, 0.75, 0.97),
+        at: Mapping[str, Any] | None = None,
+        *,
+        newdata: Any = None,
+        ax: Where = None,
+    ) -> Figure:
+        """Draw centile curves along a column over the data, as ``plot_predictions`` draws means.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age)", gf.datasets.wages(), "Gamma", link="log")
+        >>> fit.plot_quantiles("age").axes[0].get_ylabel()
+        'wage'
+        """
+        return centiles.plot_quantiles(self._estimates, x, q, at, newdata, ax)
+
+    def survival(
+        self,
+        newdata: Any = None,
+        times: Any = None,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return a Cox model's probability that each row is free of the event at each time.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the rows that were used.
+        times : numbers, optional
+            By default the event times. Beyond the last time observed, the result is NaN.
+        interval : {None, "confidence"}
+            Adds limits, made on the log of the cumulative hazard. They need the training rows.
+        level : float
+
+        Returns
+        -------
+        DataFrame
+            A column for each time. With an interval, ``fit``, ``se``, ``lower`` and ``upper`` are
+            each such a DataFrame.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age)", gf.datasets.wages())
+        >>> fit.survival({"age": [30, 50]}, [80, 100, 120]).shape
+        (2, 3)
+        """
+        return survival.survival(self._estimates, newdata, times, interval, level)
+
+    def plot_survival(
+        self,
+        newdata: Any,
+        *,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        ax: Where = None,
+    ) -> Figure:
+        """Draw the ``survival`` curve of each row of ``newdata``, and return the figure.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age)", gf.datasets.wages(300))
+        >>> fit.plot_survival({"age": [30, 50]}).axes[0].get_ylabel()
+        'Survival'
+        """
+        return survival.plot_survival(self._estimates, newdata, interval, level, ax)
+
+    @property
+    def concordance(self) -> float | None:
+        """Harrell's C of a Cox model, within its strata; None for other models."""
+        evidence = self._evidence
+        is_saved = isinstance(evidence, Saved)
+        return self._summary.concordance if is_saved else survival.concordance(evidence.state(""))
+
+    def check_hazards(self, transform: str = "km") -> Table:
+        """Test whether each term of a Cox model has the same effect at all times: R's ``cox.zph``.
+
+        ``transform`` is the scale of time: "km", "rank", "identity" or "log". A smoother is tested
+        for a change in the size of its fitted curve.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age) + year", gf.datasets.wages())
+        >>> list(fit.check_hazards().frame.index)
+        ['s(age)', 'year', 'GLOBAL']
+        """
+        return proportionality.check_hazards(self._estimates, transform)
+
+    def plot_hazards(self, transform: str = "km", *, ax: Where = None) -> Figure:
+        """Draw each term's scaled Schoenfeld residuals over time. Proportional hazards are flat.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age) + year", gf.datasets.wages())
+        >>> len(fit.plot_hazards().axes)
+        2
+        """
+        return proportionality.plot_hazards(self._estimates, transform, ax)
+
     def rootogram(self, largest: int | None = None) -> pd.DataFrame:
         """Return the ``observed`` and ``expected`` frequency of each count up to ``largest``.
 
@@ -392,6 +521,8 @@ class GAM(OnOneThread):
         >>> gf.gam("wage ~ s(age)", gf.datasets.wages(200)).simulate(3).shape
         (200, 3)
         """
+        if self._model.baseline:
+            return survival.simulate(self._estimates, nsim, newdata, seed)
         return predictions.simulate(self._estimates, nsim, newdata, weights, seed)
 
     def partial_effect(
@@ -827,7 +958,7 @@ class GAM(OnOneThread):
         type : {"deviance", "pearson", "working", "response", "partial", "quantile", "whitened"}
             Partial residuals are a DataFrame: each centred term plus the working residual.
             Quantile residuals are standard normal if the model is right. Whitened residuals are
-            Pearson's, freed of any AR(1) errors.
+            Pearson's, freed of any AR(1) errors. A Cox model also has ``"martingale"``.
         seed : int
             Seeds the quantile residuals of counts, which are randomised.
 
@@ -1072,7 +1203,8 @@ def gam(
     data : DataFrame, polars or pyarrow table, or dict of arrays
     family : str
         gaussian, binomial, poisson, Gamma, inverse.gaussian, quasibinomial, quasipoisson, nb,
-        tweedie, beta, t or ordinal, in R's call syntax: ``"nb(theta=2)"``, ``'Gamma(link="log")'``.
+        tweedie, beta, t, ordinal or quantile, in R's call syntax: ``"nb(theta=2)"``,
+        ``"quantile(0.9)"``. A response ``Surv(time, status)`` gives Cox's model.
     link : str, optional
         identity, log, logit, probit, cloglog, inverse, sqrt or 1/mu^2; by default R's.
     weights : str or array, optional

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gamformula.engine.additive.problem import Control, Problem, Solution
+from gamformula.engine.additive.quantiles import with_smoothed_loss
 from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import (
     ConvergenceWarning,
@@ -16,12 +17,14 @@ from gamformula.errors import (
     SeparationWarning,
     warn,
 )
-from gamformula.families.registry import get_family
+from gamformula.families.cox import Hazards
+from gamformula.families.likelihood import Likelihood
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
 from gamformula.formula.syntax.dependence import read_dependence
 from gamformula.models.additive.aliases import find_aliases
 from gamformula.models.additive.dependence import Assumed
+from gamformula.models.additive.hazards import centred, check_hazards
 from gamformula.models.additive.holding import Holding, solve_with_shapes
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
@@ -29,7 +32,7 @@ from gamformula.models.additive.posing import pose
 from gamformula.models.additive.separation import find_separation
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
-from gamformula.models.response import Response, read_response
+from gamformula.models.response import family_of, read_likelihood
 from gamformula.numerics.arrays import consecutive
 from gamformula.numerics.groups import is_random
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
@@ -37,21 +40,22 @@ from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
 def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     """Fit ``formula``, given all the other arguments of ``gam`` by name."""
-    family = get_family(arguments["family"], arguments["link"])
+    family = family_of(formula, arguments["family"], arguments["link"])
     control = _control(arguments)
     options = {name: arguments[name] for name in DESIGN_OPTIONS}
     design, frame = learn_design(formula, arguments["data"], **options)
-    response = read_response(design.reader, frame, family)
+    response = read_likelihood(design.reader, frame, family)
     if family.is_ordered and not design.intercept:
         raise FormulaError("An ordinal model has thresholds for its intercept. Leave out 0 or - 1.")
     response = replace(response, family=response.family.started(response.y, response.weights))
     _check_groups(design, response)
-    assumed = Assumed.of(read_dependence(arguments["errors"]), design, frame)
+    assumed = Assumed.under(family, read_dependence(arguments["errors"]), design, frame)
     conditioning = response.weights
     while True:
-        problem = pose(design, frame, response, conditioning)
+        problem = with_smoothed_loss(pose(design, frame, response, conditioning), control)
+        check_hazards(design, problem)
         solution, holding = solve_with_shapes(design, frame, problem, control, assumed.solve)
-        solution = _without_intercept(problem, solution)
+        solution = centred(problem, _without_intercept(problem, solution))
         problem = replace(problem, likelihood=solution.point.likelihood)
         model = _model(design, problem, solution, holding, assumed)
         separation = find_separation(model, frame, problem, solution)
@@ -106,7 +110,7 @@ def _without_intercept(problem: Problem, solution: Solution) -> Solution:
     return replace(solution, u=u, point=likelihood.at(solution.point.eta - intercept))
 
 
-def _check_groups(design: Design, response: Response) -> None:
+def _check_groups(design: Design, response: Likelihood) -> None:
     """Refuse an effect for every row, unless the family says how much of the noise is its own."""
     if response.family.known_scale and response.count_sizes is not None:
         return
@@ -211,7 +215,7 @@ def _model(
             label: tuple(dfs[at] for at in layout.smoothers(label)) for label in design.terms
         },
         nobs=count,
-        deviance=solution.point.deviance,
+        deviance=solution.point.reported_deviance,
         df_resid=df_resid if df_resid > 1e-3 else 0.0,
         scale=scale,
         weighted=bool((problem.likelihood.weights != 1).any()),
@@ -225,4 +229,5 @@ def _model(
         errors=assumed.description(solution),
         error_df=assumed.df(solution, df_resid),
         rho=assumed.rho(solution),
+        baseline=solution.point.baseline() if isinstance(solution.point, Hazards) else None,
     )

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gamformula.families.base import Family
+from gamformula.families.cox import Baseline
 from gamformula.families.registry import get_family
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.aliases import Alias
@@ -44,6 +45,8 @@ class Model:
         That of a level's coefficients in each random term, at unit scale.
     errors, error_df
         Any dependence that was declared, in words, and the df that it leaves to tests.
+    baseline
+        The cumulative hazard of a Cox model.
     """
 
     design: Design
@@ -65,6 +68,7 @@ class Model:
     errors: str = ""
     error_df: float | None = None
     rho: float | None = None
+    baseline: Baseline | None = None
 
     @cached_property
     def layout(self) -> Layout:
@@ -103,7 +107,7 @@ class Model:
     def shown(self) -> Bools:
         """Mark the columns that tables show: not those that smoothers or thresholds replace."""
         shown = self.estimable.copy()
-        shown[:1] &= not self.family.is_ordered
+        shown[:1] &= not (self.family.is_ordered or self.family.drops_intercept)
         for label, term in self.design.terms.items():
             shown[self.design.slices[label]] |= not term.fills_gaps
         return shown

@@ -50,12 +50,12 @@ def plot_predictions(
     by = None if by is None else population.name(by, "by")
     if x == by or x in given:
         raise ValueError(f"{x} runs along the axis, so it cannot be in by or at.")
-    chart = _Chart(population, x, by, given, interval, level, weights, points)
+    chart = Chart(population, x, by, given, interval, level, weights, points)
     return draw(chart.panel(), ax)
 
 
 @dataclass(frozen=True, eq=False)
-class _Chart:
+class Chart:
     population: Population
     x: str
     by: str | None
@@ -73,7 +73,7 @@ class _Chart:
             dict(zip(series, each, strict=True)) for each in itertools.product(*series.values())
         ]
         names = [", ".join(map(written, cell.values())) for cell in cells]
-        held = [f"{name} = {written(value)}" for name, value in self._held.items()]
+        held = [f"{name} = {written(value)}" for name, value in self.held.items()]
         label = mean_label(population.estimates.model.design.reader)
         look: dict[str, Any] = {"legend_title": ", ".join(series), "title": ", ".join(held)}
         if levels := population.levels(self.x):
@@ -90,14 +90,14 @@ class _Chart:
         column = population.column(self.x)
         assert isinstance(column, Numeric)
         for name, cell in zip(names, cells, strict=True):
-            own = self._rows_in(cell)
+            own = self.rows_in(cell)
             seen = column.values[own] if len(np.unique(column.values[own])) > 1 else column.values
             grid = Numeric(curve_grid(seen), column.unit)
             fit, *band = self._predict(grid, cell)
             lower, upper = band if band and len(cells) <= MOST_BANDS else (None, None)
-            points = self._points(column, own) if is_split else None
+            points = self.scatter(column, own) if is_split else None
             lines.append(Line(shown(grid), fit, lower, upper, name, points=points))
-        points = None if is_split else self._points(column, self._rows_in({}))
+        points = None if is_split else self.scatter(column, self.rows_in({}))
         return Curves(self.x, label, tuple(lines), points, **look)
 
     @cached_property
@@ -110,7 +110,7 @@ class _Chart:
         return {self.by: [self.population.value(self.by, each) for each in values]} | series
 
     @cached_property
-    def _held(self) -> dict[str, Column]:
+    def held(self) -> dict[str, Column]:
         """The other columns: as given, or at their median or commonest level."""
         population, held = self.population, {}
         for name in population.readers:
@@ -134,14 +134,19 @@ class _Chart:
         assert isinstance(column, Numeric)
         return column.unit.show(np.unique(np.quantile(column.values, shares, method="lower")))
 
-    def _predict(self, x: Column, cell: dict[str, Column]) -> Floats:
-        """Return the fit and any limits. Each row follows copies of itself, for lags to read."""
-        readers, estimates = self.population.readers, self.population.estimates
+    def table(self, x: Column, cell: dict[str, Column]) -> tuple[dict[str, Any], slice]:
+        """Return new data and which of its rows to use: each follows copies, for lags to read."""
+        readers = self.population.readers
         copies = 1 + max(lag for own in readers.values() for v in own for _, lag in v.sources)
         rows = np.arange(len(x)).repeat(copies)
         # A group that is named nowhere is a new one, which has no random effect.
         table = dict.fromkeys(readers, "(a new group)") | {self.x: shown(x.take(rows))}
-        table |= {name: shown(each.take(0 * rows)) for name, each in (self._held | cell).items()}
+        table |= {name: shown(each.take(0 * rows)) for name, each in (self.held | cell).items()}
+        return table, slice(copies - 1, None, copies)
+
+    def _predict(self, x: Column, cell: dict[str, Column]) -> Floats:
+        """Return the fit and any limits."""
+        estimates, (table, used) = self.population.estimates, self.table(x, cell)
         # Only a prediction interval is for one such group; a band is for the typical one.
         unnamed = [
             label
@@ -162,9 +167,9 @@ class _Chart:
                 unnamed,
             )
         wanted = ["fit", "lower", "upper"] if self.interval else ["fit"]
-        return np.asarray(pd.DataFrame(found)[wanted])[copies - 1 :: copies].T
+        return np.asarray(pd.DataFrame(found)[wanted])[used].T
 
-    def _rows_in(self, cell: dict[str, Column]) -> Bools:
+    def rows_in(self, cell: dict[str, Column]) -> Bools:
         """Mark the rows that have the levels of a curve."""
         marks = np.ones(self.population.frame.size, dtype=bool)
         for name, value in cell.items():
@@ -175,7 +180,7 @@ class _Chart:
                 )
         return marks
 
-    def _points(self, x: Numeric, rows: Bools) -> Points | None:
+    def scatter(self, x: Numeric, rows: Bools) -> Points | None:
         y = self._response if self.points else None
         return None if y is None or not rows.any() else Points(shown(x.take(rows)), y[rows])
 
@@ -183,6 +188,8 @@ class _Chart:
     def _response(self) -> Floats | None:
         """The response of each row, or NaN; None if new data lacks its columns."""
         population, model = self.population, self.population.estimates.model
+        if model.baseline:
+            return None
         if population.is_training:
             return population.estimates.evidence.state("the points").problem.likelihood.y
         reader = model.design.reader

@@ -50,7 +50,7 @@ def predict(
         return prediction_frame(frame, fit, training=training)
     new_rows, whole = None, se
     if interval == "prediction":
-        new_rows = _sizes(estimates, frame, training, weights), level
+        new_rows = sizes_of(estimates, frame, training, weights), level
         # The noise of a response is well known, and adds to the df.
         whole = np.hypot(se, new_rows[0] ** -0.5) if family.is_additive else se
     multiple = estimates.multiple(frame, None, whole, band, without) if band else None
@@ -74,7 +74,7 @@ def simulate(
     mean = family.location(eta)
     if frame.size and not family.is_valid(mean):
         raise DataError(f"Some rows have means that the {family.name} family does not allow.")
-    size = _sizes(estimates, frame, training, weights)
+    size = sizes_of(estimates, frame, training, weights)
     draws = family.draw(rng, mean, size, (nsim, frame.size)).T
     names = [f"sim_{draw + 1}" for draw in range(nsim)]
     table = row_table(frame, draws, pd.Index(names), training)
@@ -122,7 +122,7 @@ def _predict_terms(
     return row_table(frame, table, columns, training)
 
 
-def _sizes(estimates: Estimates, frame: Frame, training: bool, weights: Any) -> Floats:
+def sizes_of(estimates: Estimates, frame: Frame, training: bool, weights: Any) -> Floats:
     """Return what the response's distribution needs beside the mean: see ``Distribution``."""
     model = estimates.model
     if weights is None and training:

@@ -41,7 +41,7 @@ def plot_diagnostics(estimates: Estimates, seed: int, ax: Where) -> Figure:
         Curves(
             across,
             name,
-            _trend(eta, residuals),
+            trend(eta, residuals),
             Points(eta, residuals),
             horizontal=(0,),
             title="Residuals vs fitted",
@@ -56,7 +56,7 @@ def plot_diagnostics(estimates: Estimates, seed: int, ax: Where) -> Figure:
         Curves(
             across,
             f"√|{name}|",
-            _trend(eta, spread),
+            trend(eta, spread),
             Points(eta, spread),
             title="Scale-location",
         ),
@@ -87,7 +87,7 @@ def _autocorrelation(state: FitState, series: Series) -> Panel:
     return Curves("Lag", "Autocorrelation", lines, horizontal=(0,), title=title)
 
 
-def _trend(x: Floats, y: Floats) -> tuple[Line, ...]:
+def trend(x: Floats, y: Floats) -> tuple[Line, ...]:
     """Return a smoothing spline of 5 df through a scatter, if x has the values for it."""
     curve = Curve.learn(x, 0, None)
     if curve.distinct < 10 or not np.isfinite(y).all():

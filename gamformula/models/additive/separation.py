@@ -10,8 +10,10 @@ from gamformula.formula.data.columns import level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows, listing
 from gamformula.inference.separation import separated_rows
+from gamformula.models.additive.hazards import running_off
 from gamformula.models.additive.model import Model
 from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.basis import as_dense
 from gamformula.terms.base import INTERCEPT, Term
 
 
@@ -28,6 +30,8 @@ def find_separation(
     model: Model, frame: Frame, problem: Problem, solution: Solution
 ) -> Separation | None:
     """Describe the separation in a fit, if there is any."""
+    if model.baseline:
+        return _infinite_hazards(model, frame, problem, solution)
     rows = separated_rows(problem, solution)
     if rows is None or not rows.any():
         return None
@@ -68,6 +72,28 @@ def find_separation(
         terms, names = tuple(design.terms), design.names
     message = f"Separation: {cause}, so some estimates are infinite and their tests mean nothing."
     return Separation(f"{message} {remedy}", terms, names)
+
+
+def _infinite_hazards(
+    model: Model, frame: Frame, problem: Problem, solution: Solution
+) -> Separation | None:
+    if (direction := running_off(problem, solution)) is None:
+        return None
+    steps, terms, names = problem.parametric.coefficients(direction), [], []
+    for label, term in model.design.terms.items():
+        columns: Any = term.columns(frame)
+        step = steps[model.layout.block(label)]
+        if np.ptp(columns @ step) > 0.02:
+            terms.append(label)
+            pushes = np.abs(step) * np.ravel(as_dense(abs(columns).max(axis=0)))
+            names += np.array(term.names)[pushes > 0.02].tolist()
+    return Separation(
+        f"Separation: {' + '.join(terms)} has a level with no events, or puts the events in "
+        "perfect order, so some hazard ratios are infinite and their tests mean nothing. Merge "
+        "such a level with another, or leave the term out.",
+        tuple(terms),
+        tuple(names),
+    )
 
 
 def _pure_levels(term: Term, frame: Frame, rows: Bools, y: Floats) -> list[str]:

@@ -19,6 +19,7 @@ from gamformula.inference.parameters import Coupled
 from gamformula.inference.ratios import is_too_skewed
 from gamformula.inference.sandwich import Empirical
 from gamformula.models.additive.dependence import Assumed
+from gamformula.models.additive.hazards import about_centres
 from gamformula.models.additive.holding import Holding
 from gamformula.models.additive.model import Centres, Model
 from gamformula.models.additive.separation import Separation
@@ -27,6 +28,7 @@ from gamformula.models.additive.uncertainty import Share, shares_of
 from gamformula.models.residuals import residuals_of
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
+from gamformula.numerics.nuisance import Nuisance
 from gamformula.numerics.quadratic import QuadraticForm
 from gamformula.numerics.smoother import Weighted, is_automatic
 from gamformula.terms.base import INTERCEPT
@@ -76,15 +78,22 @@ class FitState:
     @cached_property
     def system(self) -> System:
         """The backfitting equations at the final weights, from which standard errors come."""
-        return self._system([for_errors(each) for each in self.solution.smoothers])
+        smoothers = [for_errors(each) for each in self.solution.smoothers]
+        return self._system(smoothers, nuisance=self.solution.point.nuisance)
 
-    def _system(self, smoothers: list[Weighted], coupled: Coupled | None = None) -> System:
+    def _system(
+        self,
+        smoothers: list[Weighted],
+        coupled: Coupled | None = None,
+        nuisance: Nuisance | None = None,
+    ) -> System:
         problem, solution = self.regression
         bases = problem.bases
         if coupled:
             bases, smoothers = [*bases, coupled.basis], [*smoothers, coupled]
         response = solution.working_response - problem.offset - problem.parametric.dot(solution.u)
-        return System(problem.parametric, bases, smoothers, solution.working_weights, response)
+        weights = solution.working_weights
+        return System(problem.parametric, bases, smoothers, weights, response, nuisance)
 
     @cached_property
     def _joint_system(self) -> System:
@@ -106,11 +115,14 @@ class FitState:
         elif not (system.smoothers or self.solution.whitened):
             observed = data.family.observed_information(data.y, point.eta, point.mu, data.weights)
             errors = Observed(*observed) if observed else errors
-        return covariance(system, errors, None if self.assumed.sandwich else self.solution.drift)
+        form = covariance(system, errors, None if self.assumed.sandwich else self.solution.drift)
+        return about_centres(form, self.centres) if self.model.baseline else form
 
     @cached_property
     def shares(self) -> tuple[Share, ...]:
         """The parts of the covariance that rest on each grouping, if the errors are the model's."""
+        if self.model.baseline and len(self.model.design.groupings) > 1:
+            return ()  # the intercept then draws on coordinates that a share does not have
         return () if self.assumed.sandwich else shares_of(self._joint_system)
 
     @cached_property
@@ -126,7 +138,8 @@ class FitState:
             shaped = replace(self, problem=problem, solution=solution, holding=Holding())
             return shaped.hat_values - self.holding.lost_leverage
         fitted = self.solution.smoothers
-        return hat_values(self.system if fitted == self.system.smoothers else self._system(fitted))
+        is_same = fitted == self.system.smoothers and not self.system.nuisance
+        return hat_values(self.system if is_same else self._system(fitted))
 
     @cached_property
     def overdispersion(self) -> Overdispersion | None:
@@ -176,6 +189,8 @@ class FitState:
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
         problem = self.problem
+        if (own := problem.likelihood.null_deviance(problem.offset)) is not None:
+            return own
         family, y, weights = (
             problem.likelihood.family,
             problem.likelihood.y,
@@ -229,6 +244,8 @@ class FitState:
                 if whitened
                 else self.residuals("pearson")
             )
+        if (own := self.solution.point.residuals(kind)) is not None:
+            return own
         problem, eta, mean = self.problem, self.solution.point.eta, self.solution.point.mu
         return residuals_of(
             kind,

@@ -51,6 +51,8 @@ class Summary(Report):
     remarks : tuple of str
         A line each on overdispersion, autocorrelated residuals and too few df, where they are
         plain.
+    events, concordance : number or None
+        For a Cox model: the number of events, and Harrell's C.
     """
 
     formula: str
@@ -83,6 +85,8 @@ class Summary(Report):
     in_r_gam: bool = True
     errors: str = ""
     random_effects: pd.DataFrame | None = None
+    events: int | None = None
+    concordance: float | None = None
 
     def describing(self, model: Model) -> "Summary":
         """Return the summary with what it needs to know of the model, which older files lack."""
@@ -127,11 +131,12 @@ class Summary(Report):
         return [
             f"Call: gam({self.formula})\nFamily: {self.family}, link: {self.link}\n"
             + describe_rows(self.nobs, self.dropped)
+            + (f"\nEvents: {self.events:,}" if self.events else "")
             + f"\nErrors: {self.errors}" * bool(self.errors),
             Table(residuals, "Deviance Residuals:", shared=QUARTILES, index=False),
             f"(Dispersion Parameter for {self.family} family taken to be "
             f"{format_number(self.scale, 7)})"
-            if self.family_params is None
+            if self.family_params is None and not (self.events or self._is_quantile)
             else "",
             self._deviances(),
             self._iterations(),
@@ -175,6 +180,9 @@ class Summary(Report):
         is_part = table.index.isin(self.linear_parts)
         table.loc[is_part, table.columns[-2:]] = np.nan
         names = {name: f"{name} [linear part]" for name in self.linear_parts}
+        if self.events:
+            ratios = np.exp(table["Estimate"].clip(upper=700))
+            table.insert(2, "Hazard Ratio", ratios.where(~is_part))
         spoiled = self.separation.coefficients if self.separation else ()
         return Table(
             table.rename(index=names),
@@ -193,8 +201,22 @@ class Summary(Report):
         has_terms = self.parametric is not None and len(self.parametric) > 1
         return [*([self.parametric_table()] if has_terms else []), self.nonparametric_table()]
 
+    @property
+    def _is_quantile(self) -> bool:
+        return self.family.startswith("quantile")
+
     def _deviances(self) -> str:
         explained = self.deviance_explained
+        if self.concordance is not None:
+            return (
+                f"Partial log-likelihood: {format_number(self.llf, 7)}\n"
+                f"AIC: {format_number(self.aic, 7)}\nConcordance: {self.concordance:.3f}"
+            )
+        if self._is_quantile:
+            return (
+                f"Check loss: {format_number(self.deviance / 2, 7)}, against "
+                f"{format_number(self.null_deviance / 2, 7)} without any term"
+            )
         return (
             f"    Null Deviance: {format_number(self.null_deviance, 7)} on {self.df_null} "
             "degrees of freedom\n"

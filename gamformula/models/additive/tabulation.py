@@ -17,6 +17,7 @@ from gamformula.models.additive.groups import variance_table
 from gamformula.models.additive.remarks import remarks
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, QUARTILES, Summary
+from gamformula.models.additive.survival import concordance
 from gamformula.models.prediction import headings
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
@@ -32,7 +33,7 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
     is_plain = not (model.design.groupings or model.errors)
     return Summary(
         formula=model.design.reader.formula,
-        family=model.family_name,
+        family=model.family.title,
         link=model.link_name,
         nobs=model.nobs,
         dropped=dict(state.frame.dropped),
@@ -58,6 +59,8 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
         family_params=parameter_table(state),
         errors=model.errors,
         random_effects=variance_table(state),
+        events=model.baseline.events if model.baseline else None,
+        concordance=concordance(state),
     )
 
 

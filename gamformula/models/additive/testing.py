@@ -9,6 +9,7 @@ import numpy as np
 from gamformula.engine.additive.problem import Problem, Solution, Whitened
 from gamformula.engine.additive.serial import whitened_like
 from gamformula.engine.additive.system import System
+from gamformula.families.base import Partial
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.calibrated import TermTests, Test
 from gamformula.inference.sandwich import Sandwich
@@ -75,7 +76,9 @@ class Testing:
             return self._tests(model.design, self.problem, dict(enumerate(fitted)))
         if smoothers != system.smoothers:
             response = self._response - self.problem.parametric.dot(self.solution.u)
-            system = System(system.parametric, system.bases, smoothers, self.weights, response)
+            system = System(
+                system.parametric, system.bases, smoothers, self.weights, response, system.nuisance
+            )
         return self._on(system, fitted, self.solution.u, model.design, self.problem)
 
     def whole_term(self, term: Term) -> Test:
@@ -102,6 +105,7 @@ class Testing:
         is_known = (
             family.known_scale and self.excess is None and not (family.ranges or self.whitened)
         )
+        is_known = is_known or isinstance(family, Partial)
         return self.model.test_scale if is_known or not self.model.scale else None
 
     def _without_curves_by(self, term: Term) -> tuple[TermTests, Design]:
@@ -147,7 +151,12 @@ class Testing:
         smoothers = [_for_tests(for_errors(each)) for each in fresh]
         u = parametric.fit(weights, self._response)
         system = System(
-            parametric, problem.bases, smoothers, weights, self._response - parametric.dot(u)
+            parametric,
+            problem.bases,
+            smoothers,
+            weights,
+            self._response - parametric.dot(u),
+            self.system.nuisance,
         )
         fitted = [known.get(at, each) for at, each in enumerate(fresh)]
         return self._on(system, fitted, u, design, problem, larger)

@@ -14,7 +14,7 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.syntax.update import update_formula
 from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.state import FitState
-from gamformula.models.response import read_response
+from gamformula.models.response import read_likelihood, read_response
 from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats, Ints
@@ -88,11 +88,22 @@ class Candidate:
             model, family = state.model, state.model.family
             reader = model.design.reader
             _check_outcomes(state)
+            if model.baseline:
+                return FoldScore(*self._partial_score(state, fold), notes)
             frame = read_held_out(reader, self._source, fold, response=True, weights=weights)
             response = read_response(reader, frame, family)
             mu = family.location(linear_predictor(state, frame))
         deviance = _deviance(family, response.y, response.weights, mu)
         return FoldScore(family.expected(mu), deviance, model.nobs - model.df_resid, notes)
+
+    def _partial_score(self, state: FitState, fold: Ints) -> tuple[Floats, float, float]:
+        """Score a fold by what it adds to the partial likelihood of the other rows."""
+        model, rows = state.model, np.flatnonzero(self.arguments["subset"])
+        reader = model.design.reader
+        frame = read_held_out(reader, self._source, rows, True, self.arguments["weights"])
+        point = read_likelihood(reader, frame, model.family).at(linear_predictor(state, frame))
+        risks = point.mu[rows.searchsorted(fold)]
+        return risks, 2 * (state.llf - point.llf), model.nobs - model.df_resid - 1
 
 
 def _check_outcomes(state: FitState) -> None:

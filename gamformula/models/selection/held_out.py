@@ -30,7 +30,8 @@ def read_held_out(
     sides = (reader.response, reader.failures) if response else ()
     left = [each.evaluate(source, rows) for each in sides if each]
     prior = np.ones(len(rows)) if weights is None else weights[rows]
-    return assemble(source, rows, columns, offsets, left, prior)
+    aside = reader.survival_columns(source, rows) if response else {}
+    return replace(assemble(source, rows, columns, offsets, left, prior), aside=aside)
 
 
 def _evaluate(variable: Variable, source: Source, rows: Ints) -> Column:

@@ -140,7 +140,7 @@ def _around(term: Term, training: FitState) -> list[str]:
 
 def _form(text: str) -> Form:
     formula = expand(f"~ {text}")
-    if formula.offsets or formula.conditions or not formula.intercept:
+    if formula.offsets or formula.strata or formula.conditions or not formula.intercept:
         raise sides(formula.text)[1].error(formula.text, "A scope can offer only terms, and 1.")
     return _meanings(formula)
 

@@ -24,7 +24,7 @@ from gamformula.formula.syntax.parser import parse
 from gamformula.models.additive.dependence import clusterings, times
 from gamformula.models.additive.fit import gam
 from gamformula.models.additive.state import FitState
-from gamformula.models.response import read_response
+from gamformula.models.response import family_of, read_likelihood
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
 from gamformula.models.selection.folds import Folds, deal, in_blocks
 from gamformula.models.selection.notes import warn_once
@@ -128,11 +128,12 @@ class Study:
         try:
             with collect_warnings() as notes:
                 design, frame = learn_design(formula, self.source.table, **reading)
-                response = read_response(design.reader, frame, self.family)
+                family = family_of(formula, self.arguments["family"], self.arguments["link"])
+                response = read_likelihood(design.reader, frame, family)
         except (DataError, FormulaError) as error:
             return error
         if not self._users.any():
-            self.frame, self._y = frame, response.y
+            self.frame, self._y, self.family = frame, response.y, family
         self._users[frame.kept] += 1
         self.notes += notes
         return design

@@ -18,6 +18,8 @@ from gamformula.models.threads import on_one_thread
 from gamformula.report.formats import describe_rows, format_number
 from gamformula.report.tables import Report, Table
 
+_OWN_MEASURES = {"cox": "-2 partial log-likelihood", "quantile": "twice the check loss"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Report):
@@ -81,7 +83,7 @@ def describe_setting(study: Study, folds: Folds) -> str:
     """Write the lines of a heading that give the family, the rows and the folds."""
     family, frame = study.family, study.frame
     return (
-        f"Family: {family.name}({family.link.name})\n"
+        f"Family: {family.title}({family.link.name})\n"
         f"{describe_rows(frame.size, frame.dropped)}\nCross-validation: {folds.description}"
     )
 
@@ -144,4 +146,5 @@ def cross_validate(
     error, se = dealt.mean_and_se(score.deviances)
     setting = describe_setting(study, dealt)
     measure = "-2 log-likelihood" if isinstance(study.family, Parameterised) else "deviance"
+    measure = _OWN_MEASURES.get(study.family.name, measure)
     return CrossValidation(formula, error, se, measure, setting, study.frame, dealt, score)

@@ -1,0 +1,74 @@
+"""Cross-products when the information is W - N rather than a diagonal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gamformula.engine.additive.gram import Columns, DenseBlock, Gram, ReducedBasis, width
+from gamformula.numerics.arrays import Floats, consecutive, row_blocks
+from gamformula.numerics.nuisance import Nuisance
+
+_ENTRIES = 100_000
+_LEAST_COLUMNS = 6
+
+
+class Stack:
+    """Blocks of columns side by side, as a matrix X that is never whole."""
+
+    def __init__(self, blocks: Sequence[Columns], rows: int) -> None:
+        self.rows, self.slices = rows, consecutive([width(each) for each in blocks])
+        self.width = sum(map(width, blocks))
+        # Each block is some rows, which may be sparse, times a small matrix.
+        self._factors = [
+            (each.basis.rows, each.local)
+            if isinstance(each, ReducedBasis)
+            else (each.rows(slice(0, rows)) if isinstance(each, DenseBlock) else each, None)
+            for each in blocks
+        ]
+        self._transposes = [left.T for left, _ in self._factors]
+
+    def dot(self, coefficients: Floats) -> Floats:
+        """Return X C."""
+        total = np.zeros((self.rows, *coefficients.shape[1:]))
+        for (left, right), span in zip(self._factors, self.slices, strict=True):
+            if (own := coefficients[span]).any():
+                total += left @ (own if right is None else right @ own)
+        return total
+
+    def transpose_dot(self, values: Floats) -> Floats:
+        """Return X' V."""
+        sums = [np.zeros((0, *values.shape[1:]))]
+        for left, (_, right) in zip(self._transposes, self._factors, strict=True):
+            sums.append(left @ values if right is None else right.T @ (left @ values))
+        return np.concatenate(sums)
+
+    def strips(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield a few columns at a time."""
+        for span in row_blocks(self.width, min(self.rows, _ENTRIES // _LEAST_COLUMNS), _ENTRIES):
+            yield span, self.dot(np.eye(self.width, span.stop - span.start, -span.start))
+
+    def across(self, operator: Callable[[Floats], Floats], other: "Stack") -> Floats:
+        """Return X' A Y, where the ``operator`` multiplies by A and Y is the ``other``."""
+        product = np.empty((self.width, other.width))
+        for span, columns in other.strips():
+            product[:, span] = self.transpose_dot(operator(columns))
+        return product
+
+
+def profiled(gram: Gram, blocks: Sequence[Columns], nuisance: Nuisance | None) -> Gram:
+    """Return the cross-products of ``blocks`` under W - N, given those under W.
+
+    The last block is a working response, whose residuals stand for the score and lose nothing.
+    Absorbed random effects keep their own information, which then stays diagonal.
+    """
+    if nuisance is None:
+        return gram
+    rows = len(nuisance.residuals)
+    response = Stack(blocks[-1:], rows).dot(np.ones(1)) - nuisance.residuals
+    kept = [each for at, each in enumerate(blocks[:-1]) if at != gram.absorbed]
+    kept.append(DenseBlock.of(response[:, None]))
+    levels = [] if gram.absorbed is None else [blocks[gram.absorbed]]
+    lost = Stack(kept + levels, rows).across(nuisance.times, Stack(kept, rows))
+    own, cross = np.split(lost, [len(gram.matrix)])
+    return replace(gram, matrix=gram.matrix - (own + own.T) / 2, cross=gram.cross - cross)

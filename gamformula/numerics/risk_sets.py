@@ -1,0 +1,123 @@
+"""Sums over the rows that are at risk at each event time, as running sums."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.numerics.arrays import Bools, Floats, Ints
+
+_FEW_STRATA = 20
+
+
+@dataclass(frozen=True, eq=False)
+class RiskSets:
+    """The distinct event ``times`` of each of their ``strata`` in turn, the latest first.
+
+    A row is at risk at the times from position ``first`` up to but not including ``last``. If it
+    is one of the ``events``, its own time is the first.
+    """
+
+    times: Floats
+    strata: Ints
+    first: Ints
+    last: Ints
+    events: Ints
+
+    @classmethod
+    def of(cls, start: Floats | None, stop: Floats, is_event: Bools, strata: Ints) -> "RiskSets":
+        """Arrange rows that are at risk after ``start``, up to and including ``stop``."""
+        ends = stop if start is None else np.concatenate((stop, start))
+        values, ranks = np.unique(-ends, return_inverse=True)
+        base = strata.astype(np.int64) * (len(values) + 1)
+        keys = base + ranks[: len(stop)]
+        distinct = np.unique(keys[is_event])
+        leaving = base + (len(values) if start is None else ranks[len(stop) :])
+        stratum, rank = np.divmod(distinct, len(values) + 1)
+        first, last = distinct.searchsorted(keys), distinct.searchsorted(leaving)
+        return cls(-values[rank], stratum, first, last, np.flatnonzero(is_event))
+
+    @cached_property
+    def _changes(self) -> sparse.csc_array:
+        """Times x rows: 1 where a row joins the running sum, and -1 where it leaves."""
+        joins = np.flatnonzero(self.first < self.last)
+        following = np.append(self.strata, -1)
+        leaves = joins[following[self.last[joins]] == self.strata[self.first[joins]]]
+        signs = np.repeat([1.0, -1.0], [len(joins), len(leaves)])
+        places = np.append(self.first[joins], self.last[leaves]), np.append(joins, leaves)
+        return sparse.csc_array((signs, places), (len(self.times), len(self.first)))
+
+    @cached_property
+    def _changes_by_row(self) -> sparse.csr_array:
+        return self._changes.T
+
+    @cached_property
+    def event_times(self) -> Ints:
+        """The position of each event's time."""
+        return self.first[self.events]
+
+    @cached_property
+    def _ties(self) -> sparse.csc_array:
+        places = self.event_times, self.events
+        return sparse.csc_array((np.ones(len(self.events)), places), self._changes.shape)
+
+    @cached_property
+    def fractions(self) -> Floats:
+        """0, 1/d, ..., (d - 1)/d for each set of d tied events, as Efron's rule has them."""
+        order, counts = np.argsort(self.event_times, kind="stable"), np.bincount(self.event_times)
+        places = np.empty(len(order))
+        places[order] = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
+        return np.asarray(places / counts[self.event_times])
+
+    @cached_property
+    def _runs(self) -> list[slice | Ints]:
+        """The times of each stratum; or of many, as a matrix for all those of one length."""
+        _, starts, lengths = np.unique(self.strata, return_index=True, return_counts=True)
+        if len(starts) <= _FEW_STRATA:
+            return [slice(at, at + length) for at, length in zip(starts, lengths, strict=True)]
+        return [np.arange(size)[:, None] + starts[lengths == size] for size in np.unique(lengths)]
+
+    def accumulated(self, values: Floats, in_time: bool = True) -> Floats:
+        """Return running sums within each stratum: up to each time, or else from it onwards."""
+        sums, step = np.empty_like(values), -1 if in_time else 1
+        for run in self._runs:
+            sums[run] = values[run][::step].cumsum(axis=0)[::step]
+        return sums
+
+    def at_risk(self, values: Floats) -> Floats:
+        """Sum the values of the rows at risk, at each time."""
+        return self.accumulated(self._changes @ values, in_time=False)
+
+    def tied(self, values: Floats) -> Floats:
+        """Sum the values of the rows that have their event, at each time."""
+        return np.asarray(self._ties @ values)
+
+    def while_at_risk(self, values: Floats) -> Floats:
+        """Sum the values of the times at which it is at risk, for each row."""
+        return np.asarray(self._changes_by_row @ self.accumulated(values))
+
+    def concordance(self, scores: Floats, weights: Floats) -> float:
+        """Return the share of pairs in which the row with the earlier event has the higher score.
+
+        Tied scores count half, and tied events not at all. The rows join and leave a running set,
+        in which those with lower scores are counted one binary digit of their rank at a time.
+        """
+        ranks = np.unique(scores, return_inverse=True)[1]
+        used, events = np.flatnonzero(self.first < self.last), self.events
+        joining = 4 * self.first + 1
+        joining[events] += 2
+        order = np.argsort(
+            np.concatenate((joining[used], 4 * self.last[used], 4 * self.event_times + 2))
+        )
+        ranks = ranks[np.concatenate((used, used, events))][order]
+        present = np.concatenate((weights[used], -weights[used], np.zeros(len(events))))[order]
+        asking = np.concatenate((np.zeros(2 * len(used)), weights[events]))[order]
+        # Every row leaves again, so a running sum is zero between the groups of sorted rows.
+        pairs, lower = float(asking @ present.cumsum()), 0.0
+        for digit in range(int(ranks.max()).bit_length() - 1, -1, -1):
+            is_high = (ranks >> digit & 1).astype(bool)
+            lower += float((asking * is_high) @ (present * ~is_high).cumsum())
+            order = np.concatenate((np.flatnonzero(~is_high), np.flatnonzero(is_high)))
+            ranks, present, asking = ranks[order], present[order], asking[order]
+        return (lower + float(asking @ present.cumsum()) / 2) / pairs if pairs > 0 else np.nan
