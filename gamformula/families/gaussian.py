@@ -41,6 +41,9 @@ class Gaussian(Family):
     ) -> Floats:
         return mu + rng.standard_normal(shape) * size**-0.5
 
+    def quantile(self, probability: float, mu: Floats, size: Floats) -> Floats:
+        return np.asarray(mu + special.ndtri(probability) * size**-0.5)
+
     def quantile_residuals(
         self, y: Floats, mu: Floats, size: Floats, rng: np.random.Generator
     ) -> Floats:

@@ -311,7 +311,7 @@ def compare(
         directions = tests.system.reduced[at].directions
         leading = directions if tests.is_random[at] else directions[:, : len(tests.own[at])]
         blocks.append(reduced_basis(tests.system.bases[at], leading))
-    absorbed = widest_sparse(blocks, first + len(lone))
+    absorbed = None if large.system.absorbed is None else widest_sparse(blocks, first + len(lone))
     nuisance, every = large.system.nuisance, [*blocks, DenseBlock.of(z[:, None])]
     gram = profiled(cross_products(every, weights, absorbed), every, nuisance)
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
+from gamformula.families.base import Partial
 from gamformula.families.registry import FAMILIES, get_family
 from gamformula.numerics.gamma_functions import log_rising, trigamma
 
@@ -20,6 +21,7 @@ SETTINGS = {
 EVERY = [
     replace(get_family(kind.name, link), **SETTINGS.get(kind.name, {}))
     for kind in FAMILIES
+    if not issubclass(kind, Partial)
     if not kind.is_quasi
     for link in kind.links
 ]

@@ -5,12 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from gamformula.engine.additive.gram import Columns, DenseBlock, Gram, ReducedBasis, width
+from gamformula.engine.additive.gram import (
+    Columns,
+    DenseBlock,
+    Gram,
+    ReducedBasis,
+    widest_sparse,
+    width,
+)
 from gamformula.numerics.arrays import Floats, consecutive, row_blocks
 from gamformula.numerics.nuisance import Nuisance
 
 _ENTRIES = 100_000
 _LEAST_COLUMNS = 6
+_MOST_EXACT = 200
 
 
 class Stack:
@@ -54,6 +62,12 @@ class Stack:
         for span, columns in other.strips():
             product[:, span] = self.transpose_dot(operator(columns))
         return product
+
+
+def to_absorb(blocks: Sequence[Columns], first: int, nuisance: Nuisance | None) -> int | None:
+    """Return the block to absorb. Under a nuisance that is inexact, and so only for many levels."""
+    widest = widest_sparse(blocks, first)
+    return None if widest and nuisance and width(blocks[widest]) <= _MOST_EXACT else widest
 
 
 def profiled(gram: Gram, blocks: Sequence[Columns], nuisance: Nuisance | None) -> Gram:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.engine.additive import profiling
 from gamformula.engine.additive.criteria import Regression, Trial, minimise, minimise_reml
-from gamformula.engine.additive.gram import DenseBlock, cross_products, reduced_basis, widest_sparse
+from gamformula.engine.additive.gram import DenseBlock, cross_products, reduced_basis
 from gamformula.engine.additive.problem import Problem
 from gamformula.engine.additive.variances import Aim, Variances
 from gamformula.numerics.arrays import Floats, consecutive
@@ -79,7 +79,9 @@ class Reduction:
             reduced_basis, problem.bases, (each.directions for each in spaces), data.smoothers
         )
         response = DenseBlock.of(data.response[:, None])
-        gram = cross_products([*blocks, response], data.weights, widest_sparse(blocks, first))
+        gram = cross_products(
+            [*blocks, response], data.weights, profiling.to_absorb(blocks, first, data.nuisance)
+        )
         self.gram = profiling.profiled(gram, [*blocks, response], data.nuisance)
         rank, automatic = problem.parametric.rank, data.automatic
         # Where each curve is once the random effects are gone, and its parameters among all.

@@ -17,10 +17,9 @@ from gamformula.engine.additive.gram import (
     check_width,
     cross_products,
     reduced_basis,
-    widest_sparse,
 )
 from gamformula.engine.additive.parametric import Parametric
-from gamformula.engine.additive.profiling import profiled
+from gamformula.engine.additive.profiling import profiled, to_absorb
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis
@@ -57,7 +56,7 @@ class System:
         blocks: list[Columns] = parametric.blocks
         first = len(blocks)
         blocks += map(reduced_basis, bases, (each.directions for each in reduced), smoothers)
-        absorbed = widest_sparse(blocks, first) if absorbs else None
+        absorbed = to_absorb(blocks, first, nuisance) if absorbs else None
         self.loadings = {
             position: DenseBlock(len(each.shrinkage), each.loadings)
             for position, each in enumerate(reduced)

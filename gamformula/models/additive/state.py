@@ -121,8 +121,6 @@ class FitState:
     @cached_property
     def shares(self) -> tuple[Share, ...]:
         """The parts of the covariance that rest on each grouping, if the errors are the model's."""
-        if self.model.baseline and len(self.model.design.groupings) > 1:
-            return ()  # the intercept then draws on coordinates that a share does not have
         return () if self.assumed.sandwich else shares_of(self._joint_system)
 
     @cached_property

@@ -1,6 +1,6 @@
 """The share of each estimate's variance that rests on a model's groups, and so its df."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gamformula.engine.additive.system import System
 from gamformula.inference.satterthwaite import Grouping
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.groups import is_random
-from gamformula.numerics.quadratic import QuadraticForm
+from gamformula.numerics.quadratic import Part, QuadraticForm
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,12 @@ class Share:
         """Return it over the coefficients of the terms that are not random."""
         places = np.full(len(covariance.core) + 1, -1)
         places[self.where] = np.arange(len(self.where))
-        parts = (
-            replace(part, where=places[part.where], remainder=None) for part in covariance.parts
-        )
+        parts = []
+        for part in covariance.parts:
+            where, directions = places[part.where], part.directions
+            if directions is not None:  # which may reach coordinates that the share lacks
+                where, directions = where[where >= 0], directions[:, where >= 0]
+            parts.append(Part(where, directions, mixing=part.mixing))
         return QuadraticForm(self.matrix, tuple(parts))
 
 

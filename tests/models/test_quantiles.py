@@ -1,0 +1,69 @@
+"""Quantile regression, and the quantiles of fitted distributions, on simulated data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import gamformula as gf
+from tests.models.test_after_the_fit import DATA
+
+RNG = np.random.default_rng(4)
+X = RNG.random(1500)
+FAN = pd.DataFrame({"x": X, "y": 2 * X + (0.2 + 2 * X) * RNG.normal(size=1500)})
+
+
+@pytest.mark.parametrize("q", [0.1, 0.5, 0.9])
+def test_a_line_is_near_the_exact_minimum_and_has_its_large_sample_errors(q):
+    fit, design = gf.gam("y ~ x", FAN, f"quantile({q})"), np.column_stack((X**0, X))
+    dual = optimize.linprog(-FAN["y"], A_eq=design.T, b_eq=[0, 0], bounds=(q - 1, q))
+    assert (np.abs(fit.params + dual.eqlin.marginals) < 0.8 * fit.bse).all()
+    assert (fit.residuals("response") < 0).mean() == pytest.approx(q, abs=0.015)
+    bread = np.linalg.inv(design.T * stats.norm.pdf(stats.norm.ppf(q)) / (0.2 + 2 * X) @ design)
+    errors = np.sqrt(np.diag(q * (1 - q) * bread @ design.T @ design @ bread))
+    assert_allclose(fit.bse, errors, rtol=0.25)
+
+
+def test_a_quantile_follows_the_units_and_the_sign_of_the_response():
+    fit = gf.gam('y ~ s(x, df="auto")', FAN, "quantile(0.8)")
+    turned = gf.gam('I(5 - 1e6 * y) ~ s(x, df="auto")', FAN, "quantile(0.2)")
+    assert_allclose((5 - turned.predict()) / 1e6, fit.predict(), atol=0.01)
+
+
+def test_cross_validation_scores_the_check_loss():
+    found = gf.cross_validate("y ~ x", FAN, "quantile(0.9)", folds=3)
+    assert found.error == pytest.approx(2 * 1.2 * stats.norm.pdf(stats.norm.ppf(0.9)), rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [
+        *[("y", "gaussian"), ("y", "t"), ("amount", "Gamma"), ("amount", "inverse.gaussian")],
+        *[("count", "poisson"), ("spread", "nb"), ("hit", "binomial"), ("share", "beta")],
+        *[("cost", "tweedie(p=1.4)"), ("grade", "ordinal")],
+    ],
+)
+def test_quantiles_divide_the_simulated_responses(response, family):
+    fit, shares = gf.gam(f"{response} ~ x", DATA, family), [0.03, 0.5, 0.97]
+    quantiles, draws = fit.predict_quantiles(DATA[:4], shares), fit.simulate(8000, newdata=DATA[:4])
+    assert (np.diff(quantiles) >= 0).all()
+    for share in shares:
+        assert (draws.lt(quantiles[share], axis=0).mean(axis=1) < share + 0.02).all()
+        assert (draws.le(quantiles[share], axis=0).mean(axis=1) > share - 0.02).all()
+
+
+def test_what_has_no_meaning_is_refused():
+    for q in ("0", "1", "90"):
+        with pytest.raises(ValueError, match="q must be a number above 0 and below 1"):
+            gf.gam("y ~ x", FAN, f"quantile({q})")
+    fit = gf.gam("y ~ x", FAN, "quantile(0.9)")
+    for call in (fit.simulate, fit.predict_quantiles, lambda: fit.predict(interval="prediction")):
+        with pytest.raises(ValueError, match="one quantile and no distribution"):
+            call()
+    with pytest.raises(ValueError, match="above 0 and below 1"):
+        gf.gam("y ~ x", FAN).predict_quantiles(q=[3, 97])
+    with pytest.raises(gf.DataError, match="differ in family"):
+        gf.anova(fit, fit.update(family="quantile(0.5)"))
+    with pytest.warns(gf.DataWarning, match="rows lie beyond the 0.99 quantile"):
+        gf.gam("y ~ s(x)", FAN[:200], "quantile(0.99)")

@@ -1,0 +1,117 @@
+"""Cox's model against R's survival package and a naive partial likelihood, on simulated data."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gamformula as gf
+from gamformula.engine.additive import profiling
+
+R = json.loads((Path(__file__).parents[1] / "reference" / "survival.json").read_text())
+DATA = pd.DataFrame(R["data"])
+
+
+@pytest.mark.parametrize("case", R["fits"], ids=lambda case: case["formula"])
+def test_every_figure_is_that_of_coxph(case):
+    fit = gf.gam(case["formula"], DATA, weights="w" if case["weighted"] else None)
+    curves = fit.survival(DATA.head(2), R["times"], interval="confidence")
+    ours = {name: getattr(fit, name) for name in ("params", "bse", "llf", "bic", "concordance")} | {
+        "martingale": fit.residuals("martingale"),
+        "clustered": fit.update(errors="cluster(id)").bse * np.sqrt(29 / 30),
+        "zph": fit.check_hazards().frame["Chisq"],
+        "survival": curves["fit"],
+        "lower": curves["lower"],
+    }
+    for name, value in ours.items():
+        assert_allclose(value, case[name], atol=1e-5, err_msg=name)
+
+
+def test_many_strata_and_a_frailty_are_those_of_coxph():
+    sets = gf.gam("Surv(stop, event) ~ x + z + strata(id)", DATA)
+    frail = gf.gam("Surv(stop, event) ~ x + g + (1 | id)", DATA)
+    for fit, case in ((sets, R["sets"]), (frail, R["frailty"])):
+        assert_allclose([fit.params, fit.bse], [case["params"], case["bse"]], atol=1e-4)
+    assert frail.random_effects["sd"].item() == pytest.approx(R["frailty"]["sd"], abs=1e-3)
+
+
+def test_the_route_for_many_levels_is_close(monkeypatch):
+    monkeypatch.setattr(profiling, "_MOST_EXACT", 0)
+    fit, case = gf.gam("Surv(stop, event) ~ x + g + (1 | id)", DATA), R["frailty"]
+    assert (np.abs(fit.params - case["params"]) < 0.25 * fit.bse).all()
+    assert_allclose(fit.bse, case["bse"], rtol=0.05)
+
+
+def test_a_smooth_fit_has_the_naive_partial_likelihood():
+    fit = gf.gam("Surv(start, stop, event) ~ s(x) + lo(z) + offset(w) + strata(s)", DATA)
+    rows, total = DATA.assign(risk=fit.predict()), 0.0
+    for (stratum, time), tied in rows[rows["event"] == 1].groupby(["s", "stop"]):
+        at_risk = rows["risk"][
+            (rows["s"] == stratum) & (rows["start"] < time) & (rows["stop"] >= time)
+        ]
+        gone = tied["risk"].sum() * np.arange(len(tied)) / len(tied)
+        total += np.log(tied["risk"]).sum() - np.log(at_risk.sum() - gone).sum()
+    assert fit.llf == pytest.approx(total)
+    assert fit.predict(type="link").mean() == pytest.approx(DATA["w"].mean())
+
+
+def test_every_coding_of_the_status_gives_one_fit():
+    forms = ["stop, event", "stop, event + 1", "stop, event == 1", "event=event, time=stop / 7"]
+    assert np.ptp([gf.gam(f"Surv({form}) ~ x", DATA).llf for form in forms]) < 1e-9
+
+
+def test_curves_quantiles_and_draws_agree_and_are_saved(tmp_path):
+    fit, new = gf.gam("Surv(stop, event) ~ s(x) + strata(s)", DATA), DATA.head(3)
+    curves = fit.survival(new, [0, 3, 8, 1e4])
+    assert (curves[0] == 1).all()
+    assert curves[1e4].isna().all()
+    assert_allclose((fit.simulate(8000, newdata=new) > 3).mean(axis=1), curves[3], atol=0.02)
+    median = fit.predict_quantiles(new[1:2], 0.5).to_numpy().item()
+    before, after = fit.survival(new[1:2], [median - 0.1, median]).iloc[0]
+    assert before > 0.5 >= after
+    assert fit.survival(new.assign(s=[1, np.nan, 2]), 3)[3].isna().tolist() == [False, True, False]
+    fit.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(gf.load(tmp_path / "model").survival(new), fit.survival(new))
+    assert len(fit.plot_survival(new).axes[0].get_legend().texts) == 3
+    assert fit.plot_hazards().axes[0].has_data()
+    assert fit.plot(type="ratio").axes[0].get_ylabel().startswith("Hazard ratio")
+
+
+def test_cross_validation_prefers_the_true_predictor():
+    errors = [gf.cross_validate(f"Surv(stop, event) ~ {x}", DATA, folds=4).error for x in "xz"]
+    assert errors[0] < errors[1] - 0.1
+
+
+@pytest.mark.parametrize("term", ["I(stop > 20 & event == 0)", "I(-stop)"])
+def test_an_infinite_hazard_ratio_is_named(term):
+    with pytest.warns(gf.SeparationWarning, match="hazard ratios are infinite"):
+        fit = gf.gam(f"Surv(stop, event) ~ x + {term}", DATA, max_iterations=40)
+    assert fit.summary().spoiled == (term,)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("Surv(stop - 3, event) ~ x", {}, "time stop - 3 is negative in"),
+        ("Surv(stop, start, event) ~ x", {}, "not after the start time"),
+        ("Surv(stop, 0 * event) ~ x", {}, "no events"),
+        ("Surv(stop, event + s - 1) ~ x", {}, "must be logical, 0/1 or 1/2"),
+        ("Surv(stop, g) ~ x", {}, "Say which is the event"),
+        ("Surv(stop) ~ x", {}, "Only right censoring"),
+        ("Surv(stop, event) ~ s + strata(s)", {}, "s has no hazard ratio"),
+        ("Surv(stop, event) ~ x * strata(s)", {}, "cannot be in an interaction"),
+        ("Surv(stop, event) ~ x + cluster(id)", {}, "Pass errors="),
+        ("Surv(stop, event) ~ x - 1", {}, "baseline for an intercept"),
+        ("Surv(stop, event) ~ x", {"family": "poisson"}, "not by the poisson family"),
+        ("stop ~ x", {"family": "cox"}, "needs a response such as Surv"),
+        ("Surv(stop, event) ~ x", {"errors": "ar1(1)"}, "cannot be used in this cox model"),
+        ("Surv(stop, event) ~ x", {"errors": "robust(type=HC3)"}, "only the types"),
+        ("Surv(stop, event) ~ x + (1 | id)", {"errors": "robust"}, "with random effects"),
+    ],
+)
+def test_bad_input_is_refused(formula, options, message):
+    with pytest.raises(ValueError, match=message):
+        gf.gam(formula, DATA, **options)
