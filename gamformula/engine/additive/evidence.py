@@ -19,7 +19,7 @@ def marginal_llf(problem: Problem, fit: Solution, scale: float) -> float:
         return fit.point.llf
     if data.family.is_least_squares:
         value = Chooser(problem, "reml").unrestricted(fit)
-        return float(np.log(data.weights).sum() - value - rows * np.log(2 * np.pi * np.e)) / 2
+        return float(np.log(data.weights).sum() - value - rows * (np.log(2 * np.pi) + 1)) / 2
     if not data.family.is_integrable:
         # Laplace's approximation, with each grouping's information taken by itself.
         spreads = (np.linalg.slogdet(g.posterior_roots)[1].sum() for g in groups.values())
