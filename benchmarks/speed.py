@@ -11,8 +11,7 @@ that passes its time limit is stopped: its figures are "more than", and its answ
 The exit status is 1 if a job fails or the answers disagree. timings.md records the tables.
 
 It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071,
-knitr and jsonlite. The jobs are in additive.py, uses.py, kernels.py, plots.py and studies.py
-under timing/.
+lme4, survival, qgam, knitr and jsonlite. The jobs are in the files under timing/.
 """
 
 import argparse
@@ -24,11 +23,11 @@ from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
-from timing import additive, data, kernels, plots, studies, uses
+from timing import additive, data, kernels, plots, studies, survival, uses
 from timing.clock import environment, measure
 from timing.job import ours
 
-JOBS = additive.JOBS + uses.JOBS + kernels.JOBS + plots.JOBS + studies.JOBS
+JOBS = additive.JOBS + uses.JOBS + kernels.JOBS + plots.JOBS + studies.JOBS + survival.JOBS
 SCALED = ["gam/four", "gam/logistic", "gam/mixed", "auto/four", "spline/loocv", "loess/one"]
 SCALED += ["local/linear", "kde/one"]
 THREADED = ["gam/four/3000", "gam/logistic/100000", "auto/four/3000", "auto/logistic/100000"]

@@ -17,3 +17,9 @@ def respond(rng, family, eta):
     if family == "t":
         return eta + 0.5 * rng.standard_t(3, len(eta))
     return 1 + np.searchsorted([-1.5, -0.3, 0.5, 2], eta + rng.logistic(size=len(eta)))
+
+
+def censored(rng, eta):
+    """Draw Weibull times with the cumulative hazard t^1.5 exp(eta); about a third are censored."""
+    times, ends = (rng.exponential(np.exp(-eta))) ** (1 / 1.5), rng.exponential(2.5, len(eta))
+    return {"y": np.minimum(times, ends), "status": 1.0 * (times <= ends)}

@@ -13,7 +13,7 @@ from scipy import special
 from gamformula.families.base import TINY, Partial, y_log_ratio
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.numerics.arrays import Floats, Ints
-from gamformula.numerics.nuisance import Nuisance
+from gamformula.numerics.nuisance import Nuisance, Stacked
 from gamformula.numerics.risk_sets import RiskSets
 
 
@@ -216,6 +216,19 @@ class RiskMeans(Nuisance):
     def times(self, columns: Floats) -> Floats:
         # The whole of N gives W for a constant, so centring takes the level out.
         return self.whole(columns - self._weights @ columns / self._weights.sum())
+
+    def form(self, columns: Stacked) -> Floats:
+        risks, (plain, mixed, square) = self.point.risks, self._squares
+        level = columns.transpose_dot(self._weights)
+        form = -np.outer(level, level) / self._weights.sum()
+        for times, sums in self.sets.in_blocks(risks, columns):
+            if (ties := np.flatnonzero(mixed[times])).size:
+                tied = self.sets.tied_at(at := ties + times.start, risks, columns)
+                half = tied.T @ (square[at] / 2 * tied - mixed[at] * sums[ties])
+                form += half + half.T
+            sums *= np.sqrt(plain[times])
+            form += sums.T @ sums
+        return np.asarray(form)
 
     def schoenfeld(self, columns: Floats) -> Floats:
         """Return each event's row less the mean of the rows that were at risk."""

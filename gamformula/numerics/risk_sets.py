@@ -1,14 +1,46 @@
 """Sums over the rows that are at risk at each event time, as running sums."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
+from gamformula.numerics.basis import take_rows
+from gamformula.numerics.nuisance import Stacked
 
 _FEW_STRATA = 20
+_ENTRIES = 300_000
+
+Runs: TypeAlias = list[slice | Ints]
+
+
+def _runs_of(strata: Ints) -> Runs:
+    """Return the places of each stratum; or of many, as a matrix for all those of one length."""
+    starts = np.flatnonzero(np.diff(strata, prepend=strata[:1] - 1))
+    lengths = np.diff(starts, append=len(strata))
+    if len(starts) <= _FEW_STRATA:
+        return [slice(at, at + length) for at, length in zip(starts, lengths, strict=True)]
+    return [np.arange(size)[:, None] + starts[lengths == size] for size in np.unique(lengths)]
+
+
+def _running(values: Floats, runs: Runs, step: int) -> Floats:
+    sums = np.empty_like(values)
+    for run in runs:
+        if isinstance(run, slice):
+            values[run][::step].cumsum(axis=0, out=sums[run][::step])
+        else:
+            sums[run] = values[run][::step].cumsum(axis=0)[::step]
+    return sums
+
+
+def _scaled(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
+    """Return a sparse matrix with each column multiplied by its factor."""
+    data = matrix.data * factors[matrix.indices]
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +64,13 @@ class RiskSets:
         values, ranks = np.unique(-ends, return_inverse=True)
         base = strata.astype(np.int64) * (len(values) + 1)
         keys = base + ranks[: len(stop)]
-        distinct = np.unique(keys[is_event])
+        order = np.argsort(keys)
+        distinct = keys[order[is_event[order]]]
+        distinct = distinct[np.diff(distinct, prepend=-1) > 0]
         leaving = base + (len(values) if start is None else ranks[len(stop) :])
         stratum, rank = np.divmod(distinct, len(values) + 1)
-        first, last = distinct.searchsorted(keys), distinct.searchsorted(leaving)
+        first, last = np.empty_like(order), distinct.searchsorted(leaving)
+        first[order] = distinct.searchsorted(keys[order])  # in order, to stay in the cache
         return cls(-values[rank], stratum, first, last, np.flatnonzero(is_event))
 
     @cached_property
@@ -53,14 +88,18 @@ class RiskSets:
         return self._changes.T
 
     @cached_property
+    def _changes_by_time(self) -> sparse.csr_array:
+        return self._changes.tocsr()
+
+    @cached_property
     def event_times(self) -> Ints:
         """The position of each event's time."""
         return self.first[self.events]
 
     @cached_property
-    def _ties(self) -> sparse.csc_array:
+    def _ties(self) -> sparse.csr_array:
         places = self.event_times, self.events
-        return sparse.csc_array((np.ones(len(self.events)), places), self._changes.shape)
+        return sparse.csr_array((np.ones(len(self.events)), places), self._changes.shape)
 
     @cached_property
     def fractions(self) -> Floats:
@@ -71,19 +110,27 @@ class RiskSets:
         return np.asarray(places / counts[self.event_times])
 
     @cached_property
-    def _runs(self) -> list[slice | Ints]:
-        """The times of each stratum; or of many, as a matrix for all those of one length."""
-        _, starts, lengths = np.unique(self.strata, return_index=True, return_counts=True)
-        if len(starts) <= _FEW_STRATA:
-            return [slice(at, at + length) for at, length in zip(starts, lengths, strict=True)]
-        return [np.arange(size)[:, None] + starts[lengths == size] for size in np.unique(lengths)]
+    def _runs(self) -> Runs:
+        return _runs_of(self.strata)
 
     def accumulated(self, values: Floats, in_time: bool = True) -> Floats:
         """Return running sums within each stratum: up to each time, or else from it onwards."""
-        sums, step = np.empty_like(values), -1 if in_time else 1
-        for run in self._runs:
-            sums[run] = values[run][::step].cumsum(axis=0)[::step]
-        return sums
+        return _running(values, self._runs, -1 if in_time else 1)
+
+    def in_blocks(self, risks: Floats, columns: Stacked) -> Iterator[tuple[slice, Floats]]:
+        """Yield some times, and the sums of ``risks`` times ``columns`` over those then at risk."""
+        changes, carried = self._changes_by_time, np.zeros(columns.width)
+        for times in row_blocks(len(self.times), columns.width, _ENTRIES):
+            steps = columns.gathered(_scaled(take_rows(changes, times), risks))
+            if self.strata[times.start] == self.strata[times.start - 1]:
+                steps[0] += carried
+            sums = _running(steps, _runs_of(self.strata[times]), 1)
+            carried = sums[-1].copy()
+            yield times, sums
+
+    def tied_at(self, times: Ints, risks: Floats, columns: Stacked) -> Floats:
+        """Sum ``risks`` times ``columns`` over the rows that have their event at some ``times``."""
+        return columns.gathered(_scaled(self._ties[times], risks))
 
     def at_risk(self, values: Floats) -> Floats:
         """Sum the values of the rows at risk, at each time."""

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import gamformula as gf
 from gamformula.engine.additive import profiling
+from gamformula.numerics import risk_sets
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "survival.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -78,6 +79,22 @@ def test_curves_quantiles_and_draws_agree_and_are_saved(tmp_path):
     assert len(fit.plot_survival(new).axes[0].get_legend().texts) == 3
     assert fit.plot_hazards().axes[0].has_data()
     assert fit.plot(type="ratio").axes[0].get_ylabel().startswith("Hazard ratio")
+
+
+def test_sums_in_blocks_of_times_change_nothing(monkeypatch):
+    formula = "Surv(start, stop, event) ~ s(x, auto) + g + strata(s)"
+    whole = gf.gam(formula, DATA).bse
+    monkeypatch.setattr(risk_sets, "_ENTRIES", 20)
+    assert_allclose(gf.gam(formula, DATA).bse, whole, rtol=1e-7)
+
+
+def test_a_stiff_curve_is_named_and_serial_noise_is_not():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.random(1500))
+    data = {"x": x, "time": rng.exponential(np.exp(-np.sin(25 * x))), "event": np.ones(1500)}
+    (remark,) = gf.gam("Surv(time, event) ~ s(x)", data).summary().remarks
+    assert "s(x) has too few df" in remark
+    assert gf.gam("Surv(time, event) ~ x", data).summary().remarks == ()
 
 
 def test_cross_validation_prefers_the_true_predictor():

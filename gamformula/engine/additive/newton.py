@@ -33,8 +33,9 @@ def newton(
     on which N bears most, is solved for directly.
     """
     weights, columns = working.weights, Stack(problem.parametric.blocks, len(residuals))
-    information = columns.across(lambda x: weights[:, None] * x - nuisance.times(x), columns)
-    factor = cholesky.cholesky(information + 1e-13 * np.diag(np.diag(working.factor) ** 2))
+    whole = problem.parametric.factor(weights)
+    information = whole @ whole.T - nuisance.form(columns)
+    factor = cholesky.cholesky(information + 1e-13 * np.diag(np.diag(whole) ** 2))
 
     def lost(move: Floats) -> Floats:
         return nuisance.times(move[:, None])[:, 0]

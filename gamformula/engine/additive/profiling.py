@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.engine.additive.gram import (
     Columns,
@@ -14,6 +17,7 @@ from gamformula.engine.additive.gram import (
     width,
 )
 from gamformula.numerics.arrays import Floats, consecutive, row_blocks
+from gamformula.numerics.basis import as_dense
 from gamformula.numerics.nuisance import Nuisance
 
 _ENTRIES = 100_000
@@ -51,6 +55,21 @@ class Stack:
             sums.append(left @ values if right is None else right.T @ (left @ values))
         return np.concatenate(sums)
 
+    @cached_property
+    def _by_rows(self) -> list[tuple[Any, Floats | None]]:
+        """The factors, laid out so that a sparse product need not copy them."""
+        return [
+            (left if sparse.issparse(left) else np.ascontiguousarray(left), right)
+            for left, right in self._factors
+        ]
+
+    def gathered(self, sums: sparse.csr_array) -> Floats:
+        """Return S X."""
+        product = np.empty((sums.shape[0], self.width))
+        for (left, right), span in zip(self._by_rows, self.slices, strict=True):
+            product[:, span] = as_dense(sums @ left if right is None else sums @ left @ right)
+        return product
+
     def strips(self) -> Iterator[tuple[slice, Floats]]:
         """Yield a few columns at a time."""
         for span in row_blocks(self.width, min(self.rows, _ENTRIES // _LEAST_COLUMNS), _ENTRIES):
@@ -82,7 +101,8 @@ def profiled(gram: Gram, blocks: Sequence[Columns], nuisance: Nuisance | None) -
     response = Stack(blocks[-1:], rows).dot(np.ones(1)) - nuisance.residuals
     kept = [each for at, each in enumerate(blocks[:-1]) if at != gram.absorbed]
     kept.append(DenseBlock.of(response[:, None]))
-    levels = [] if gram.absorbed is None else [blocks[gram.absorbed]]
-    lost = Stack(kept + levels, rows).across(nuisance.times, Stack(kept, rows))
-    own, cross = np.split(lost, [len(gram.matrix)])
+    columns, cross = Stack(kept, rows), np.zeros(gram.cross.shape)
+    own = nuisance.form(columns)
+    if gram.absorbed is not None:
+        cross = Stack([blocks[gram.absorbed]], rows).across(nuisance.times, columns)
     return replace(gram, matrix=gram.matrix - (own + own.T) / 2, cross=gram.cross - cross)

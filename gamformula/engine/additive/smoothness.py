@@ -68,7 +68,9 @@ def left_over_pattern(
     if not rougher:
         return []
     weighted = weights * residuals
-    scale = max(float(weighted @ residuals) / len(weights), 1e-300)
+    # A row with hardly any information, as an early event has, can have a huge Pearson residual.
+    trust = np.minimum(weights / np.median(weights), 1)
+    scale = max(float(weighted @ (trust * residuals) / trust.sum()), 1e-300)
     sums = smoother.basis.transpose_dot(weighted)
     return [
         ((float(rough.solve(sums) @ sums) / scale - rough.df) / (1.5 * rough.df) ** 0.5, rough)

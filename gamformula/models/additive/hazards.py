@@ -25,8 +25,8 @@ _FLAT = 1e-5
 def _information(problem: Problem, point: Point) -> Floats:
     columns, nuisance = Stack(problem.parametric.blocks, len(point.eta)), point.nuisance
     assert nuisance is not None
-    weights = point.working()[1][:, None]
-    return columns.across(lambda x: weights * x - nuisance.times(x), columns)
+    factor = problem.parametric.factor(point.working()[1])
+    return np.asarray(factor @ factor.T - nuisance.form(columns))
 
 
 def check_hazards(design: Design, problem: Problem) -> None:
@@ -76,6 +76,8 @@ def about_centres(form: QuadraticForm, centres: Centres) -> QuadraticForm:
 
 def running_off(problem: Problem, solution: Solution) -> Floats | None:
     """Return a direction of u along which the partial likelihood rises without end, if any."""
+    if np.ptp(solution.point.eta) < -np.log(_FLAT):  # which bounds the loss of information
+        return None
     start = problem.likelihood.at(np.zeros(len(problem.offset)))
     values, vectors = linalg.eigh(*(_information(problem, at) for at in (solution.point, start)))
     flat = vectors[:, values < _FLAT]

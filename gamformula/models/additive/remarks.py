@@ -27,7 +27,7 @@ def remarks(state: FitState) -> tuple[str, ...]:
     residuals = state.residuals("working")
     lines, missed, dfs = _stiff_terms(state, residuals)
     # What a stiff term misses would pass for either of the other two, and serial noise for pattern.
-    serial = _serial(state, residuals - missed, dfs)
+    serial = [] if model.baseline else _serial(state, residuals - missed, dfs)
     return (*limits, *(serial or lines), *_dispersion(state, missed))
 
 
