@@ -410,7 +410,7 @@ class GAM(OnOneThread):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age)", gf.datasets.wages())
+        >>> fit = gf.gam("Surv(wage, insured) ~ s(age)", gf.datasets.wages())
         >>> fit.survival({"age": [30, 50]}, [80, 100, 120]).shape
         (2, 3)
         """
@@ -429,7 +429,7 @@ class GAM(OnOneThread):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age)", gf.datasets.wages(300))
+        >>> fit = gf.gam("Surv(wage, insured) ~ s(age)", gf.datasets.wages(300))
         >>> fit.plot_survival({"age": [30, 50]}).axes[0].get_ylabel()
         'Survival'
         """
@@ -451,7 +451,7 @@ class GAM(OnOneThread):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age) + year", gf.datasets.wages())
+        >>> fit = gf.gam("Surv(wage, insured) ~ s(age) + year", gf.datasets.wages())
         >>> list(fit.check_hazards().frame.index)
         ['s(age)', 'year', 'GLOBAL']
         """
@@ -463,7 +463,7 @@ class GAM(OnOneThread):
         Examples
         --------
         >>> import gamformula as gf
-        >>> fit = gf.gam("Surv(wage, insured == 'yes') ~ s(age) + year", gf.datasets.wages())
+        >>> fit = gf.gam("Surv(wage, insured) ~ s(age) + year", gf.datasets.wages())
         >>> len(fit.plot_hazards().axes)
         2
         """
