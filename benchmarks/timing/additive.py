@@ -42,9 +42,8 @@ def gamrs(family):
         "X = pd.get_dummies(d.drop(columns='y'), drop_first=True, dtype=float)\n"
         "terms = [CrTerm(c, k=20) if c[0] == 'x' else ParametricTerm(c) for c in X]"
     )
-    return python(
-        "gamrs", setup, f"Gam(terms=terms, family={family}).fit(X, d.y.astype(float))", ""
-    )
+    call = f"Gam(terms=terms, family={family}).fit(X, d.y.astype(float))"
+    return python("gamrs", setup, call, "out.predict(X)", tolerance=0.1)
 
 
 def automatic(name, title, data, formula, targets, family="gaussian"):

@@ -57,6 +57,22 @@ def test_local_likelihood(design, classes):
     assert_allclose(found, exact, rtol=0, atol=1e-4 * np.ptp(exact))
 
 
+def test_classes_that_hardly_overlap():
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=3000)
+    data = {"x": rng.normal(size=3000) + np.array([0, 0, 4, 1])[y], "y": y}
+    fit = gf.local_regression("y ~ x", data, span=0.6, family="multinomial")
+    rows = np.argsort(data["x"])[100:2600:250]
+    windows = (naive.window(data["x"], data["x"][row], neighbors=1800) for row in rows)
+    logits = np.array([naive.multinomial(*each, np.eye(4)[y])[0][::2] for each in windows])
+    odds = np.exp(np.column_stack([np.zeros(len(rows)), logits]))
+    assert_allclose(
+        fit.fittedvalues.iloc[rows], odds / odds.sum(axis=1)[:, None], rtol=0, atol=1e-4
+    )
+    levels = fit.coefficients().iloc[rows, ::2]
+    assert_allclose(levels, logits, rtol=0, atol=1e-4 * np.ptp(logits))
+
+
 def test_a_steep_logistic_curve_is_condensed_more_finely():
     rng, x, _, _ = simulate("uniform")
     y = (rng.logistic(size=ROWS) < 150 * (x - 0.5)).astype(int)

@@ -50,7 +50,8 @@ class LocalModel:
 
     The channels of a row's values are w, then w y for each of the ``responses``, then the
     ``covariates`` other than the intercept, then the offset if there is one. Offsets from the
-    target are measured in ``units``, one for each predictor.
+    target are measured in ``units``, one for each predictor. A rare class that has under the
+    share ``blur`` of a window's information need not be fitted accurately there.
     """
 
     likelihood: Likelihood
@@ -59,6 +60,7 @@ class LocalModel:
     responses: int = 1
     covariates: int = 0
     has_offset: bool = False
+    blur: float = 0.0
 
     @property
     def size(self) -> int:
@@ -113,16 +115,20 @@ class _Rows:
         size = responses * self.design.shape[1]
         return blocks.transpose(2, 0, 3, 1, 4).reshape(-1, size, size)
 
-    def too_steep(self, eta: Floats, factors: Floats) -> Bools:
+    def too_steep(self, eta: Floats, factors: Floats, condensed: Bools, blur: float) -> Bools:
         """Mark the windows in which eta changes too much across a condensed cell that matters."""
-        rises = np.abs(eta[..., NODES - 1 :: NODES] - eta[..., ::NODES]).max(axis=0)
-        if rises.max() <= 2:
-            return np.zeros(len(rises), dtype=bool)
-        weights = np.abs(factors.sum(axis=0) * self.kernel)
-        weights = weights.reshape(*rises.shape, NODES).sum(axis=2)
+        rises = (eta[..., NODES - 1 :: NODES] - eta[..., ::NODES]) * condensed
+        if len(eta) > 1:  # the information has a factor for each pair of classes
+            first, second = np.tril_indices(len(eta), -1)
+            rises = rises[first] - rises[second]
+        if (rises := np.abs(rises)).max() <= 2:
+            return np.zeros(rises.shape[1], dtype=bool)
+        weights = np.abs(factors * self.kernel)
+        weights = weights.reshape(*rises.shape, NODES).sum(axis=3)
         # A logistic curve has poles at a distance of pi, which sets the error of a polynomial.
-        errors = (np.minimum(rises, 1e3) / (4 * np.pi)) ** NODES * weights
-        return np.asarray(errors.sum(axis=1) > 1e-6 * weights.sum(axis=1))
+        errors = np.minimum(rises / (4 * np.pi), 1) ** NODES * weights
+        allowed = 1e-6 * weights.sum(axis=2) + blur * weights.sum(axis=(0, 2))
+        return np.asarray((errors.sum(axis=2) > allowed).any(axis=0))
 
 
 @dataclass(frozen=True)
@@ -223,7 +229,7 @@ class WindowFits:
             with np.errstate(all="ignore"):
                 self._coefficients = self._start(before)
                 self._maximise(
-                    ranks * free.sum(axis=0), pure, windows.condensed and model.degree > 0
+                    ranks * free.sum(axis=0), pure, windows.condensed if model.degree else None
                 )
 
     def _start(self, before: "WindowFits | None") -> Floats:
@@ -255,7 +261,7 @@ class WindowFits:
         gram = rows.gram(factors, len(eta)) * (free[:, :, None] & free[:, None, :])
         return rows.total(score), *invert_in_order(gram, self._aliased), factors
 
-    def _maximise(self, ranks: Ints, pure: Bools, condensed: bool) -> None:
+    def _maximise(self, ranks: Ints, pure: Bools, condensed: Bools | None) -> None:
         """Iterate each window until it converges, halving any step that overshoots."""
         likelihood, rows, (count, size) = self.model.likelihood, self._rows, self._free.shape
         self._inverse, close = np.zeros((count, size, size)), np.zeros(count, dtype=bool)
@@ -281,8 +287,9 @@ class WindowFits:
             moves = np.abs(rows.change(step)).max(axis=(0, 2)) if (done | failed).any() else 0.0
             close[active] = done
             done &= ~(quick & (moves > _SETTLED) & (moves <= _ENDLESS) & (number < MAX_STEPS))
-            if condensed and number > 1 and (done.any() or number % 4 == 0):
-                steep = rows.too_steep(eta, factors) & (taken | done | (number > 8))
+            if condensed is not None and number > 1 and (done.any() or number % 4 == 0):
+                steep = rows.too_steep(eta, factors, condensed[active], self.model.blur)
+                steep &= taken | done | (number > 8)
                 self.flags[active[steep]] |= STEEP
                 done |= steep
             if not (done := done | failed).any():

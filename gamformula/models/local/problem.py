@@ -188,8 +188,11 @@ class LocalProblem:
 
     def _estimates(self, frame: Frame, terms: int, variances: bool) -> Estimates:
         if frame is self.frame and terms == 1:
-            values, flags = self.fitted.values, self.fitted.flags
-            return Estimates(values, self._detailed.matrices, flags) if variances else self.fitted
+            if not variances:
+                return self.fitted
+            is_classes = self.smoother.model.responses > 1
+            own = self._detailed if is_classes else self.fitted
+            return Estimates(own.values, self._detailed.matrices, self.fitted.flags)
         found = self.smoother.at(self.points(frame), self.width, terms, 2 * variances)
         self.report(found.flags)
         return found
@@ -212,6 +215,7 @@ class LocalProblem:
         """
         model = self.smoother.model
         terms = monomial_factors(len(self.variables), model.degree if polynomial else 0)
+        se_fit |= model.responses > 1  # or else only the probabilities would be accurate
         found = self._estimates(frame, len(terms), se_fit)
         # A term that was left out has no variance; one that was fitted never has none.
         awkward = found.flags & (SINGULAR | SEPARATED) > 0

@@ -26,8 +26,8 @@ class CondensedRows:
     ----------
     x, values
         Cells x NODES, and channels x cells x NODES. The cells of the first level hold the rows.
-    nothing
-        A cell of no weight.
+    first_condensed, nothing
+        The first cell of the second level, and a cell of no weight.
     """
 
     def __init__(self, x: Floats, values: Floats) -> None:
@@ -37,7 +37,7 @@ class CondensedRows:
             counts.append(BRANCHES * (counts[-1] // BRANCHES**2 + 1))
         self._rows, self._starts = x, np.cumsum([0, *counts])
         self._ends = [_cell_ends(x, NODES * BRANCHES**k, count) for k, count in enumerate(counts)]
-        self.nothing = int(self._starts[-1])
+        self.first_condensed, self.nothing = counts[0], int(self._starts[-1])
         self.x = np.full((self.nothing + 1, NODES), x[-1])
         self.values = np.zeros((len(values), *self.x.shape))
         self.x.ravel()[: len(x)] = x

@@ -99,7 +99,7 @@ class Neighbours:
     empty
         Marks the windows that were empty, and hold the nearest rows instead.
     condensed
-        Whether the rows are the nodes of condensed cells.
+        If the rows come in cells, targets x cells: which hold nodes in place of rows.
     rows
         The positions of scattered rows.
     """
@@ -110,7 +110,7 @@ class Neighbours:
     values: Floats
     kernel: Floats
     empty: Bools
-    condensed: bool = False
+    condensed: Bools | None = None
     rows: Ints | None = None
 
     @property
@@ -216,7 +216,7 @@ class SortedRows:
         long = (lengths * cell > CONDENSE_ABOVE) & ~empty & condenses
 
         def neighbours(
-            which: Ints, x: Floats, values: Floats, condensed: bool = False
+            which: Ints, x: Floats, values: Floats, condensed: Bools | None = None
         ) -> Neighbours:
             at = targets[None, which]
             kernel = width.weights(np.abs(x - at.T), radii[which], nearest[which])
@@ -242,4 +242,5 @@ class SortedRows:
             for block, cells in _padded(*cover, tree.nothing, NODES):
                 shape = (len(block), cells.shape[1] * NODES)
                 x, values = tree.x.take(cells, axis=0), tree.values.take(cells, axis=1)
-                yield neighbours(which[block], x.reshape(shape), values.reshape(-1, *shape), True)
+                x, values = x.reshape(shape), values.reshape(-1, *shape)
+                yield neighbours(which[block], x, values, cells >= tree.first_condensed)

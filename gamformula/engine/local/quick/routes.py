@@ -7,7 +7,7 @@ cannot vouch for its accuracy, and those targets go on to the next.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +33,9 @@ _LONGEST = {"gaussian": 3_000, "tricube": 3_000, "epanechnikov": 40_000, "unifor
 _FEWEST_ROWS = 300
 # A window that iterates costs as much as so many of least squares, for each linear predictor.
 _STEPS = 2
+# Probabilities stay within 1e-4 of their range at a tolerance that is so much looser, and with
+# this blur, since a class whose log odds are steep is rare and moves the others little.
+_LOOSER, _BLUR = 5.0, 1e-4
 
 Route = Callable[[Floats, Floats], Estimates]
 
@@ -92,7 +95,8 @@ class Routes(ABC):
 
     def _by_window(self, x: Floats, radii: Floats, cell: float = _CELL) -> Estimates:
         found = self._blank(len(radii))
-        for fits in fit_windows(self.model, self._windows(x, radii, cell if self.slack else 0.0)):
+        model = replace(self.model, blur=_BLUR * self._only_probabilities)
+        for fits in fit_windows(model, self._windows(x, radii, cell if self.slack else 0.0)):
             found.put(fits.targets, fits.estimates(self.terms, self.matrices))
         if len(steep := np.flatnonzero(found.flags & STEEP)):
             found.put(steep, self._by_window(x[:, steep], radii[steep], cell / 8))
@@ -107,8 +111,22 @@ class Routes(ABC):
     def _by_pieces(self, x: Floats, radii: Floats, scale: float = 1.0) -> Estimates:
         found = self._blank(len(radii))
         accuracy = self._accuracy(TOLERANCES[self.width.kernel.name])
-        interpolate(self._by_window, x[0], radii, scale, found, accuracy)
-        return found
+        if not self._only_probabilities:
+            interpolate(self._by_window, x[0], radii, scale, found, accuracy)
+            return found
+
+        # The log odds of a class that is all but absent are wild, and its probability is not.
+        def roots(x: Floats, radii: Floats) -> Estimates:
+            exact = self._by_window(x, radii)
+            return replace(exact, values=np.sqrt(self.model.likelihood.mean(exact.values.T).T))
+
+        accuracy = replace(accuracy, tolerance=_LOOSER * accuracy.tolerance, is_joint=True)
+        interpolate(roots, x[0], radii, scale, found, accuracy)
+        return replace(found, values=2 * np.log(np.maximum(np.abs(found.values), 1e-20)))
+
+    @property
+    def _only_probabilities(self) -> bool:
+        return self.terms * self.model.size == self.model.responses > 1 and not self.matrices
 
 
 @dataclass(frozen=True)
@@ -122,7 +140,8 @@ class LineRoutes(Routes):
         if suits_moments(self.model) and (self.width.kernel.polynomial or self.width.bandwidth):
             routes.append(self._by_series)
         if self.slack and interpolates(None, 1, self.width):
-            routes.append(self._by_pieces)
+            # With several classes, even the moments of every window cost more than a few windows.
+            routes.insert(0 if self._only_probabilities else len(routes), self._by_pieces)
         return self._in_turn(routes, x, self.rows.radii(x[0], self.width))
 
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:

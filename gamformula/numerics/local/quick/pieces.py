@@ -90,16 +90,19 @@ class Accuracy:
     """When fits may be interpolated.
 
     An error must be within ``tolerance`` of the spread of the estimates, which counts as no more
-    than ``largest``. The exact fits must share their flags, and have none but ``calm``.
+    than ``largest``; if the accuracy ``is_joint``, of the widest spread. The exact fits must share
+    their flags, and have none but ``calm``.
     """
 
     tolerance: float
     largest: float
     calm: int
+    is_joint: bool = False
 
     def allowed(self, exact: Estimates, spread: Floats | None) -> Floats:
         """Return the error that each of the ``columns`` may have; NaN for other flags."""
         scale = 0.0 if spread is None else np.minimum(spread, self.largest)
+        scale = np.max(scale) if self.is_joint else scale
         roots = np.sqrt(np.abs(np.einsum("mkii->mki", exact.matrices)))
         allowed = Estimates(
             self.tolerance * scale + 1e-12 * np.abs(exact.values),
