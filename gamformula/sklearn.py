@@ -13,12 +13,13 @@ from scipy import special
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.families.registry import get_family
+from gamformula.families.several.base import Several
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.source import Source, as_dataframe
 from gamformula.formula.expressions.caller import Caller, Functions
 from gamformula.formula.reader import missing_rows
 from gamformula.formula.syntax.blame import count_rows, listing
-from gamformula.formula.syntax.parser import parse, quote_name
+from gamformula.formula.syntax.parser import Node, parse, quote_name
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.selection.held_out import linear_predictor, read_held_out
 from gamformula.numerics.arrays import Bools, Floats
@@ -46,6 +47,8 @@ class _Estimator(BaseEstimator):
     method: str
     default_df: float | str | None = None
     select: bool = False
+    dispersion: str | None = None
+    zero_inflation: str | None = None
     functions: Functions | None
     variables: Mapping[str, Any] | None
     _remembered: Mapping[str, Any] = {}
@@ -64,10 +67,15 @@ class _Estimator(BaseEstimator):
         """Return the caller's variables that the formula names, as they are or were last seen."""
         caller = Caller(None, None)
         with suppress(FormulaError):  # which fit() reports
-            for node in parse(self.formula).walk() if isinstance(self.formula, str) else ():
+            for node in self._nodes(self.formula):
                 if node.kind == "name":
                     caller.has(node.value)
         return {**self._remembered, **caller.used}
+
+    def _nodes(self, formula: str | None) -> list[Node]:
+        """Return those of a formula, and of the formulas of any further predictors."""
+        texts = formula, self.dispersion, self.zero_inflation
+        return [node for text in texts if isinstance(text, str) for node in parse(text).walk()]
 
     def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
         """Check X, and name its columns as in training: by their own names, or x0, x1, ..."""
@@ -109,7 +117,7 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, table: pd.DataFrame, y: Any, weights: Floats | None, **family: Any) -> GAM:
         response = "y"
-        taken = {node.value for node in parse(self.formula_).walk() if node.kind == "name"}
+        taken = {node.value for node in self._nodes(self.formula_) if node.kind == "name"}
         while response in table.columns or response in taken:
             response += "_"
         return gam(
@@ -120,25 +128,29 @@ class _Estimator(BaseEstimator):
             method=self.method,
             default_df=self.default_df,
             select=self.select,
+            dispersion=self.dispersion,
+            zero_inflation=self.zero_inflation,
             functions=self.functions,
             variables=self._constants() | dict(self.variables or {}),
             **family,
         )
 
     def _linear_predictors(self, X: Any, fits: list[GAM]) -> Floats:
-        """Return a column for each of some fits that have the same variables."""
+        """Return a column for each linear predictor of some fits."""
         source = Source(self._table(X, fitting=False))
-        trainings = [fit._evidence.state("predict()") for fit in fits]
-        reader = trainings[0].model.design.reader
-        inputs = [each for v in (*reader.variables, *reader.offsets) for each in v.inputs(source)]
+        states = [fit._evidence.state("predict()") for fit in fits]
+        trainings = [each for state in states for each in state.components or [state]]
+        readers = [each.model.design.reader for each in trainings]
+        variables = (v for reader in readers for v in (*reader.variables, *reader.offsets))
+        inputs = [each for variable in variables for each in variable.inputs(source)]
         if (missing := missing_rows(source, inputs)) is not None:
             names = [name for name, lag in inputs if source.column(name, lag).missing().any()]
             raise DataError(
                 f"X has missing values (NaN) in {count_rows(int(missing.sum()))}, in "
                 f"{listing(sorted(set(names)))}. Fill them in, as SimpleImputer does."
             )
-        frame = read_held_out(reader, source, np.arange(source.size), response=False)
-        return np.column_stack([linear_predictor(training, frame) for training in trainings])
+        frames = (read_held_out(each, source, np.arange(source.size), False) for each in readers)
+        return np.column_stack(list(map(linear_predictor, trainings, frames)))
 
 
 def _right_side(formula: str) -> str:
@@ -175,7 +187,7 @@ class GAMRegressor(RegressorMixin, _Estimator):
         The right-hand side, such as ``"s(age) + education"``. The columns of an array are ``x0``,
         ``x1`` and so on. By default, a column with ten or more values is ``s(x, df="auto")`` if
         there are 20 rows for each column, and the others are linear terms or factors.
-    family, link, method, default_df, select, functions, variables
+    family, link, dispersion, zero_inflation, method, default_df, select, functions, variables
         As for ``gam``.
 
     Attributes
@@ -202,6 +214,8 @@ class GAMRegressor(RegressorMixin, _Estimator):
         *,
         family: str = "gaussian",
         link: str | None = None,
+        dispersion: str | None = None,
+        zero_inflation: str | None = None,
         method: str = "reml",
         default_df: float | str | None = None,
         select: bool = False,
@@ -211,6 +225,8 @@ class GAMRegressor(RegressorMixin, _Estimator):
         self.formula = formula
         self.family = family
         self.link = link
+        self.dispersion = dispersion
+        self.zero_inflation = zero_inflation
         self.method = method
         self.default_df = default_df
         self.select = select
@@ -233,19 +249,22 @@ class GAMRegressor(RegressorMixin, _Estimator):
     def predict(self, X: Any) -> Floats:
         """Return the mean of each row."""
         check_is_fitted(self, "gam_")
-        return self.gam_._model.family.mean(self._linear_predictors(X, [self.gam_])[:, 0])
+        family, etas = self.gam_._model.family, self._linear_predictors(X, [self.gam_]).T
+        return (family.at(etas[1:]) if isinstance(family, Several) else family).mean(etas[0])
 
 
 class GAMClassifier(ClassifierMixin, _Estimator):
     """A logistic additive model as a scikit-learn classifier.
 
     With more than two classes, each is fitted against the rest, and the probabilities are scaled
-    to sum to 1.
+    to sum to 1; or with ``multinomial`` all are fitted together.
 
     Parameters
     ----------
     formula : str, optional
         The right-hand side, as for ``GAMRegressor``.
+    multinomial : bool
+        Whether to fit more than two classes as one multinomial model.
     method, default_df, select, functions, variables
         As for ``gam``.
 
@@ -253,9 +272,10 @@ class GAMClassifier(ClassifierMixin, _Estimator):
     ----------
     classes_ : array
     gams_ : list of GAM
-        The fit for ``classes_[1]`` if there are two classes, and otherwise one for each.
+        The fit for ``classes_[1]`` if there are two classes, the multinomial fit, or else one for
+        each class.
     gam_ : GAM
-        The only fit, if there are two classes.
+        The only fit, if there is just one.
     formula_, n_features_in_, feature_names_in_
         As for ``GAMRegressor``.
 
@@ -272,6 +292,7 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         self,
         formula: str | None = None,
         *,
+        multinomial: bool = False,
         method: str = "reml",
         default_df: float | str | None = None,
         select: bool = False,
@@ -279,6 +300,7 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula = formula
+        self.multinomial = multinomial
         self.method = method
         self.default_df = default_df
         self.select = select
@@ -292,14 +314,19 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         classes = np.unique(y if weights is None else y[weights != 0])
         if len(classes) < 2:
             raise DataError(f"The rows used have only one class, {classes.tolist()[0]!r}.")
-        events = classes[1:] if len(classes) == 2 else classes
-        self.gams_ = [self._fit(table, y == each, weights, family="binomial") for each in events]
+        if self.multinomial and len(classes) > 2:
+            known = pd.Index(classes)
+            labels = pd.Categorical.from_codes(known.get_indexer(y).clip(0), known)
+            self.gams_ = [self._fit(table, labels, weights, family="multinomial")]
+        else:
+            events = classes[1:] if len(classes) == 2 else classes
+            self.gams_ = [self._fit(table, y == one, weights, family="binomial") for one in events]
         self.classes_ = classes
         return self
 
     @property
     def gam_(self) -> GAM:
-        """The only fit, if there are two classes."""
+        """The only fit, if there is just one."""
         check_is_fitted(self, "gams_")
         if len(self.gams_) > 1:
             raise AttributeError("There is a fit for each class: see gams_.")
@@ -309,8 +336,10 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         """Return the log odds of ``classes_[1]``, or with more classes their log probabilities."""
         check_is_fitted(self, "gams_")
         eta = self._linear_predictors(X, self.gams_)
-        if len(self.gams_) == 1:
+        if len(self.classes_) == 2:
             return eta[:, 0]
+        if len(self.gams_) == 1:
+            return np.asarray(special.log_softmax(np.pad(eta, ((0, 0), (1, 0))), axis=1))
         return np.asarray(special.log_softmax(special.log_expit(eta), axis=1))
 
     def predict_log_proba(self, X: Any) -> Floats:

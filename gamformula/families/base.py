@@ -102,6 +102,11 @@ class Family(ABC):
         return False
 
     @property
+    def mixes(self) -> bool:
+        """Whether the mean of the response depends on other predictors beside eta."""
+        return False
+
+    @property
     def can_separate(self) -> bool:
         """Whether some rows can be fitted ever better without end."""
         return self.closed or self.is_ordered
@@ -142,6 +147,10 @@ class Family(ABC):
 
     def labelled(self, labels: Sequence[Any]) -> Self:
         """Return the family with these names for its classes."""
+        return self
+
+    def take(self, rows: Any) -> Self:
+        """Return the family at some of its rows, if it has anything for each."""
         return self
 
     def shifted(self, by: float | Floats) -> Self:

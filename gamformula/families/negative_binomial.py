@@ -30,6 +30,11 @@ class NegativeBinomial(Parameterised, Poisson):
             self.theta == np.inf
         )
 
+    @property
+    def _is_poisson(self) -> bool:
+        # Under a formula for its dispersion, theta holds a finite value for each row.
+        return not isinstance(self.theta, np.ndarray) and self.theta == np.inf
+
     def guesses(self, y: Floats, weights: Floats) -> dict[str, Any]:
         return {"theta": 2.0}
 
@@ -48,7 +53,7 @@ class NegativeBinomial(Parameterised, Poisson):
 
     def _log_ratio(self, y: Floats, mu: Floats) -> Floats:
         """Return (y + theta) log((y + theta) / (mu + theta))."""
-        if self.theta == np.inf:
+        if self._is_poisson:
             return y - mu
         change = (y - mu) / (mu + self.theta)
         with np.errstate(divide="ignore"):
@@ -61,12 +66,12 @@ class NegativeBinomial(Parameterised, Poisson):
         return 2 * (y_log_ratio(y, mu) - self._log_ratio(y, mu))
 
     def log_density(self, y: Floats, mu: Floats, weights: Floats) -> Floats:
-        tail = mu if self.theta == np.inf else (y + self.theta) * np.log1p(mu / self.theta)
+        tail = mu if self._is_poisson else (y + self.theta) * np.log1p(mu / self.theta)
         rising = log_rising(y, 1 / self.theta)
         return np.asarray(weights * (y * np.log(mu) - tail + rising - special.gammaln(y + 1)))
 
     def cdf(self, y: Floats, mu: Floats, size: Floats) -> Floats:
-        if self.theta == np.inf:
+        if self._is_poisson:
             return Poisson.cdf(self, y, mu, size)
         below = special.betainc(self.theta, np.floor(np.abs(y)) + 1, self.theta / (mu + self.theta))
         return np.where(y < 0, 0.0, below)
@@ -74,5 +79,5 @@ class NegativeBinomial(Parameterised, Poisson):
     def draw(
         self, rng: np.random.Generator, mu: Floats, size: Floats, shape: tuple[int, ...]
     ) -> Floats:
-        frailty = 1.0 if self.theta == np.inf else rng.gamma(self.theta, 1 / self.theta, shape)
+        frailty = 1.0 if self._is_poisson else rng.gamma(self.theta, 1 / self.theta, shape)
         return Poisson.draw(self, rng, mu * frailty, size, shape)

@@ -16,6 +16,7 @@ from gamformula.families.negative_binomial import NegativeBinomial
 from gamformula.families.ordinal import Ordinal
 from gamformula.families.poisson import Poisson, QuasiPoisson
 from gamformula.families.quantile import Quantile
+from gamformula.families.several.multinomial import Multinomial
 from gamformula.families.student import Student
 from gamformula.families.tweedie import Tweedie
 from gamformula.formula.syntax.parser import Node, parse
@@ -35,6 +36,7 @@ FAMILIES: tuple[type[Family], ...] = (
     Ordinal,
     Cox,
     Quantile,
+    Multinomial,
 )
 
 

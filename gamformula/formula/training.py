@@ -120,8 +120,12 @@ class Learner:
         missing: str,
         fill: bool = True,
         errors: Dependence | None = None,
+        beside: Sequence[tuple[str, Sequence[Node]]] = (),
     ) -> tuple[Reader, Frame]:
-        """Choose the rows, and then learn each variable from them, and any of the ``errors``."""
+        """Choose the rows, and then learn each variable from them, and any of the ``errors``.
+
+        The rows also have the variables of the formulas ``beside`` this one, given with their text.
+        """
         survival = survival_parts(self.text, self.formula.response, self.formula.parts)
         left = [(survival[0], response)] if survival else self._left(response)
         times: list[Request] = [(node, "numeric") for node in survival[1:]]
@@ -132,6 +136,7 @@ class Learner:
         aside: list[Request] = [(node, "group") for node in errors.groups] if errors else []
         aside += [(errors.time, "numeric")] if errors and errors.time else []
         sources += self._sources((node for node, _ in aside), text)
+        sources += [each for other, nodes in beside for each in self._sources(nodes, other)]
         selection = select_rows(self.source, self.caller, sources, weights, subset, missing)
         if len(left) == 2:
             self._drop_empty_trials(left, selection)

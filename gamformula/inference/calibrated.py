@@ -226,15 +226,17 @@ class TermTests:
 
     def non_linearity(self, smoothers: Sequence[int]) -> Test:
         """Test that the smoothers at these positions are nothing but their polynomials."""
-        return self.whole_term(None, smoothers, ())
+        return self.whole_term((), smoothers, ())
 
-    def whole_term(self, block: int | None, smoothers: Sequence[int], above: Sequence[int]) -> Test:
-        """Test a parametric block with its smoothers, given all but the blocks ``above`` it."""
+    def whole_term(
+        self, own: Sequence[int], smoothers: Sequence[int], above: Sequence[int]
+    ) -> Test:
+        """Test a term's ``own`` blocks with its smoothers, given all but the blocks ``above``."""
         if any(self.is_random[position] for position in smoothers):
             return self._random(smoothers[0])
         # The null hypothesis and the alternative both set these aside.
         aside = [self.root[self.own[at][self.tested[at] :]] for at in smoothers]
-        blocks = self._blocks([*above] + [block] * (block is not None))
+        blocks = self._blocks([*above, *own])
         aside += blocks[: len(above)]
         tested = [self.root[self.own[at][: self.tested[at]]] for at in smoothers]
         tested += blocks[len(above) :]

@@ -11,6 +11,7 @@ import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate
 from gamformula.engine.additive.gram import cross_products
+from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.system import System
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, row_blocks
@@ -36,25 +37,29 @@ class Independent(Errors):
 
 @dataclass(frozen=True, eq=False)
 class Observed(Errors):
-    """Independent rows of a fit without smoothers, whose information is diag(``own``) - C C'."""
+    """A fit without smoothers, whose observed ``information`` is the bread of any ``errors``."""
 
-    own: Floats
-    cross: Floats
+    information: Floats
+    errors: Errors | None = None
 
-    def middle(self, system: System) -> Floats:
-        parametric = system.parametric
+    @classmethod
+    def of(cls, parametric: Parametric, own: Floats, cross: Floats) -> "Observed":
+        """Return that of independent rows, whose information is diag(``own``) - C C'."""
         above, below = (
-            cross_products(parametric.blocks, np.maximum(side * self.own, 0)).matrix
-            for side in (1, -1)
+            cross_products(parametric.blocks, np.maximum(side * own, 0)).matrix for side in (1, -1)
         )
-        links = np.array([parametric.transpose_dot(each) for each in self.cross.T]).reshape(
+        links = np.array([parametric.transpose_dot(each) for each in cross.T]).reshape(
             -1, len(above)
         )
-        kept, factor = cholesky.sequential_cholesky(
-            above - below - links.T @ links, 1e-3 * np.diag(system.matrix)
-        )
+        return cls(above - below - links.T @ links)
+
+    def middle(self, system: System) -> Floats:
+        kept, factor = cholesky.sequential_cholesky(self.information, 1e-3 * np.diag(system.matrix))
         if not kept.all():  # the likelihood is not curved at the fit, as it is on average
-            return system.matrix
+            return (self.errors or Independent()).middle(system)
+        if self.errors:
+            bread = cholesky.solve(factor, system.matrix)
+            return bread.T @ self.errors.middle(system) @ bread
         half = cholesky.forward_solve(factor, system.matrix)
         return half.T @ half
 

@@ -54,6 +54,11 @@ class Quantity:
         shares = (share._replace(factors=share.factors * slope) for share in self.shares)
         return Quantity(value, tuple(shares))
 
+    def after(self, count: int) -> "Quantity":
+        """Return it among coefficients in which ``count`` parts come before its own."""
+        shares = (share._replace(position=share.position + count) for share in self.shares)
+        return Quantity(self.value, tuple(shares))
+
     def __mul__(self, factors: Floats | float) -> "Quantity":
         return self.through(self.value * factors, factors)
 

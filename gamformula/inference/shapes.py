@@ -47,6 +47,11 @@ class Shape:
         """Whether the curve must rise or fall."""
         return bool(self.plain.any())
 
+    def after(self, blocks: int, smoothers: int, all_blocks: int) -> "Shape":
+        """Return it in a larger model, in which some blocks and smoothers come before its own."""
+        at = self.smoother + smoothers
+        return replace(self, block=self.block + blocks, part=all_blocks + at, smoother=at)
+
     def trend(self, parts: Sequence[Floats]) -> float | None:
         """Return the slope of a monotone curve's line, times the sign that it should have."""
         return float(self.plain[0] @ parts[self.block]) if self.is_monotone else None

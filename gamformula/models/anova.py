@@ -1,7 +1,7 @@
 """The analysis of deviance between fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,11 +10,15 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.families.cox import Survival
+from gamformula.families.several.base import Parameter
+from gamformula.families.several.extended import INFLATION
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
 from gamformula.inference.distributions import boundary_tail, ratio, upper_tail
 from gamformula.models.additive.fit import GAM
+from gamformula.models.additive.several.comparing import in_larger, nests
+from gamformula.models.additive.several.state import PredictorState
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import CALIBRATED, WHY_TWO
 from gamformula.models.options import check_choice
@@ -22,6 +26,7 @@ from gamformula.models.smoothers.loess import Loess, compare_loess
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Floats
 from gamformula.report.tables import Report, Table
+from gamformula.terms.smooth.random import Grouped
 
 _NEW_SHAPES = (
     "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
@@ -83,11 +88,19 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
         raise TypeError("anova() takes one or more results of gam(), or two or more of loess().")
     if len(fits) == 1:
         summary = fits[0].summary()
+        if summary.components and not summary.reference:
+            tables = {name: each.terms for name, each in summary.components.items()}
+            spoiled = [(k, term) for k, e in summary.components.items() for term in e.spoiled]
+            whole = pd.concat({name: each for name, each in tables.items() if len(each)} or tables)
+            return Anova("", replace(summary.terms_table(), frame=whole, unreliable=tuple(spoiled)))
         if summary.parametric is None:  # R's tables would ignore the dependence
             return Anova("", summary.terms_table())
         smooth = len(summary.nonparametric)
         return Anova("", summary.nonparametric_table() if smooth else summary.parametric_table())
     states = [fit._evidence.state("anova()") for fit in fits]
+    for state in states:
+        if isinstance(state.model.family, Parameter):
+            state.model.family.require_distribution("analysis of deviance")
     _check_comparable(
         [
             (
@@ -95,7 +108,7 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
                 each.problem.likelihood.y,
                 each.problem.likelihood.weights,
                 (
-                    _widest(fit._model.family.title, states),
+                    _widest(fit._model.family.title if not each.components else fit.family, states),
                     fit.link,
                     _errors(each),
                     _risk_sets(each),
@@ -105,10 +118,10 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
         ]
     )
     kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in states]
-    is_mixed = any(state.model.design.groupings for state in states)
+    is_mixed = any(map(_groupings, states))
     if states[0].model.errors:
         table = _deviances(states, test).iloc[:, :3]
-    elif is_mixed or any(state.model.family.parameters for state in states):
+    elif is_mixed or any(state.model.family.parameters or state.components for state in states):
         table = _likelihoods(states)
     else:
         table = _deviances(states, test)
@@ -132,10 +145,16 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
 def _heading(measure: str, fits: Sequence[Any]) -> str:
     formulas = [
         f"Model {at}: {fit.formula}"
+        + (_other_predictors(fit) if isinstance(fit, GAM) else "")
         + (f", span={fit.span:g}, degree={fit.degree}" if isinstance(fit, Loess) else "")
         for at, fit in enumerate(fits, 1)
     ]
     return f"Analysis of {measure} Table\n\n" + "\n".join(formulas)
+
+
+def _other_predictors(fit: GAM) -> str:
+    others = list(fit.components.items())[1:] * (not fit._model.family.classes)
+    return "".join(f", {name} ~{each.formula.partition('~')[2]}" for name, each in others)
 
 
 def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:
@@ -192,18 +211,25 @@ def _risk_sets(state: FitState) -> list[bytes]:
     )
 
 
-def _groupings(state: FitState) -> dict[object, tuple[str, int]]:
-    """Map each random term, however it was spelled, to its label and its number of parameters."""
-    terms = state.model.design.groupings.items()
+def _predictors(state: FitState) -> dict[str, FitState]:
+    """Return each linear predictor by its name, which for the first is empty."""
+    names = ["", *list(state.model.components)[1:]]
+    return dict(zip(names, state.components or [state], strict=True))
+
+
+def _groupings(state: FitState) -> dict[object, tuple[FitState, Grouped]]:
+    """Map each random term, however it was spelled, to its predictor and itself."""
     return {
-        (term.group.label, term.shape_key): (label, len(term.patterns)) for label, term in terms
+        (name, term.group.label, term.shape_key): (own, term)
+        for name, own in _predictors(state).items()
+        for term in own.model.design.groupings.values()
     }
 
 
 def _parameter_count(state: FitState) -> float:
     """Count each random term by its variances and correlations, and the others by their df."""
     model, groupings = state.model, _groupings(state).values()
-    random = sum(count - model.edf[label] for label, count in groupings)
+    random = sum(len(term.patterns) - own.model.edf[term.label] for own, term in groupings)
     return model.nobs - model.df_resid + model.family.parameter_count + random
 
 
@@ -214,7 +240,10 @@ def _ratio_p(first: FitState, second: FitState) -> float:
     if abs(df) < 1e-4 or statistic < -0.01:
         return np.nan
     variances = {
-        sum(len(t.components) for t in each.model.design.groupings.values())
+        (
+            sum(len(t.components) for _, t in _groupings(each).values()),
+            INFLATION in _predictors(each),
+        )
         for each in (first, second)
     }
     if first.model.family_name != second.model.family_name or len(variances) > 1:
@@ -236,7 +265,12 @@ def _likelihoods(states: list[FitState]) -> pd.DataFrame:
     df, statistic = -np.diff(df_resid, prepend=np.nan), 2 * np.abs(np.diff(llf, prepend=np.nan))
     df[np.abs(df) < 1e-4] = 0
     p_values = [np.nan, *(_ratio_p(*pair) for pair in pairwise(states))]
-    names = {name: None for model in models for name in model.family.ranges}
+    names = {
+        name: None
+        for model in models
+        if not model.family.is_ordered
+        for name in model.family.parameters
+    }
     shown = {
         name: [model.family.parameters.get(name, np.nan) for model in models] for name in names
     }
@@ -252,19 +286,24 @@ def _likelihoods(states: list[FitState]) -> pd.DataFrame:
 
 def _doubt(first: FitState, second: FitState) -> str:
     """Return why the test between two fits may mean nothing, if there is a reason."""
-    changed = first.model.design.terms.keys() ^ second.model.design.terms.keys()
-    if any(each.separation and changed & set(each.separation.terms) for each in (first, second)):
-        return "separation spoils this test."
-    same_offset = np.array_equal(first.problem.offset, second.problem.offset)
-    for small, large in ((first, second), (second, first)):
-        needed = _columns(small.model.design.reader.predictors)
-        if not same_offset:
-            needed |= _columns(
-                small.model.design.reader.offsets + large.model.design.reader.offsets
-            )
-        if needed <= _columns(large.model.design.reader.predictors):
-            return ""
+    ours, theirs = _predictors(first), _predictors(second)
+    pairs = [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
+    for pair in pairs:
+        changed = pair[0].model.design.terms.keys() ^ pair[1].model.design.terms.keys()
+        if any(each.separation and changed & set(each.separation.terms) for each in pair):
+            return "separation spoils this test."
+    if (ours.keys() <= theirs.keys() and all(_is_within(a, b) for a, b in pairs)) or (
+        theirs.keys() <= ours.keys() and all(_is_within(b, a) for a, b in pairs)
+    ):
+        return ""
     return "each fit has a column or an offset that the other lacks, so they may not be nested."
+
+
+def _is_within(small: FitState, large: FitState) -> bool:
+    needed = _columns(small.model.design.reader.predictors)
+    if not np.array_equal(small.problem.offset, large.problem.offset):
+        needed |= _columns(small.model.design.reader.offsets + large.model.design.reader.offsets)
+    return needed <= _columns(large.model.design.reader.predictors)
 
 
 def _columns(variables: Sequence[Variable]) -> set[tuple[str, int]]:
@@ -274,32 +313,45 @@ def _columns(variables: Sequence[Variable]) -> set[tuple[str, int]]:
 def _smoothers(state: FitState) -> dict[object, tuple[int, object]]:
     """Map what each smoother smooths to its position and its settings, however it was spelled."""
     smoothers: dict[object, tuple[int, object]] = {}
-    for label, term in state.model.design.terms.items():
-        variables = tuple(variable.label for variable in term.variables)
-        settings = (type(term), *(getattr(term, name, None) for name in term.signature.options))
-        for name, at in zip(term.smoother_names, state.model.layout.smoothers(label), strict=True):
-            smoothers[variables, name.removeprefix(label), term.shape_key] = at, settings
+    first = 0
+    for predictor, own in _predictors(state).items():
+        for label, term in own.model.design.terms.items():
+            variables = tuple(variable.label for variable in term.variables)
+            settings = (type(term), *(getattr(term, name, None) for name in term.signature.options))
+            for name, at in zip(
+                term.smoother_names, own.model.layout.smoothers(label), strict=True
+            ):
+                key = predictor, variables, name.removeprefix(label), term.shape_key
+                smoothers[key] = first + at, settings
+        first += len(own.solution.smoothers)
     return smoothers
 
 
 def _calibrated(first: FitState, second: FitState) -> float:
     # A df chosen from the data can be nothing, so order the fits by the directions that are tested.
     small, large = sorted(
-        (first, second), key=lambda s: (s.testing.tests.size, _parameter_count(s))
+        (first, second),
+        key=lambda s: (len(s.components), s.testing.tests.size, _parameter_count(s)),
     )
+    if large.components and not nests(small, large):
+        return _ratio_p(small, large)
     before, after = _groupings(small), _groupings(large)
     if before.keys() != after.keys():
-        added = [label for key, (label, _) in after.items() if key not in before]
+        added = [each for key, each in after.items() if key not in before]
         is_alone = len(after) == len(before) + 1 == len(before) + len(added)
-        term = large.model.design.groupings[added[0]] if is_alone else None
-        if term and len(term.effects) == 1 and small.testing.tests.size == large.testing.tests.size:
-            return large.testing.whole_term(term).p
+        if is_alone and small.testing.tests.size == large.testing.tests.size:
+            own, term = added[0]
+            if len(term.effects) == 1:
+                return own.testing.whole_term(term).p
         return _ratio_p(small, large)
     known, partners, same = _smoothers(small), {}, set()
     for key, (at, settings) in _smoothers(large).items():
         if key in known:
             partners[at] = known[key][0]
             same |= {at} if settings == known[key][1] else set()
+    if isinstance(large, PredictorState):
+        tests, response, is_same = in_larger(small, large)
+        return compare(tests, large.testing.tests, partners, same, response, is_same).p
     problem, solution = large.regression
     is_same = np.array_equal(large.problem.offset, small.problem.offset)
     response = (

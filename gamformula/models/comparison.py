@@ -1,13 +1,15 @@
 """``compare``: several fits side by side, as in a paper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from gamformula.families.several.extended import MEAN
 from gamformula.formula.syntax.algebra import sides
 from gamformula.models.additive.fit import GAM
+from gamformula.models.additive.frames import by_component
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.threads import on_one_thread
 from gamformula.report import formats
@@ -43,7 +45,8 @@ class Comparison(Report):
     table : DataFrame
         The cells, as text.
     coefficients, smoothers, figures : DataFrame
-        The unrounded numbers, as ``tidy`` and ``glance`` give them, with a column ``model``.
+        The unrounded numbers, as ``tidy`` and ``glance`` give them, with a column ``model``, and
+        ``component`` if a fit has several linear predictors.
     notes : tuple of str
         The footnotes.
     """
@@ -108,12 +111,15 @@ def compare(
     if isinstance(names, str) or not len(set(headings)) == len(headings) == len(fits):
         raise ValueError(f"names must be {len(fits)} different names, one for each fit.")
     models = dict(zip(headings, fits, strict=True))
-    coefficients = _stacked(
-        {k: _coefficients(fit, exponentiate, level) for k, fit in models.items()}
-    )
-    smoothers = _stacked({name: _smoothers(fit) for name, fit in models.items()})
+    coefficients = _of_predictors(models, lambda fit: _coefficients(fit, exponentiate, level))
+    smoothers = _of_predictors(models, _smoothers)
     figures = _stacked({name: fit.glance() for name, fit in models.items()})
     rows = [*style.rows(coefficients), *style.rows(smoothers)]
+    if "component" in coefficients:
+        rows = []
+        for name in dict.fromkeys([*coefficients["component"], *smoothers["component"]]):
+            own = (each[each["component"] == name] for each in (coefficients, smoothers))
+            rows += [(f"[{name}]", {}), *(row for each in own for row in style.rows(each))]
     kinds = {
         "Response": [str(getattr(sides(fit.formula)[0], "label", "")) for fit in fits],
         "Family": [f"{fit._model.family.title}, {fit.link}" for fit in fits],
@@ -137,6 +143,16 @@ def compare(
 def _stacked(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
     filled = {name: each for name, each in frames.items() if len(each)} or frames
     return pd.concat(filled, names=["model"]).reset_index(level=0).reset_index(drop=True)
+
+
+def _of_predictors(models: dict[str, GAM], table: Callable[[GAM], pd.DataFrame]) -> pd.DataFrame:
+    """Stack a table of each fit; if any has several linear predictors, of each component."""
+    if not any(fit.components for fit in models.values()):
+        return _stacked({name: table(fit) for name, fit in models.items()})
+    parts = {name: fit.components or {MEAN: fit} for name, fit in models.items()}
+    return _stacked(
+        {name: by_component({k: table(e) for k, e in own.items()}) for name, own in parts.items()}
+    )
 
 
 def _coefficients(fit: GAM, exponentiate: bool, level: float) -> pd.DataFrame:

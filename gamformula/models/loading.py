@@ -40,5 +40,6 @@ def load(path: FilePath, functions: Functions | None = None) -> Any:
         return saved
     if not isinstance(saved, Saved):
         raise DataError(f"{path} is damaged, or is not a saved model: it holds no fit.")
-    saved.model.design.bind(functions or {})
+    for model in (saved.model, *saved.model.components.values()):
+        model.design.bind(functions or {})
     return GAM(saved)

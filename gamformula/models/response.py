@@ -9,8 +9,11 @@ from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.families.base import Family
 from gamformula.families.cox import Cox
 from gamformula.families.likelihood import Likelihood
+from gamformula.families.ordinal import MOST_CLASSES
 from gamformula.families.registry import get_family
-from gamformula.formula.data.columns import Factor, Level, Numeric, level_name
+from gamformula.families.several.multinomial import Multinomial
+from gamformula.formula.data.columns import Column, Factor, Level, Numeric, level_name
+from gamformula.formula.data.factors import as_factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.text import not_numbers
 from gamformula.formula.reader import Reader
@@ -78,7 +81,9 @@ def read_response(reader: Reader, frame: Frame, family: Family) -> Response:
     assert left is not None
     assert frame.response is not None
     with left.blame(reader.formula):
-        if isinstance(frame.response, Factor) and family.is_ordered:
+        if isinstance(family, Multinomial) and frame.failures is None:
+            response = _unordered(left.label, frame.response, frame, family)
+        elif isinstance(frame.response, Factor) and family.is_ordered:
             response = _ordered(left.label, frame.response, frame, family)
         elif isinstance(frame.response, Factor):
             response = _two_valued(left.label, frame.response, frame, family)
@@ -104,6 +109,21 @@ def _ordered(label: str, factor: Factor, frame: Frame, family: Family) -> Respon
     return Response(family.labelled(factor.levels), y, weights, weights, label, factor.levels)
 
 
+def _unordered(label: str, column: Column, frame: Frame, family: Family) -> Response:
+    """Number the classes from 1, as they were numbered in training if the family has them."""
+    factor, weights = as_factor(column), frame.weights
+    if len(factor.levels) > MOST_CLASSES:
+        raise DataError(
+            f"A multinomial response can have {MOST_CLASSES} classes, but {label} has "
+            f"{len(factor.levels):,}."
+        )
+    factor = factor.recode(family.classes or factor.levels)
+    if (unknown := factor.codes < 0).any():
+        raise DataError(f"{label} has a class that no training row has, {frame.where(unknown)}.")
+    y = factor.codes.astype(np.float64) + 1
+    return Response(family.labelled(factor.levels), y, weights, weights, label, factor.levels)
+
+
 def _two_valued(label: str, factor: Factor, frame: Frame, family: Family) -> Response:
     levels, y = factor.levels, factor.codes.astype(np.float64)
     if all(isinstance(level, bool) for level in levels):
@@ -118,7 +138,8 @@ def _two_valued(label: str, factor: Factor, frame: Frame, family: Family) -> Res
     elif len(levels) != 2:
         raise DataError(
             f"A binomial response needs two levels, but {label} has {len(levels)}: "
-            f"{listing(levels)}. To model one against the rest, write I({label} == {levels[-1]!r})."
+            f'{listing(levels)}. Pass family="multinomial", or to model one against the rest, '
+            f"write I({label} == {levels[-1]!r})."
         )
     return Response(family, y, frame.weights, frame.weights, label, levels)
 

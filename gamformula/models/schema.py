@@ -29,12 +29,12 @@ SCHEMA = Schema(
 
     # An additive model.
     Record("gam", "models.additive.saved:Saved", "model", "covariance", "centres", "summary",
-           "shares"),
+           "shares", "component_centres"),
     Record("model", "models.additive.model:Model",
            "design", "parts", "coefficients", "estimable", "smoother_df", "nobs", "deviance",
            "df_resid", "scale", "weighted", "converged", "aliases",
            "family_settings", "group_covariances", "errors", "error_df", "rho", "baseline",
-           family="family_name", link="link_name"),
+           "components", family="family_name", link="link_name"),
     Record("baseline", "families.cox:Baseline",
            "times", "strata", "cumulative", "known", "ends", "events"),
     Record("design", "terms.design:Design", "reader", "intercept", "terms", "contains", "means"),
@@ -44,7 +44,7 @@ SCHEMA = Schema(
            "converged", "separation", "coefficients", "parametric", "nonparametric", "terms",
            "pointwise", "smoothness", "remarks", "linear_parts", "curves", "in_r_gam",
            "errors", "random_effects", "events", "concordance",
-           "family_params"),
+           "family_params", "components", "reference"),
     Record("separation", "models.additive.separation:Separation",
            "message", "terms", "coefficients"),
 

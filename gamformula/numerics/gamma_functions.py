@@ -8,15 +8,22 @@ from gamformula.numerics.arrays import Floats
 _STIRLING = 30.0
 
 
-def log_rising(count: Floats, step: float) -> Floats:
+def log_rising(count: Floats, step: Floats | float) -> Floats:
     """Return the log of 1 (1 + step) (1 + 2 step) ..., with ``count`` factors, whole or not."""
+    if isinstance(step, np.ndarray):
+        return np.where(step * _STIRLING > 1, _by_gamma(count, step), _by_series(count, step))
     if step == 0:
         return np.zeros(np.shape(count))
+    return (_by_gamma if step * _STIRLING > 1 else _by_series)(count, step)
+
+
+def _by_gamma(count: Floats, step: Floats | float) -> Floats:
     base = 1 / step
-    if base < _STIRLING:
-        return np.asarray(
-            special.gammaln(count + base) - special.gammaln(base) + count * np.log(step)
-        )
+    return np.asarray(special.gammaln(count + base) - special.gammaln(base) + count * np.log(step))
+
+
+def _by_series(count: Floats, step: Floats | float) -> Floats:
+    base = 1 / step
     rest = _stirling(count + base) - _stirling(np.asarray(base))
     return np.asarray((count + base - 0.5) * np.log1p(count * step) - count + rest)
 

@@ -65,6 +65,10 @@ class QuadraticForm:
         """The core with a last row and column of zeros, for aliased coefficients."""
         return np.pad(self.core, (0, 1))
 
+    def of_parts(self, first: int, count: int) -> "QuadraticForm":
+        """Return the form over some consecutive parts, counted from 0."""
+        return QuadraticForm(self.core, self.parts[first : first + count])
+
     def diagonal(self, rows: Rows, centre: Mapping[int, Floats] | None = None) -> Floats:
         """Return a' V a for each row a, less the row ``centre`` if one is given."""
         return self._diagonal(self._unmixed(rows), centre)

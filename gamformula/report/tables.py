@@ -92,7 +92,7 @@ class Table(Report):
     frame: pd.DataFrame
     title: str = ""
     stars: str | None = None
-    unreliable: tuple[str, ...] = ()
+    unreliable: tuple[Any, ...] = ()
     notes: tuple[str, ...] = ()
     shared: tuple[str, ...] = ("Estimate", "Std. Error")
     index: bool = True

@@ -159,16 +159,21 @@ def learn_design(
     default_df: float | str | None = None,
     select: bool = False,
     errors: str | None = None,
+    beside: Sequence[str] = (),
 ) -> tuple[Design, Frame]:
     """Choose the training rows, and learn the terms of ``formula`` from them.
 
-    ``variables`` are found before those of the calling frame. A logical response is a factor.
+    ``variables`` are found before those of the calling frame. A logical response is a factor. The
+    rows also have all that the formulas ``beside`` this one read.
     """
     learner = Learner(formula, data, functions, variables)
     learner.check_shape(response=True, conditions=False, offsets=True, cbind=True)
     plan = plan_for(learner)
+    others = [Learner(text, data, functions, variables) for text in beside if text != formula]
     reader, frame = learner.read(
-        plan.requests, "either", weights, subset, missing, errors=read_dependence(errors)
+        *(plan.requests, "either", weights, subset, missing),
+        errors=read_dependence(errors),
+        beside=[(other.text, _inputs(other)) for other in others],
     )
     learned = {variable.label: variable for variable in reader.predictors}
     smoothing = _Smoothing.of(default_df, select)
@@ -186,6 +191,11 @@ def learn_design(
         numeric = [variable.label for variable in reader.predictors if not variable.is_factor]
         means = {label: float(frame.numbers(label).mean()) for label in numeric}
     return Design(reader, learner.formula.intercept, by_label, dict(plan.margins), means), frame
+
+
+def _inputs(learner: Learner) -> list[Node]:
+    offsets = [node.args[0] for node in learner.formula.offsets]
+    return [node for node, _ in plan_for(learner).requests] + offsets
 
 
 class _Smoothing(NamedTuple):

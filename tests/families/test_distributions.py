@@ -9,6 +9,7 @@ from scipy import integrate, special, stats
 
 from gamformula.families.base import Partial
 from gamformula.families.registry import FAMILIES, get_family
+from gamformula.families.several.base import Several
 from gamformula.numerics.gamma_functions import log_rising, trigamma
 
 SETTINGS = {
@@ -21,7 +22,7 @@ SETTINGS = {
 EVERY = [
     replace(get_family(kind.name, link), **SETTINGS.get(kind.name, {}))
     for kind in FAMILIES
-    if not issubclass(kind, Partial)
+    if not issubclass(kind, Partial | Several)
     if not kind.is_quasi
     for link in kind.links
 ]

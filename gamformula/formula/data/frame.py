@@ -39,6 +39,8 @@ class Frame:
         "zero weight". A row counts under the first that applies.
     aside
         The clusters and times of the training rows, which new data need not have.
+    others
+        The same rows as each further linear predictor reads them.
     """
 
     columns: Mapping[str, Column]
@@ -50,6 +52,7 @@ class Frame:
     failures: Floats | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     aside: Mapping[str, Column] = field(default_factory=dict)
+    others: tuple["Frame", ...] = ()
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Frame":
@@ -105,6 +108,7 @@ class Frame:
             None if self.response is None else self.response.take(rows),
             None if self.failures is None else self.failures[rows],
             aside={label: column.take(rows) for label, column in self.aside.items()},
+            others=tuple(each.take(rows) for each in self.others),
         )
 
     def spread(self, values: Floats) -> Floats:

@@ -39,6 +39,7 @@ def predict_quantiles(estimates: Estimates, newdata: Any, q: Any, weights: Any) 
         frame = rows_of(estimates, newdata, "predict_quantiles() without newdata")
         mu = family.location(possible(family, linear_predictor(estimates, frame, training)))
         size = sizes_of(estimates, frame, training, weights)
+        family = estimates.family_at(frame)
         values = np.column_stack([family.quantile(share, mu, size) for share in shares])
     return row_table(frame, values, pd.Index(shares), training)
 

@@ -197,10 +197,9 @@ class Slope(Question):
         return np.choose(first, steps), np.choose(last, steps)
 
     def note(self) -> str:
-        terms = self.population.estimates.model.design.terms.values()
         stepped = {
             part.label: None
-            for term in terms
+            for term in self.population.terms
             for part in term.crossed
             if not part.is_random and not part.sloped
             if any(self.name in reads(variable) for variable in part.variables)
@@ -257,7 +256,7 @@ def comparisons_of(population: Population, variables: Any, measure: Measure) -> 
 def _requested(population: Population, variables: Any) -> dict[str, Any]:
     """Return what was asked of each column. By default, all but groups and offsets are asked."""
     if variables is None:
-        predictors = population.estimates.model.design.reader.predictors
+        predictors = [each for reader in population.formulas for each in reader.predictors]
         names = [name for each in predictors for name, _ in each.sources]
         variables = [name for name in names if not population.is_grouping(name)]
     if not isinstance(variables, Mapping):
@@ -270,9 +269,9 @@ def _requested(population: Population, variables: Any) -> dict[str, Any]:
 
 
 def _has_slope(population: Population, name: str) -> bool:
-    design = population.estimates.model.design
-    sloped = [each for term in design.terms.values() for p in term.crossed for each in p.sloped]
-    return any(name in reads(variable) for variable in (*sloped, *design.reader.offsets))
+    sloped = [each for term in population.terms for p in term.crossed for each in p.sloped]
+    offsets = [each for reader in population.formulas for each in reader.offsets]
+    return any(name in reads(variable) for variable in (*sloped, *offsets))
 
 
 def _of_factor(population: Population, name: str, wanted: Any, measure: Measure) -> list[Question]:

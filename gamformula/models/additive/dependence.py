@@ -9,12 +9,12 @@ from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve, solve_roughly
 from gamformula.engine.additive.serial import solve_serial
 from gamformula.errors import DataError, DataWarning, warn
-from gamformula.families.base import Family, Partial
+from gamformula.families.base import Family
+from gamformula.families.cox import Cox
 from gamformula.families.quantile import Quantile
 from gamformula.formula.data.columns import Factor, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.dependence import Dependence
-from gamformula.formula.syntax.parser import parse
 from gamformula.inference.sandwich import Clustered, Even, NeweyWest, Robust, Sandwich, is_nested
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.groups import Groups
@@ -81,17 +81,8 @@ class Assumed:
         """Return ``of``, but with the errors that a family without its own distribution allows."""
         if isinstance(family, Quantile) and errors is None:
             return cls(Dependence("", "robust", "by the spread of each row"), Even(frame.weights))
-        if errors and isinstance(family, Partial):
-            asked = f"errors={errors.text!r} cannot be used in this {family.name} model"
-            if errors.kind in ("ar1", "hac"):
-                raise ValueError(f'{asked}. Use "robust" or "cluster(id)".')
-            if not isinstance(family, Quantile):
-                if design.groupings:
-                    raise ValueError(f"{asked} with random effects. Use one or the other.")
-                if errors.type not in ("", "HC0", "HC1"):
-                    if any(node.kind == "keyword" for node in parse(errors.text).args):
-                        raise ValueError(f'{asked}, which has only the types "HC0" and "HC1".')
-                    errors = replace(errors, type="HC0")
+        if errors and isinstance(family, Cox) and errors.type != "HC1":
+            errors = replace(errors, type="HC0")
         return cls.of(errors, design, frame)
 
     @property
@@ -113,11 +104,11 @@ class Assumed:
         if self.series:
             return solve_serial(problem, control, self.series)
         pilot, sandwich = None, self.sandwich
-        if isinstance(sandwich, Clustered | NeweyWest) and _chooses(problem):
+        if isinstance(sandwich, Clustered | NeweyWest) and chooses(problem):
             if isinstance(sandwich, Clustered):
-                pilot = solve_roughly(_with_intercepts(problem, sandwich.clusterings), control)
+                pilot = solve_roughly(with_intercepts(problem, sandwich.clusterings), control)
             elif self.order is None:
-                pilot = solve_roughly(_with_intercepts(problem, (sandwich.periods,)), control)
+                pilot = solve_roughly(with_intercepts(problem, (sandwich.periods,)), control)
             elif not any(isinstance(each, Groups) for each in problem.smoothers):
                 pilot = solve_serial(problem, control, self.order)
         return solve(problem, control, pilot.smoothers if pilot else ())
@@ -161,12 +152,13 @@ class Assumed:
         )
 
 
-def _chooses(problem: Problem) -> bool:
+def chooses(problem: Problem) -> bool:
+    """Tell whether any smoothness is to be chosen."""
     weights: Floats = problem.likelihood.weights
     return any(is_automatic(each.weighted(weights)) for each in problem.smoothers)
 
 
-def _with_intercepts(problem: Problem, clusters: tuple[Ints, ...]) -> Problem:
+def with_intercepts(problem: Problem, clusters: tuple[Ints, ...]) -> Problem:
     """Give the clusters random intercepts, unless they have them or are too small or too many."""
     rows, groups = len(problem.offset), [s for s in problem.smoothers if isinstance(s, Groups)]
     added: list[Groups] = []

@@ -132,10 +132,9 @@ def _span(state: FitState, label: str) -> list[Columns]:
     columns = columns[:, state.model.shown[design.slices[label]]]
     own = Parametric.of([np.ones((state.frame.size, 1)), columns], state.problem.likelihood.weights)
     blocks = [DenseBlock.of(own.dense[:, 1:]), *own.blocks[1:]]
-    for at in state.model.layout.smoothers(label):
-        leading = state.testing.tests.system.reduced[at].directions[
-            :, : len(state.testing.tests.own[at])
-        ]
+    tests, tested = state.testing.tests, state.testing.layout(design).smoothers(label)
+    for at, place in zip(state.model.layout.smoothers(label), tested, strict=True):
+        leading = tests.system.reduced[place].directions[:, : len(tests.own[place])]
         blocks.append(reduced_basis(state.problem.bases[at], leading))
     return blocks
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gamformula.families.several.base import Several
 from gamformula.formula.data.columns import level_name
+from gamformula.formula.data.frame import Frame
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.effects import Effect
 from gamformula.models.additive.estimates import Estimates, possible
@@ -50,7 +52,7 @@ def parameter_table(state: FitState) -> pd.DataFrame | None:
 
 def _classes(estimates: Estimates) -> tuple[Any, ...]:
     family, response = estimates.model.family, estimates.model.design.reader.response
-    if family.is_share:
+    if family.is_share and not family.mixes:
         return response.levels if response and len(response.levels) == 2 else (0, 1)
     if not family.classes:
         raise ValueError(f"The {family.name} family has no classes. Use predict() for its mean.")
@@ -61,6 +63,7 @@ def predict_proba(estimates: Estimates, newdata: Any) -> pd.DataFrame:
     """Return the probability of each class, for each row."""
     family, classes = estimates.model.family, _classes(estimates)
     frame = rows_of(estimates, newdata, "predict_proba() without newdata")
+    family = estimates.family_at(frame)
     mu = family.location(possible(family, linear_predictor(estimates, frame, newdata is None)))
     return row_table(frame, family.probabilities(mu), pd.Index(classes), newdata is None)
 
@@ -71,11 +74,10 @@ def plot_proba(estimates: Estimates, term: str, ax: Where) -> Figure:
     own = model.design.term(term)
     if len(own.variables) > 1:
         raise ValueError(f"{own.label} has several variables. Name a term of one.")
-    effect, centre = Effect(estimates, own), estimates.evidence.centres
-    grid, variable = effect.grid(), own.variables[0]
-    average = sum(row @ model.coefficients[at] for at, row in centre.items())
-    eta = average + model.evaluate(effect.rows(grid), effect.centre)
-    shares = model.family.probabilities(model.family.location(eta)).T
+    grid, variable, family = Effect(estimates, own).grid(), own.variables[0], model.family
+    etas = np.array([_along(each, own.label, grid) for each in estimates.components or [estimates]])
+    family = family.at(etas[1:]) if isinstance(family, Several) else family
+    shares = family.probabilities(family.location(etas[0])).T
     response = model.design.reader.response
     title = response.sources[0][0] if response else ""
     panel: Panel
@@ -89,6 +91,14 @@ def plot_proba(estimates: Estimates, term: str, ax: Where) -> Figure:
         lines = tuple(Line(x, share, label=name) for share, name in zip(shares, names, strict=True))
         panel = Curves(variable.label, "Probability", lines, legend_title=title)
     return draw([panel], ax)
+
+
+def _along(estimates: Estimates, label: str, grid: Frame) -> Floats:
+    """Return a linear predictor along one term, with the others at their averages."""
+    model = estimates.model
+    effect = Effect(estimates, model.design.terms[label])
+    average = sum(row @ model.coefficients[at] for at, row in estimates.evidence.centres.items())
+    return np.asarray(average + model.evaluate(effect.rows(grid), effect.centre))
 
 
 def rootogram(estimates: Estimates, largest: int | None) -> pd.DataFrame:
@@ -111,6 +121,7 @@ def rootogram(estimates: Estimates, largest: int | None) -> pd.DataFrame:
         sizes[rows],
         weights[rows] / weights[rows].sum(),
     )
+    family = data.family.take(rows)
     below: Floats = np.array([shares @ family.cdf(value / sizes, mu, sizes) for value in values])
     expected = weights.sum() * np.maximum(np.diff(below, prepend=0), 0)
     return pd.DataFrame(

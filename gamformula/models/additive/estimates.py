@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gamformula.errors import ExtrapolationWarning, RankWarning, warn
 from gamformula.families.base import Family
+from gamformula.families.several.base import Several
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows
 from gamformula.inference.bands import largest_errors
@@ -79,6 +80,31 @@ class Estimates:
     def model(self) -> Model:
         """The terms and their coefficients."""
         return self.evidence.model
+
+    @cached_property
+    def components(self) -> list["Estimates"]:
+        """Those of each linear predictor by itself, if there are several."""
+        return [Estimates(each) for each in self.evidence.components]
+
+    def family_at(self, frame: Frame, without: Sequence[Sequence[str]] = ()) -> Family:
+        """Return the family, with the values of any further predictors at some rows."""
+        family = self.model.family
+        if not isinstance(family, Several):
+            return family
+        labels = (without or self.model.labels_of(None))[1:]
+        triples = zip(self.components[1:], frame.others, labels, strict=True)
+        others = [each.on(own, None, False, left)[0] + own.offset for each, own, left in triples]
+        return family.at(np.reshape(others, (len(others), frame.size)))
+
+    def outcome(self, links: Sequence[Quantity], which: int) -> tuple[Quantity, Floats]:
+        """Return the mean or a class's probability, and its slopes, given every predictor."""
+        family = self.model.family
+        assert isinstance(family, Several)
+        etas = np.array([possible(family, links[0].value), *(each.value for each in links[1:])])
+        mean, slopes = family.outcome(etas, which)
+        triples = zip(links, self.model.starts, slopes, strict=True)
+        shares = (link.after(start).through(0 * mean, slope) for link, start, slope in triples)
+        return sum(shares, Quantity(mean, ())), slopes
 
     def by_row(self, values: Floats, name: str) -> "pd.Series[float]":
         """Return a copy of one value for each training row, on the data's index."""

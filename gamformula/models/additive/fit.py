@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.engine.additive.problem import Control
+from gamformula.families.several.base import Parameter
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.syntax.update import update_formula
 from gamformula.inference.distributions import critical_value
@@ -33,11 +34,13 @@ from gamformula.models.additive import (
     residual_plots,
     survival,
 )
+from gamformula.models.additive.dispatch import fit_state
 from gamformula.models.additive.estimates import Estimates, Interval
-from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.lag_effects import lag_effect
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.saved import Saved
+from gamformula.models.additive.several.state import PredictorState
+from gamformula.models.additive.several.summary import summarise_several
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import Summary
 from gamformula.models.additive.tabulation import summarise
@@ -109,6 +112,26 @@ class GAM(OnOneThread):
     def family_params(self) -> dict[str, float]:
         """The family's own parameters by name, such as ``theta``, or an ordinal's thresholds."""
         return self._model.family.parameters
+
+    @cached_property
+    def _components(self) -> dict[str, GAM]:
+        return dict(zip(self._model.components, map(GAM, self._evidence.components), strict=True))
+
+    @property
+    def components(self) -> dict[str, GAM]:
+        """Each of several linear predictors as a fit, which predicts what it stands for.
+
+        The names are ``"mean"``, ``"dispersion"`` and ``"zero_inflation"``, or each class but the
+        first. A model of one predictor has none.
+
+        Examples
+        --------
+        >>> import gamformula as gf
+        >>> fit = gf.gam("wage ~ s(age)", gf.datasets.wages(), dispersion="~ age")
+        >>> list(fit.components["dispersion"].params.index)
+        ['(Intercept)', 'age']
+        """
+        return dict(self._components)
 
     @property
     def rho(self) -> float | None:
@@ -189,7 +212,7 @@ class GAM(OnOneThread):
 
     @property
     def fittedvalues(self) -> pd.Series[float]:
-        """The fitted means of the rows used."""
+        """The fitted means of the rows used. Unordered classes have ``predict_proba`` instead."""
         return self._estimates.by_row(self._evidence.state("fittedvalues").mean, "fit")
 
     @property
@@ -254,6 +277,8 @@ class GAM(OnOneThread):
     def _summary(self) -> Summary:
         if isinstance(self._evidence, Saved):
             return self._evidence.summary.describing(self._model)
+        if isinstance(self._evidence, PredictorState) and self._evidence.views:
+            return summarise_several(self._evidence).describing(self._model)
         return summarise(self._evidence, self._estimates).describing(self._model)
 
     def summary(self) -> Summary:
@@ -306,7 +331,7 @@ class GAM(OnOneThread):
         -------
         Series or DataFrame
             The fit; or ``fit`` and ``se``, and with an interval ``lower`` and ``upper``. For
-            terms, each of these is a DataFrame.
+            terms, and for the probabilities of a multinomial model, each of these is a DataFrame.
 
         Examples
         --------
@@ -320,7 +345,7 @@ class GAM(OnOneThread):
         )
 
     def predict_proba(self, newdata: Any = None) -> pd.DataFrame:
-        """Return the probability of each class of an ordinal or binomial response, by its label.
+        """Return the probability of each class of the response, by its label.
 
         Examples
         --------
@@ -874,7 +899,9 @@ class GAM(OnOneThread):
         """
         return matrices.design_matrix(self._estimates, newdata)
 
-    def equation(self, digits: int | None = None, *, type: str = "response") -> Equation:
+    def equation(
+        self, digits: int | None = None, *, type: str = "response", outcome: Any = None
+    ) -> Equation:
         """Return the fitted function in the raw columns, with its knots and polynomial pieces.
 
         Parameters
@@ -882,6 +909,8 @@ class GAM(OnOneThread):
         digits : int, optional
             The significant digits of the coefficients. By default they are exact.
         type : {"response", "link"}
+        outcome : optional
+            The class of a multinomial model whose probability to write; by default the first.
 
         Returns
         -------
@@ -897,10 +926,15 @@ class GAM(OnOneThread):
         <BLANKLINE>
         eta = 2.8 + 0.5 * log(hours)
         """
-        return exports.equation(self._model, type, digits)
+        return exports.equation(self._model, type, digits, outcome)
 
     def to_sql(
-        self, type: str = "response", *, table: str | None = None, dialect: str | None = None
+        self,
+        type: str = "response",
+        *,
+        table: str | None = None,
+        dialect: str | None = None,
+        outcome: Any = None,
     ) -> str:
         """Return the prediction as one SQL expression for SQLite, DuckDB and PostgreSQL.
 
@@ -913,6 +947,8 @@ class GAM(OnOneThread):
             The name or alias with which to qualify each column.
         dialect : {None, "sqlite", "duckdb", "postgresql"}
             Needed only for dates in SQLite, which has its own way to read them.
+        outcome : optional
+            The class whose probability to give, which a multinomial model needs.
 
         Examples
         --------
@@ -925,14 +961,15 @@ class GAM(OnOneThread):
         >>> bool(abs(wage - fit.predict({"age": 40}).iloc[0]) < 1e-9)
         True
         """
-        return exports.to_sql(self._model, type, table, dialect)
+        return exports.to_sql(self._model, type, table, dialect, outcome)
 
     def tidy(
         self, parametric: bool = True, *, exponentiate: bool = False, level: float = 0.95
     ) -> pd.DataFrame:
         """Return the coefficients as broom does, or without ``parametric`` the whole terms' tests.
 
-        ``exponentiate`` turns the estimates and their limits into odds or rate ratios.
+        ``exponentiate`` turns the estimates and their limits into odds or rate ratios. With several
+        linear predictors, a first column names the ``component``.
 
         Examples
         --------
@@ -940,6 +977,9 @@ class GAM(OnOneThread):
         >>> list(gf.gam("wage ~ s(age) + sector", gf.datasets.wages()).tidy())
         ['term', 'estimate', 'std.error', 'statistic', 'p.value', 'conf.low', 'conf.high']
         """
+        if own := self._components:
+            options: dict[str, Any] = {"exponentiate": exponentiate, "level": level}
+            return frames.by_component({k: e.tidy(parametric, **options) for k, e in own.items()})
         if not parametric:
             return frames.tidy_terms(self._summary)
         return frames.tidy_coefficients(self._summary, self.conf_int(level), exponentiate)
@@ -1141,7 +1181,8 @@ class GAM(OnOneThread):
         formula : str, optional
             A dot stands for the same side of the present formula.
         **changes
-            Any arguments of ``gam``. The data is by default the table as it was when fitted.
+            Any arguments of ``gam``. The data is by default the table as it was when fitted. In
+            ``dispersion`` and ``zero_inflation`` a dot stands for their present terms.
 
         Examples
         --------
@@ -1149,6 +1190,8 @@ class GAM(OnOneThread):
         >>> gf.gam("wage ~ age + year", gf.datasets.wages()).update(". ~ . - age + s(age)").formula
         'wage ~ year + s(age)'
         """
+        if isinstance(self._model.family, Parameter):
+            self._model.family.require_distribution("update()")
         reader, arguments = (
             self._model.design.reader,
             dict(self._evidence.state("update()").arguments),
@@ -1157,6 +1200,10 @@ class GAM(OnOneThread):
             by_row = not isinstance(arguments[name], str | None)
             if by_row and "data" in changes and name not in changes:
                 raise ValueError(f"{name} was given row by row, so new data needs {name}= again.")
+        for name in self._model.components.keys() & changes.keys():
+            if isinstance(changes[name], str):
+                old = self._model.components[name].design.reader.expanded
+                changes[name] = "~" + update_formula(old, changes[name]).partition("~")[2]
         if "family" in changes:
             arguments["link"] = None
         arguments["variables"] = arguments["variables"] | dict(changes.pop("variables", None) or {})
@@ -1169,8 +1216,9 @@ class GAM(OnOneThread):
         The file appears whole or not at all.
         """
         evidence = self._evidence
+        own = tuple(each.centres for each in evidence.components)
         Saved(
-            self._model, evidence.covariance, evidence.centres, self._summary, evidence.shares
+            self._model, evidence.covariance, evidence.centres, self._summary, evidence.shares, own
         ).write(path)
 
 
@@ -1181,6 +1229,8 @@ def gam(
     family: str = "gaussian",
     *,
     link: str | None = None,
+    dispersion: str | None = None,
+    zero_inflation: str | None = None,
     weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
@@ -1203,10 +1253,14 @@ def gam(
     data : DataFrame, polars or pyarrow table, or dict of arrays
     family : str
         gaussian, binomial, poisson, Gamma, inverse.gaussian, quasibinomial, quasipoisson, nb,
-        tweedie, beta, t, ordinal or quantile, in R's call syntax: ``"nb(theta=2)"``,
+        tweedie, beta, t, ordinal, multinomial or quantile, in R's call syntax: ``"nb(theta=2)"``,
         ``"quantile(0.9)"``. A response ``Surv(time, status)`` gives Cox's model.
     link : str, optional
         identity, log, logit, probit, cloglog, inverse, sqrt or 1/mu^2; by default R's.
+    dispersion : str, optional
+        A formula such as ``"~ s(age) + sex"`` for the log of the family's scale or shape.
+    zero_inflation : str, optional
+        A formula for the logit of the share of extra zeros among counts.
     weights : str or array, optional
         Prior weights. A zero weight drops the row.
     subset : str or mask, optional
@@ -1244,4 +1298,4 @@ def gam(
     2987
     """
     arguments = dict(locals())
-    return GAM(estimate(arguments.pop("formula"), arguments))
+    return GAM(fit_state(arguments.pop("formula"), arguments))

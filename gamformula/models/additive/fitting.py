@@ -12,13 +12,13 @@ from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import (
     ConvergenceWarning,
     DataError,
-    FormulaError,
     RankWarning,
     SeparationWarning,
     warn,
 )
 from gamformula.families.cox import Hazards
 from gamformula.families.likelihood import Likelihood
+from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
 from gamformula.formula.syntax.dependence import read_dependence
@@ -29,6 +29,7 @@ from gamformula.models.additive.holding import Holding, solve_with_shapes
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.posing import pose
+from gamformula.models.additive.refusals import Asked, refuse
 from gamformula.models.additive.separation import find_separation
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
@@ -41,15 +42,15 @@ from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     """Fit ``formula``, given all the other arguments of ``gam`` by name."""
     family = family_of(formula, arguments["family"], arguments["link"])
-    control = _control(arguments)
+    control = read_control(arguments)
     options = {name: arguments[name] for name in DESIGN_OPTIONS}
     design, frame = learn_design(formula, arguments["data"], **options)
+    errors = read_dependence(arguments["errors"])
+    refuse(Asked(family, design, errors))
     response = read_likelihood(design.reader, frame, family)
-    if family.is_ordered and not design.intercept:
-        raise FormulaError("An ordinal model has thresholds for its intercept. Leave out 0 or - 1.")
     response = replace(response, family=response.family.started(response.y, response.weights))
-    _check_groups(design, response)
-    assumed = Assumed.under(family, read_dependence(arguments["errors"]), design, frame)
+    check_groups(design, response)
+    assumed = Assumed.under(family, errors, design, frame)
     conditioning = response.weights
     while True:
         problem = with_smoothed_loss(pose(design, frame, response, conditioning), control)
@@ -57,16 +58,10 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         solution, holding = solve_with_shapes(design, frame, problem, control, assumed.solve)
         solution = centred(problem, _without_intercept(problem, solution))
         problem = replace(problem, likelihood=solution.point.likelihood)
-        model = _model(design, problem, solution, holding, assumed)
+        model = model_of(design, problem, solution, holding, assumed)
         separation = find_separation(model, frame, problem, solution)
-        dfs = model.smoother_df
-        scores = solution.working_weights * solution.working_residuals
-        terms = {
-            label: term.enlarged(frame, scores).refined(frame, dfs[label])
-            for label, term in design.terms.items()
-        }
-        if terms != design.terms:
-            design = replace(design, terms=terms)
+        if (finer := refined(model, frame, solution)) is not design:
+            design = finer
         elif (
             conditioning is response.weights
             and separation is None
@@ -78,6 +73,30 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
             break
     if separation is None:
         _check_digits(model, problem, solution)
+    model = with_aliases(model, frame, problem)
+    if separation is not None:
+        warn(separation.message, SeparationWarning)
+    elif not solution.converged:
+        warn(_why_unfinished(solution), ConvergenceWarning)
+    arguments = kept_arguments(arguments, [design])
+    return FitState(
+        model, frame, problem, solution, control, separation, arguments, holding, assumed
+    )
+
+
+def refined(model: Model, frame: Frame, solution: Solution) -> Design:
+    """Return the model's design, or another if some terms need larger bases."""
+    design, scores = model.design, solution.working_weights * solution.working_residuals
+    terms = {
+        label: term.enlarged(frame, scores).refined(frame, model.smoother_df[label])
+        for label, term in design.terms.items()
+    }
+    return design if terms == design.terms else replace(design, terms=terms)
+
+
+def with_aliases(model: Model, frame: Frame, problem: Problem) -> Model:
+    """Record the columns that get no coefficient, and warn of them."""
+    design = model.design
     aliased = list(compress(design.names, model.shown & ~model.estimable))
     if aliased:
         marks = {label: (model.shown & ~model.estimable)[at] for label, at in design.slices.items()}
@@ -88,14 +107,15 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
             f"coefficient: {listing(aliased, 10)}.",
             RankWarning,
         )
-    if separation is not None:
-        warn(separation.message, SeparationWarning)
-    elif not solution.converged:
-        warn(_why_unfinished(solution), ConvergenceWarning)
+    return model
+
+
+def kept_arguments(arguments: dict[str, Any], designs: list[Design]) -> dict[str, Any]:
+    """Return the arguments with private copies of the data, and the constants that were read."""
     kept = {name: private_copy(arguments[name]) for name in ("data", "weights", "subset")}
-    kept |= {"variables": design.reader.constants, "functions": dict(arguments["functions"] or {})}
-    return FitState(
-        model, frame, problem, solution, control, separation, arguments | kept, holding, assumed
+    constants = {name: value for each in designs for name, value in each.reader.constants.items()}
+    return (
+        arguments | kept | {"variables": constants, "functions": dict(arguments["functions"] or {})}
     )
 
 
@@ -110,7 +130,7 @@ def _without_intercept(problem: Problem, solution: Solution) -> Solution:
     return replace(solution, u=u, point=likelihood.at(solution.point.eta - intercept))
 
 
-def _check_groups(design: Design, response: Likelihood) -> None:
+def check_groups(design: Design, response: Likelihood) -> None:
     """Refuse an effect for every row, unless the family says how much of the noise is its own."""
     if response.family.known_scale and response.count_sizes is not None:
         return
@@ -162,7 +182,8 @@ def _check_digits(model: Model, problem: Problem, solution: Solution) -> None:
         )
 
 
-def _control(arguments: dict[str, Any]) -> Control:
+def read_control(arguments: dict[str, Any]) -> Control:
+    """Check the arguments that say how hard to try."""
     method = str(arguments["method"]).lower()
     check_choice("method", method, METHODS)
     if not 0 < arguments["tolerance"] < np.inf:
@@ -173,9 +194,10 @@ def _control(arguments: dict[str, Any]) -> Control:
     return Control(method, arguments["tolerance"], limits[0], limits[1])
 
 
-def _model(
+def model_of(
     design: Design, problem: Problem, solution: Solution, holding: Holding, assumed: Assumed
 ) -> Model:
+    """Return the terms and their coefficients as plain data."""
     layout = Layout.of(design)
     family, parametric, count = (
         problem.likelihood.family,

@@ -23,6 +23,12 @@ def tidy_terms(summary: Summary) -> pd.DataFrame:
     return table.assign(**{"p.value": summary.terms[CALIBRATED]}).rename_axis("term").reset_index()
 
 
+def by_component(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Return the frames of several linear predictors one under another."""
+    filled = {name: each for name, each in tables.items() if len(each)} or tables
+    return pd.concat(filled, names=["component"]).reset_index(level=0).reset_index(drop=True)
+
+
 def glance(summary: Summary, bic: float) -> pd.DataFrame:
     """Return one row of figures about the whole fit."""
     figures = {

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from gamformula.engine.additive.problem import Problem, Solution
 from gamformula.engine.additive.profiling import Stack
-from gamformula.errors import DataError, FormulaError
+from gamformula.errors import DataError
 from gamformula.families.cox import Survival
 from gamformula.families.likelihood import Point
 from gamformula.models.additive.layout import Layout
@@ -34,8 +34,6 @@ def check_hazards(design: Design, problem: Problem) -> None:
     data = problem.likelihood
     if not isinstance(data, Survival):
         return
-    if not design.intercept:
-        raise FormulaError("A Cox model has its baseline for an intercept. Leave out 0 or - 1.")
     if not data.y.any():
         label = getattr(design.reader.response, "label", "")
         raise DataError(f"There are no events: {label} marks every row as censored.")

@@ -114,6 +114,64 @@ class Holding:
         return lines
 
 
+@dataclass(frozen=True, eq=False)
+class Shaping:
+    """The shapes that a ``free`` fit of the ``usual`` problem must have, and how to refit it.
+
+    Attributes
+    ----------
+    problem, mappings
+        The problem with penalties that suit the shapes, and the way back to the usual coefficients.
+    """
+
+    usual: Problem
+    free: Solution
+    problem: Problem
+    shapes: list[Shape]
+    mappings: dict[int, Floats]
+    trends: dict[int, float | None]
+    is_met: bool
+
+    @classmethod
+    def of(cls, design: Design, frame: Frame, problem: Problem, free: Solution) -> "Shaping":
+        """Check the curves of a free fit."""
+        restrictions = _restrictions(design, frame, problem)
+        parts = parts_of(problem.parametric, free.u, free.coefficients) if restrictions else []
+        trends = {shape.smoother: shape.trend(parts) for shape in restrictions}
+        shapes, smoothers, mappings = [], list(problem.smoothers), {}
+        for shape, restriction in restrictions.items():
+            at, restyle = shape.smoother, restriction.restyled
+            is_due = not shape.holds(parts) and free.smoothers[at].df > _HARDLY_BENT
+            is_due = is_due and not free.whitened  # whose smoothers are not those of these rows
+            if is_due and restyle and (suited := restyle(parts[shape.block], parts[shape.part])):
+                smoothers[at], mappings[at] = suited
+            own = replace(shape, rows=shape.rows @ mappings[at]) if at in mappings else shape
+            shapes.append(own)
+        is_met = all(shape.holds(parts) for shape in restrictions)
+        shaped = replace(problem, smoothers=smoothers) if mappings else problem
+        return cls(problem, free, shaped, shapes, mappings, trends, is_met)
+
+    def unmoved(self) -> Holding:
+        """Return the record of curves that had their shapes already."""
+        return Holding({at: Held(trend) for at, trend in self.trends.items()})
+
+    def result(self, solution: Solution, latest: Projection | None) -> tuple[Solution, Holding]:
+        """Return the refit as a solution of the usual problem, and what the shapes did to it."""
+        holding, mappings = _holding(self.problem, solution, self.trends, latest), self.mappings
+        # Errors and tests rest on the usual penalty, whose directions owe nothing to the response.
+        weighted, drift = list(solution.smoothers), solution.drift
+        for at in mappings:
+            source, free = self.usual.smoothers[at], self.free.smoothers[at]
+            weighted[at] = source.weighted(solution.working_weights, free)
+
+        def mapped(coefficients: list[Floats]) -> list[Floats]:
+            return [mappings[at] @ t if at in mappings else t for at, t in enumerate(coefficients)]
+
+        drift = drift and replace(drift, coefficients=mapped(drift.coefficients))
+        own = mapped(solution.coefficients)
+        return replace(solution, coefficients=own, smoothers=weighted, drift=drift), holding
+
+
 def solve_with_shapes(
     design: Design,
     frame: Frame,
@@ -122,24 +180,13 @@ def solve_with_shapes(
     solve: Callable[[Problem, Control], Solution],
 ) -> tuple[Solution, Holding]:
     """Fit a model. If a free curve lacks its shape, fit again with every step held to it."""
-    restrictions = _restrictions(design, frame, problem)
     free = solve(problem, control)
-    parts = parts_of(problem.parametric, free.u, free.coefficients) if restrictions else []
-    trends = {shape.smoother: shape.trend(parts) for shape in restrictions}
-    if all(shape.holds(parts) for shape in restrictions):
-        return free, Holding({at: Held(trend) for at, trend in trends.items()})
-
-    shapes, smoothers, mappings = [], list(problem.smoothers), {}
-    for shape, restriction in restrictions.items():
-        at, restyle = shape.smoother, restriction.restyled
-        is_due = not shape.holds(parts) and free.smoothers[at].df > _HARDLY_BENT
-        is_due = is_due and not free.whitened  # whose smoothers are not those of these rows
-        if is_due and restyle and (suited := restyle(parts[shape.block], parts[shape.part])):
-            smoothers[at], mappings[at] = suited
-        shapes.append(replace(shape, rows=shape.rows @ mappings[at]) if at in mappings else shape)
-    backfit = ShapedBackfit(shapes)
+    shaping = Shaping.of(design, frame, problem, free)
+    if shaping.is_met:
+        return free, shaping.unmoved()
+    backfit = ShapedBackfit(shaping.shapes)
     # Steps may be shortened, so they start from a fit that has the shapes, which is the constant.
-    shaped = replace(problem, smoothers=smoothers, backfit=backfit)
+    shaped = replace(shaping.problem, backfit=backfit)
     solution = solve(shaped, control)
     if (
         not free.whitened
@@ -147,19 +194,7 @@ def solve_with_shapes(
         and backfit.latest.system.smoothers != solution.smoothers
     ):
         irls(shaped, replace(control, max_iterations=1), solution)
-    holding = _holding(replace(problem, smoothers=smoothers), solution, trends, backfit.latest)
-
-    # Errors and tests rest on the usual penalty, whose directions owe nothing to the response.
-    weighted, drift = list(solution.smoothers), solution.drift
-    for at in mappings:
-        weighted[at] = problem.smoothers[at].weighted(solution.working_weights, free.smoothers[at])
-
-    def mapped(coefficients: list[Floats]) -> list[Floats]:
-        return [mappings[at] @ t if at in mappings else t for at, t in enumerate(coefficients)]
-
-    drift = drift and replace(drift, coefficients=mapped(drift.coefficients))
-    own = mapped(solution.coefficients)
-    return replace(solution, coefficients=own, smoothers=weighted, drift=drift), holding
+    return shaping.result(solution, backfit.latest)
 
 
 def _restrictions(design: Design, frame: Frame, problem: Problem) -> dict[Shape, Restriction]:

@@ -33,6 +33,11 @@ class Layout:
         """The labels of the parametric blocks, in their order."""
         return sorted(self.parts, key=self.block)
 
+    def after(self, blocks: int, smoothers: int) -> "Layout":
+        """Return it with the ``block`` and ``smoothers`` of a model that has others before them."""
+        pairs = self.parts.items()
+        return Layout({k: (v[0] + blocks, *(at + smoothers for at in v[1:])) for k, v in pairs})
+
     def block(self, label: str) -> int:
         """Return the position of a term's parametric block."""
         return self.parts[label][0]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -133,8 +133,11 @@ class _Study:
         self._warn_of_extrapolation(questions)
         cases = list(itertools.product(questions, range(len(self.settings))))
         with _one_warning_of_each_kind():
-            answers = (self._averages if self.request.average else self._by_row)(questions)
-            tables = [self._part(*case, answers[case], null, len(questions)) for case in cases]
+            tables = []
+            for outcome, name in enumerate(self._classes or [None]):
+                study = replace(self, population=replace(self.population, outcome=outcome))
+                answers = (study._averages if self.request.average else study._by_row)(questions)
+                tables += [self._part(*at, answers[at], null, len(questions), name) for at in cases]
         table = pd.concat(tables, ignore_index=self.request.average)
         keys = tuple(str(name) for name in table if name not in (*VALUES, P_VALUE))
         for key in keys:
@@ -147,11 +150,18 @@ class _Study:
             if request.type == "response"
             else "the linear predictor"
         )
+        of = "the probability of each class" if self._classes else of
         label = f"{'average ' * request.average}{noun} of {of}"
         label = label[0].upper() + label[1:]
         title = f"{label}, with {100 * request.level:g}% intervals"
         notes = tuple(filter(None, (question.note() for question in questions)))
         return Effects._of(table, Meaning(title, label, keys, null, notes, not request.average))
+
+    @property
+    def _classes(self) -> tuple[Any, ...]:
+        """The classes that each have a probability in place of one mean."""
+        family = self.population.estimates.model.family
+        return family.classes if family.mixes and self.request.type == "response" else ()
 
     def _sides(
         self, questions: list[Question]
@@ -195,13 +205,14 @@ class _Study:
         values: dict[str, Floats],
         null: float | None,
         questions: int,
+        outcome: Any,
     ) -> pd.DataFrame:
         """Return the lines of one question in one setting."""
         population, frame = self.population, self.population.frame
         if null == 1:
             values = as_ratios(values)
         elif null is None and self.request.type == "response":
-            low, high = population.estimates.model.family.limits
+            low, high = (0, 1) if self._classes else population.estimates.model.family.limits
             values |= {name: values[name].clip(low, high) for name in ("lower", "upper")}
         index: Any = None
         if self.request.average:
@@ -217,19 +228,23 @@ class _Study:
         at = {name: shown(each.take(everywhere)) for name, each in self.settings[position].items()}
         keys = {name + "_" * (name in _RESERVED): column for name, column in (at | own).items()}
         asked = {"term": question.name, "contrast": question.label} if question.name else {}
+        if self._classes:
+            keys["class_" if "class" in keys else "class"] = pd.Categorical([outcome]).take(
+                everywhere
+            )
         return pd.DataFrame(asked | keys | values, index)
 
     def _warn_of_extrapolation(self, questions: list[Question]) -> None:
         """Warn once if a value that was asked for lies beyond the training data."""
-        reader = self.population.estimates.model.design.reader
         settings = self.settings + [{q.name: value} for q in questions for value in q.settings]
         row = self.population.scenario(slice(0, 1))
         with _one_warning_of_each_kind():
             for setting in filter(None, settings):
-                made = [v for v in reader.variables if reads(v) <= setting.keys()]
-                warn_beyond(
-                    [v for v in made if v.label in reader.bounded], _set(row, setting).frame
-                )
+                changed = _set(row, setting)
+                pairs = zip(self.population.formulas, (changed, *changed.others), strict=True)
+                for reader, own in pairs:
+                    made = [v for v in reader.variables if reads(v) <= setting.keys()]
+                    warn_beyond([v for v in made if v.label in reader.bounded], own.frame)
 
 
 def _set(rows: Scenario, setting: dict[str, Column]) -> Scenario:

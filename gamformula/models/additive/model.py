@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from gamformula.errors import collect_warnings, warn
 from gamformula.families.base import Family
 from gamformula.families.cox import Baseline
+from gamformula.families.links import get_link
 from gamformula.families.registry import get_family
+from gamformula.families.several.base import Parameter, Several
+from gamformula.families.several.extended import Extended
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.aliases import Alias
 from gamformula.models.additive.layout import Layout
-from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.arrays import Bools, Floats, consecutive
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows
 from gamformula.terms.base import INTERCEPT
@@ -47,6 +51,8 @@ class Model:
         Any dependence that was declared, in words, and the df that it leaves to tests.
     baseline
         The cumulative hazard of a Cox model.
+    components
+        The model of each linear predictor, if there are several. The terms here are the first's.
     """
 
     design: Design
@@ -69,6 +75,7 @@ class Model:
     error_df: float | None = None
     rho: float | None = None
     baseline: Baseline | None = None
+    components: dict[str, "Model"] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
@@ -78,7 +85,49 @@ class Model:
     @cached_property
     def family(self) -> Family:
         """The family with its link and parameters."""
-        return replace(get_family(self.family_name, self.link_name), **self.family_settings)
+        if self.family_name == Parameter.name:
+            return Parameter(get_link(self.link_name), **self.family_settings)
+        family = replace(get_family(self.family_name, self.link_name), **self.family_settings)
+        is_extended = self.components and not isinstance(family, Several)
+        return Extended.of(family, list(self.components)) if is_extended else family
+
+    @property
+    def predictors(self) -> list["Model"]:
+        """The model of each linear predictor."""
+        return list(self.components.values()) or [self]
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each predictor's parts begin in the covariance."""
+        return [span.start for span in consecutive([len(e.coefficients) for e in self.predictors])]
+
+    def labels_of(self, names: str | Iterable[str] | None) -> list[list[str]]:
+        """Return for each predictor the labels of those of the named terms that it has."""
+        labels: list[list[str]] = [[] for _ in self.predictors]
+        for name in [names] if isinstance(names, str) else names or ():
+            absent = []
+            for own, each in zip(labels, self.predictors, strict=True):
+                try:
+                    own.append(each.design.term(name).label)
+                except KeyError as error:
+                    absent.append(error)
+            if len(absent) == len(labels):
+                raise absent[0]
+        return labels
+
+    def read(self, newdata: Any, without: Sequence[Sequence[str]] = ()) -> Frame:
+        """Return the rows of new data that every predictor can use, ``without`` some terms."""
+        pairs = zip(self.predictors, without or self.labels_of(None), strict=True)
+        with collect_warnings() as notes:
+            frames = [e.design.reader_without(own).read(newdata, copy=False) for e, own in pairs]
+        for category, message in dict.fromkeys(notes):
+            warn(message, category)
+        if len(frames) == 1:
+            return frames[0]
+        if any(each.rows is not None for each in frames):
+            shared = reduce(np.intersect1d, (each.kept for each in frames))
+            frames = [each.take(np.isin(each.kept, shared)) for each in frames]
+        return replace(frames[0], others=tuple(frames[1:]))
 
     @property
     def test_df(self) -> float:

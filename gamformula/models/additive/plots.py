@@ -51,21 +51,35 @@ def plot(
         raise ValueError('Partial residuals go with type="link", and with no reference.')
     if reference is not None and type == "response":
         raise ValueError('A reference goes with type="link" or type="ratio".')
-    design, evidence = estimates.model.design, estimates.evidence
-    labels = list(design.terms) if terms is None else [terms] if isinstance(terms, str) else terms
-    working = row_residuals(estimates, "working") if residuals else None
-    frame = evidence.frame if isinstance(evidence, FitState) else None
-    band = Interval(interval, level) if interval else None
-    effects = [Effect(estimates, design.term(label), type != "link") for label in labels]
+    model, band = estimates.model, Interval(interval, level) if interval else None
+    labels = (
+        [list(e.design.terms) for e in model.predictors]
+        if terms is None
+        else model.labels_of(terms)
+    )
+    drawn = [
+        (name, Effect(each, each.model.design.terms[label], type != "link"))
+        for name, each, own in zip(
+            model.components or [""], estimates.components or [estimates], labels, strict=True
+        )
+        for label in own
+    ]
+    effects = [effect for _, effect in drawn]
     given = None if reference is None and type != "ratio" else _references(effects, reference)
-    sketches = [_Sketch(effect, type, band, frame, working, rug, given) for effect in effects]
-    return draw([panel for sketch in sketches for panel in sketch.panels()], ax)
+    panels = []
+    for name, effect in drawn:
+        evidence = effect.estimates.evidence
+        working = row_residuals(effect.estimates, "working") if residuals else None
+        frame = evidence.frame if isinstance(evidence, FitState) else None
+        for panel in _Sketch(effect, type, band, frame, working, rug, given).panels():
+            panels.append(replace(panel, title=": ".join(filter(None, (name, panel.title)))))
+    return draw(panels, ax)
 
 
 def _references(effects: list[Effect], reference: Any) -> dict[str, Any]:
     """Key the reference values by variable or column. A bare value is for the one term drawn."""
     if not isinstance(reference, Mapping | None):
-        if len(effects) != 1:
+        if len({effect.term.label for effect in effects}) != 1:
             raise ValueError('Name one term, or give references by variable, as in {"age": 40}.')
         return {effects[0].variables[0].label: reference}
     names = [name for effect in effects for each in effect.variables for name in _names(each)]

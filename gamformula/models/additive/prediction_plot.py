@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import collect_warnings
-from gamformula.formula.data.columns import Column, Numeric
+from gamformula.formula.data.columns import Column, Level, Numeric, level_name
 from gamformula.formula.data.factors import as_factor
 from gamformula.models.additive import predictions
 from gamformula.models.additive.estimates import Estimates
@@ -50,8 +50,10 @@ def plot_predictions(
     by = None if by is None else population.name(by, "by")
     if x == by or x in given:
         raise ValueError(f"{x} runs along the axis, so it cannot be in by or at.")
-    chart = Chart(population, x, by, given, interval, level, weights, points)
-    return draw(chart.panel(), ax)
+    family = estimates.model.family
+    outcomes = family.classes if family.mixes and family.classes else [None]
+    settings = population, x, by, given, interval, level, weights, points
+    return draw([Chart(*settings, outcome).panel() for outcome in outcomes], ax)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,7 @@ class Chart:
     level: float
     weights: float | None
     points: bool
+    outcome: Level | None = None
 
     def panel(self) -> Panel:
         population, series = self.population, self._series
@@ -75,6 +78,7 @@ class Chart:
         names = [", ".join(map(written, cell.values())) for cell in cells]
         held = [f"{name} = {written(value)}" for name, value in self.held.items()]
         label = mean_label(population.estimates.model.design.reader)
+        label = label if self.outcome is None else f"P({level_name(self.outcome)})"
         look: dict[str, Any] = {"legend_title": ", ".join(series), "title": ", ".join(held)}
         if levels := population.levels(self.x):
             axis = [population.value(self.x, each) for each in levels]
@@ -150,7 +154,8 @@ class Chart:
         # Only a prediction interval is for one such group; a band is for the typical one.
         unnamed = [
             label
-            for label, term in estimates.model.design.groupings.items()
+            for model in estimates.model.predictors
+            for label, term in model.design.groupings.items()
             if self.interval != "prediction"
             and any(isinstance(table[name], str) for name, _ in term.group.sources)
         ]
@@ -167,7 +172,8 @@ class Chart:
                 unnamed,
             )
         wanted = ["fit", "lower", "upper"] if self.interval else ["fit"]
-        return np.asarray(pd.DataFrame(found)[wanted])[used].T
+        columns = wanted if self.outcome is None else [(each, self.outcome) for each in wanted]
+        return np.asarray(pd.DataFrame(found)[columns])[used].T
 
     def rows_in(self, cell: dict[str, Column]) -> Bools:
         """Mark the rows that have the levels of a curve."""
@@ -188,7 +194,7 @@ class Chart:
     def _response(self) -> Floats | None:
         """The response of each row, or NaN; None if new data lacks its columns."""
         population, model = self.population, self.population.estimates.model
-        if model.baseline:
+        if model.baseline or self.outcome is not None or not model.design.reader.response:
             return None
         if population.is_training:
             return population.estimates.evidence.state("the points").problem.likelihood.y

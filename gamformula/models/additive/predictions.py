@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError
+from gamformula.families.several.base import Several
 from gamformula.formula.data.frame import Frame
+from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates, Interval, possible
 from gamformula.models.additive.groups import unseen_draws
+from gamformula.models.additive.mixtures import predict_outcomes
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.prediction import Prediction, on_response_scale, prediction_frame, row_table
 from gamformula.numerics.arrays import Floats
@@ -32,10 +35,19 @@ def predict(
     if interval == "prediction" and type != "response":
         raise ValueError('A prediction interval is for a response: use type="response".')
     training, with_errors = newdata is None, bool(se_fit or interval)
-    design, named = estimates.model.design, [exclude] if isinstance(exclude, str) else exclude or ()
-    without = [design.term(each).label for each in named]
-    frame = rows_of(estimates, newdata, "predict() without newdata", without)
+    family, left_out = estimates.model.family, estimates.model.labels_of(exclude)
+    is_mixed, without = family.mixes and type == "response", left_out[0]
+    # Only the columns of the predictors that are needed must be there.
+    reading = (
+        estimates if is_mixed or interval == "prediction" else (*estimates.components, estimates)[0]
+    )
+    left_out = left_out[: len(reading.model.predictors)]
+    frame = rows_of(reading, newdata, "predict() without newdata", left_out)
     band = Interval(interval, level, seed) if interval else None
+    if is_mixed and interval != "prediction":
+        return predict_outcomes(estimates, frame, training, with_errors, band, left_out)
+    if interval == "prediction":
+        family = estimates.family_at(frame, left_out)
     if type == "terms":
         return _predict_terms(estimates, frame, training, with_errors, band, without)
     if with_errors or without:
@@ -43,7 +55,6 @@ def predict(
         eta += frame.offset
     else:
         eta = linear_predictor(estimates, frame, training)
-    family = estimates.model.family
     eta = eta if type == "link" else possible(family, eta)
     fit = eta if type == "link" else family.mean(eta)
     if not with_errors:
@@ -55,8 +66,14 @@ def predict(
         whole = np.hypot(se, new_rows[0] ** -0.5) if family.is_additive else se
     multiple = estimates.multiple(frame, None, whole, band, without) if band else None
     limits = None if multiple is None else (eta - multiple * se, eta + multiple * se)
+    if new_rows and family.is_additive and isinstance(family, Several):
+        # A sigma whose log has the error e is as uncertain as one from 1 / (2 e^2) df.
+        error = estimates.components[1].on(frame.others[0], None, True, left_out[1])[1]
+        multiple = critical_value(level, np.maximum(0.5 / error**2, 1.0))
     if type == "response":
         se, limits = on_response_scale(family, eta, fit, se, multiple, new_rows)
+    if is_mixed:
+        se = np.asarray(predict_outcomes(estimates, frame, True, True, None, left_out))[:, 1]
     return prediction_frame(frame, fit, se, limits, training=training)
 
 
@@ -69,8 +86,13 @@ def simulate(
     nsim = whole_number("nsim", nsim, 1, 10**9)
     frame = rows_of(estimates, newdata, "simulate() without newdata")
     eta, rng = linear_predictor(estimates, frame, training), np.random.default_rng(seed)
-    if estimates.model.unseen_variances(frame, estimates.model.parts):
-        eta = eta + unseen_draws(estimates.model, newdata, frame, nsim, rng)
+    eta = _with_new_levels(estimates, eta, newdata, frame, nsim, rng)
+    if isinstance(family := estimates.family_at(frame), Several) and frame.others:
+        triples = zip(
+            estimates.components[1:], np.asarray(family.others), frame.others, strict=True
+        )
+        others = [_with_new_levels(e, own, newdata, rows, nsim, rng) for e, own, rows in triples]
+        family = family.at(np.array(np.broadcast_arrays(*others)))
     mean = family.location(eta)
     if frame.size and not family.is_valid(mean):
         raise DataError(f"Some rows have means that the {family.name} family does not allow.")
@@ -78,13 +100,23 @@ def simulate(
     draws = family.draw(rng, mean, size, (nsim, frame.size)).T
     names = [f"sim_{draw + 1}" for draw in range(nsim)]
     table = row_table(frame, draws, pd.Index(names), training)
-    if family.classes and (response := estimates.model.design.reader.response) and response.levels:
-        kind = pd.CategoricalDtype(list(family.classes), ordered=True)
+    response = estimates.model.design.reader.response
+    if family.classes and ((response and response.levels) or not family.is_ordered):
+        kind = pd.CategoricalDtype(list(family.classes), ordered=family.is_ordered)
         codes = table.fillna(0).astype(int) - 1
         return pd.DataFrame(
             {k: pd.Categorical.from_codes(codes[k], dtype=kind) for k in names}, table.index
         )
     return table
+
+
+def _with_new_levels(
+    estimates: Estimates, eta: Floats, data: Any, frame: Frame, count: int, rng: np.random.Generator
+) -> Floats:
+    """Return a predictor, or ``count`` draws of it if some rows have levels that are new."""
+    if not estimates.model.unseen_variances(frame, estimates.model.parts):
+        return eta
+    return eta + unseen_draws(estimates.model, data, frame, count, rng)
 
 
 def linear_predictor(estimates: Estimates, frame: Frame, training: bool) -> Floats:
@@ -94,11 +126,13 @@ def linear_predictor(estimates: Estimates, frame: Frame, training: bool) -> Floa
     return estimates.on(frame, None, False)[0] + frame.offset
 
 
-def rows_of(estimates: Estimates, newdata: Any, purpose: str, without: Sequence[str] = ()) -> Frame:
+def rows_of(
+    estimates: Estimates, newdata: Any, purpose: str, without: Sequence[Sequence[str]] = ()
+) -> Frame:
     """Return the complete rows of new data, or else the training rows."""
     if newdata is None:
         return estimates.evidence.state(purpose).frame
-    return estimates.model.design.reader_without(without).read(newdata, copy=False)
+    return estimates.model.read(newdata, without)
 
 
 def _predict_terms(

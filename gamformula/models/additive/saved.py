@@ -1,7 +1,9 @@
 """What a saved file holds in place of the training rows."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NoReturn
 
 from gamformula.errors import DataError
@@ -24,6 +26,22 @@ class Saved:
     centres: Centres
     summary: Summary
     shares: tuple[Share, ...] = ()
+    component_centres: tuple[Centres, ...] = ()
+
+    @cached_property
+    def components(self) -> Sequence["Saved"]:
+        """Each linear predictor by itself, if there are several."""
+        models, centres = self.model.components.items(), self.component_centres
+        return [
+            Saved(
+                model,
+                self.covariance.of_parts(start, len(model.coefficients)),
+                own,
+                self.summary.components[name],
+                tuple(replace(each, part=each.part - start) for each in self.shares),
+            )
+            for (name, model), own, start in zip(models, centres, self.model.starts, strict=False)
+        ]
 
     @property
     def null_deviance(self) -> float:

@@ -16,6 +16,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.lags import NO_LAG, Lag
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
+from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.blame import listing, suggestion
 from gamformula.formula.syntax.parser import parse, quote_name
 from gamformula.inference.effects import Quantity
@@ -25,6 +26,7 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import in_unit
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.quadratic import Rows
+from gamformula.terms.base import Term
 
 # What becomes of a column, at each lag at which the model reads it.
 Change: TypeAlias = Callable[[Column], Column]
@@ -64,6 +66,8 @@ class Scenario:
     ----------
     origin, moved
         The scenario that this one was changed from, and the terms that the change reached.
+    others, outcome
+        The same rows in each further linear predictor, and the class whose probability is wanted.
     """
 
     estimates: Estimates
@@ -71,6 +75,8 @@ class Scenario:
     frame: Frame
     origin: "Scenario | None" = None
     moved: tuple[str, ...] = ()
+    others: tuple["Scenario", ...] = ()
+    outcome: int = 0
 
     def changed(self, changes: Mapping[str, Change], keep_factors: bool = False) -> "Scenario":
         """Compute again every variable and offset that reads the changed columns."""
@@ -90,7 +96,8 @@ class Scenario:
             for label, term in design.terms.items()
             if any(variable.label in columns for variable in term.variables)
         )
-        return Scenario(self.estimates, source, frame, self, moved)
+        others = tuple(each.changed(changes, keep_factors) for each in self.others)
+        return Scenario(self.estimates, source, frame, self, moved, others, self.outcome)
 
     @cached_property
     def rows(self) -> Rows:
@@ -100,12 +107,16 @@ class Scenario:
         return {**self.origin.rows, **self.estimates.model.rows(self.frame, self.moved)}
 
     def moving_part(self) -> Floats:
-        """Return the offset plus the terms that moved."""
+        """Return the offset plus the terms that moved, in all the predictors together."""
         model = self.estimates.model
-        return np.asarray(model.evaluate(model.rows(self.frame, self.moved)) + self.frame.offset)
+        own = model.evaluate(model.rows(self.frame, self.moved)) + self.frame.offset
+        return np.asarray(sum((each.moving_part() for each in self.others), own))
 
     def predicted(self, type: str) -> Quantity:
         """Return the mean of each row, or its linear predictor."""
+        if type == "response" and self.estimates.model.family.mixes:
+            links = [each.predicted("link") for each in (self, *self.others)]
+            return self.estimates.outcome(links, self.outcome)[0]
         return self.estimates.predicted(self.rows, self.frame.offset, type)
 
 
@@ -117,6 +128,7 @@ class Population:
     source: Source
     frame: Frame
     is_training: bool
+    outcome: int = 0
 
     @classmethod
     def of(cls, estimates: Estimates, newdata: Any, purpose: str) -> "Population":
@@ -124,7 +136,7 @@ class Population:
         if newdata is None:
             state = estimates.evidence.state(f"{purpose} without newdata")
             return cls(estimates, Source(state.arguments["data"]), state.frame, True)
-        frame = estimates.model.design.reader.read(newdata, copy=False)
+        frame = estimates.model.read(newdata)
         if not frame.size:
             raise DataError("newdata has no row in which all the model's columns are present.")
         return cls(estimates, Source(newdata), frame, False)
@@ -136,9 +148,20 @@ class Population:
             return self
         return Population.of(self.estimates, None, "")
 
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Those of every linear predictor."""
+        predictors = self.estimates.model.predictors
+        return [term for each in predictors for term in each.design.terms.values()]
+
+    @cached_property
+    def formulas(self) -> list[Reader]:
+        """The reader of each linear predictor."""
+        return [each.design.reader for each in self.estimates.model.predictors]
+
     def blocks(self) -> Iterator[tuple[slice, Scenario]]:
         """Yield the rows as they are, in blocks of bounded memory."""
-        terms = self.estimates.model.design.terms.values()
+        terms = self.terms
         width = sum((1 if each.is_sparse else each.width) + 20 * each.is_smoother for each in terms)
         for block in row_blocks(self.frame.size, max(width, 100), _BLOCK_ENTRIES):
             yield block, self.scenario(block)
@@ -146,14 +169,16 @@ class Population:
     def scenario(self, block: slice) -> Scenario:
         """Return some of the rows as they are."""
         part = self.frame.take(block)
-        return Scenario(self.estimates, _Altered(self.source, part.kept, {}), part)
+        source = _Altered(self.source, part.kept, {})
+        pairs = zip(self.estimates.components[1:], part.others, strict=False)
+        others = tuple(Scenario(each, source, own) for each, own in pairs)
+        return Scenario(self.estimates, source, part, others=others, outcome=self.outcome)
 
     @cached_property
     def readers(self) -> dict[str, list[Variable]]:
         """The variables and offsets that read each raw column."""
-        reader = self.estimates.model.design.reader
         found: dict[str, list[Variable]] = {}
-        for variable in reader.variables + reader.offsets:
+        for variable in (v for each in self.formulas for v in each.variables + each.offsets):
             for name in dict.fromkeys(name for name, _ in variable.sources):
                 found.setdefault(name, []).append(variable)
         return found
@@ -200,8 +225,7 @@ class Population:
             if _is_column_as_factor(variable) and (
                 self.is_grouping(name) or not variable.allows_unseen
             ):
-                terms = self.estimates.model.design.terms.values()
-                own = (part for term in terms for part in term.crossed)
+                own = (part for term in self.terms for part in term.crossed)
                 first = [p.baseline for p in own if _labels(p.variables) == [variable.label]]
                 return tuple(dict.fromkeys(e for e in (*first, *variable.levels) if e is not None))
         column = self.typical(name)

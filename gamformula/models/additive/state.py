@@ -1,5 +1,6 @@
 """A fit together with its training rows, from which all inference is worked out on demand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -70,6 +71,11 @@ class FitState:
         return self
 
     @property
+    def components(self) -> Sequence["FitState"]:
+        """The state of each linear predictor, if there are several."""
+        return ()
+
+    @property
     def regression(self) -> tuple[Problem, Solution]:
         """The weighted least squares that the fit solves: whitened, if its errors are an AR(1)."""
         whitened = self.solution.whitened
@@ -114,7 +120,7 @@ class FitState:
             )
         elif not (system.smoothers or self.solution.whitened):
             observed = data.family.observed_information(data.y, point.eta, point.mu, data.weights)
-            errors = Observed(*observed) if observed else errors
+            errors = Observed.of(system.parametric, *observed) if observed else errors
         form = covariance(system, errors, None if self.assumed.sandwich else self.solution.drift)
         return about_centres(form, self.centres) if self.model.baseline else form
 

@@ -1,11 +1,13 @@
 """The summary of a fit: what it holds, and how it prints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from gamformula.families.several.base import Parameter
+from gamformula.formula.syntax.algebra import sides
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.separation import Separation
 from gamformula.numerics.arrays import Floats
@@ -53,6 +55,11 @@ class Summary(Report):
         plain.
     events, concordance : number or None
         For a Cox model: the number of events, and Harrell's C.
+    components : dict of Summary
+        That of each linear predictor, if there are several. The tables above are the first's, but
+        a multinomial model's ``terms`` tests each term in all the classes at once.
+    reference : str
+        The class against which a multinomial model gives the odds of the others.
     """
 
     formula: str
@@ -87,6 +94,8 @@ class Summary(Report):
     random_effects: pd.DataFrame | None = None
     events: int | None = None
     concordance: float | None = None
+    components: dict[str, "Summary"] = field(default_factory=dict)
+    reference: str = ""
 
     def describing(self, model: Model) -> "Summary":
         """Return the summary with what it needs to know of the model, which older files lack."""
@@ -94,6 +103,7 @@ class Summary(Report):
         smoothers = [term for term in terms if term.is_smoother]
         return replace(
             self,
+            components={k: e.describing(model.components[k]) for k, e in self.components.items()},
             linear_parts=tuple(name for term in smoothers for name in term.names),
             curves=tuple(term.label for term in smoothers if not term.is_random),
             in_r_gam=model.family.in_r_gam
@@ -113,7 +123,11 @@ class Summary(Report):
 
     def terms_table(self) -> Table:
         """Return the table of whole terms, as it prints."""
-        return Table(self.terms, "Whole Terms, Each Given the Others", CALIBRATED, self.spoiled)
+        title = "Whole Terms" + " in All Classes" * bool(self.reference) + ", Each Given the Others"
+        spoiled = (term for each in self.components.values() for term in each.spoiled)
+        return Table(
+            self.terms, title, CALIBRATED, tuple(spoiled) if self.reference else self.spoiled
+        )
 
     def parametric_table(self) -> Table:
         """Return the sequential table, as it prints."""
@@ -136,18 +150,38 @@ class Summary(Report):
             Table(residuals, "Deviance Residuals:", shared=QUARTILES, index=False),
             f"(Dispersion Parameter for {self.family} family taken to be "
             f"{format_number(self.scale, 7)})"
-            if self.family_params is None and not (self.events or self._is_quantile)
+            if self.family_params is None
+            and not (self.events or self._is_quantile or self._is_joint)
             else "",
             self._deviances(),
             self._iterations(),
+            *(self._component_blocks() if self.components else self._term_blocks()),
+        ]
+
+    def _component_blocks(self) -> list[str | Table]:
+        """Return the tables of the whole model, and then those of each predictor."""
+        blocks: list[str | Table] = ["\n".join(self.remarks), self._parameter_table()]
+        blocks += [self.terms_table()] * bool(self.reference)
+        for at, (name, own) in enumerate(self.components.items()):
+            left, right = (getattr(side, "label", "") for side in sides(own.formula))
+            left = "mean" if not at and not self.reference else left.replace("_", " ")
+            left += f" against {self.reference}" * bool(self.reference)
+            left = left if own.link == "identity" else f"{own.link}({left})"
+            blocks += [f"Component {name}: {left} ~ {right}", *own._term_blocks()]
+        return blocks
+
+    def _parameter_table(self) -> str | Table:
+        table = self.family_params
+        return "" if table is None else Table(table, "Family Parameters", shared=())
+
+    def _term_blocks(self) -> list[str | Table]:
+        return [
             self.separation.message if self.separation else "",
             "\n".join(self.remarks),
             "The fit is exact, so nothing can be tested." if self.scale == 0 else "",
             self.terms_table(),
             self._coefficient_table(),
-            ""
-            if self.family_params is None
-            else Table(self.family_params, "Family Parameters", shared=()),
+            self._parameter_table(),
             ""
             if self.random_effects is None
             else Table(self.random_effects, "Random Effects", shared=("sd", "lower", "upper")),
@@ -205,8 +239,18 @@ class Summary(Report):
     def _is_quantile(self) -> bool:
         return self.family.startswith("quantile")
 
+    @property
+    def _is_joint(self) -> bool:
+        return bool(self.components) or self.family == Parameter.name
+
     def _deviances(self) -> str:
         explained = self.deviance_explained
+        if self._is_joint:
+            return (
+                f"Log-likelihood: {format_number(self.llf, 7)} with "
+                f"{format_number(round(self.nobs - self.df_resid, 3), 12)} df in the predictors\n"
+                f"AIC: {format_number(self.aic, 7)}"
+            ) + ("" if np.isnan(explained) else f"\nDeviance explained: {explained:z.1%}")
         if self.concordance is not None:
             return (
                 f"Partial log-likelihood: {format_number(self.llf, 7)}\n"

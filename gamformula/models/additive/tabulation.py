@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gamformula.families.several.base import Parameter
 from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.classical import non_linear_squares, sequential_squares
@@ -30,7 +31,7 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
     model, solution = state.model, state.solution
     rank = state.problem.parametric.rank
     gram = state.system.gram.matrix[:rank, :rank]
-    is_plain = not (model.design.groupings or model.errors)
+    is_plain = not (model.design.groupings or model.errors or isinstance(model.family, Parameter))
     return Summary(
         formula=model.design.reader.formula,
         family=model.family.title,
@@ -109,7 +110,7 @@ def _nonparametric(state: FitState, factor: Floats) -> pd.DataFrame:
         for label in labels
     ]
     chi_square = np.where(df > 1e-4, ratio(squares, model.test_scale), 0.0)
-    if model.errors:  # R's statistic would ignore them
+    if model.errors or isinstance(model.family, Parameter):  # R's statistic would ignore them
         chi_square *= np.nan
     p_values = upper_tail(chi_square, df, model.test_df)
     columns: dict[str, Any] = {"Npar Df": df}

@@ -84,14 +84,30 @@ class Testing:
     def whole_term(self, term: Term) -> Test:
         """Test a term given the others, but without its interactions."""
         tests, design = self._without_curves_by(term)
-        layout = Layout.of(design)
-        above = [layout.block(other.label) for other in design.above(term) if not other.is_smoother]
-        return tests.whole_term(layout.block(term.label), layout.smoothers(term.label), above)
+        return tests.whole_term(*positions(term, design, self.layout(design)))
 
     def non_linearity(self, term: Term) -> Test:
         """Test that a smoother is nothing but its polynomial."""
         tests, design = self._without_curves_by(term)
-        return tests.non_linearity(Layout.of(design).smoothers(term.label))
+        return tests.non_linearity(self.layout(design).smoothers(term.label))
+
+    def layout(self, design: Design) -> Layout:
+        """Return where the terms of a design are in its tests."""
+        return Layout.of(design)
+
+    def _twins(self, design: Design) -> list[tuple[int, list[int]]]:
+        return twins(design, self.layout(design))
+
+    def _known(self, smaller: Design) -> dict[int, Weighted]:
+        """Return the fitted smoothers that a smaller design has too, by their positions in it."""
+        return self._matched(self.layout(smaller), self.layout(self.model.design))
+
+    def _matched(self, smaller: Layout, whole: Layout) -> dict[int, Weighted]:
+        return {
+            new: self.solution.smoothers[old]
+            for label in smaller.parts.keys() & whole.parts.keys()
+            for new, old in zip(smaller.smoothers(label), whole.smoothers(label), strict=True)
+        }
 
     @property
     def _response(self) -> Floats:
@@ -110,28 +126,12 @@ class Testing:
 
     def _without_curves_by(self, term: Term) -> tuple[TermTests, Design]:
         """Return tests in which main effects stand in for the ``by`` terms above ``term``."""
-        design = self.model.design
-        replaced = [other for other in design.above(term) if other.by]
-        if not replaced:
-            return self.tests, design
+        smaller = without_curves_by(self.model.design, self.frame, term)
+        if smaller is self.model.design:
+            return self.tests, smaller
         if term.label not in self._marginal:
-            terms = {label: each for label, each in design.terms.items() if each not in replaced}
-            for margin in (each for other in replaced for each in other.margins(self.frame)):
-                if not _is_covered(margin, term, terms):
-                    # It comes last, so that what it shares with other terms stays theirs.
-                    terms[f"{margin.label} "] = replace(margin, label=f"{margin.label} ")
-            contains = {label: design.contains.get(label, ()) for label in terms}
-            smaller = replace(design, terms=terms, contains=contains)
-            layout, fitted = Layout.of(smaller), self.solution.smoothers
-            known = {
-                new: fitted[old]
-                for label in terms.keys() & design.terms.keys()
-                for new, old in zip(
-                    layout.smoothers(label), self.model.layout.smoothers(label), strict=True
-                )
-            }
-            problem = self._posed(smaller)
-            self._marginal[term.label] = self._tests(smaller, problem, known, self.tests), smaller
+            tests = self._tests(smaller, self._posed(smaller), self._known(smaller), self.tests)
+            self._marginal[term.label] = tests, smaller
         return self._marginal[term.label]
 
     @cached_property
@@ -172,7 +172,15 @@ class Testing:
     ) -> TermTests:
         skewed, most_df = problem if self.is_skewed else None, self.model.error_df or np.inf
         return TermTests(
-            system, fitted, u, self._scale, _twins(design), larger, skewed, self.sandwich, most_df
+            system,
+            fitted,
+            u,
+            self._scale,
+            self._twins(design),
+            larger,
+            skewed,
+            self.sandwich,
+            most_df,
         )
 
     def _posed(self, design: Design) -> Problem:
@@ -192,6 +200,26 @@ class Testing:
         return self._tests(design, self._posed(design), dict(enumerate(other.solution.smoothers)))
 
 
+def positions(term: Term, design: Design, layout: Layout) -> tuple[list[int], list[int], list[int]]:
+    """Return a term's block, its smoothers, and the blocks of its parametric interactions."""
+    above = [layout.block(other.label) for other in design.above(term) if not other.is_smoother]
+    return [layout.block(term.label)], layout.smoothers(term.label), above
+
+
+def without_curves_by(design: Design, frame: Frame, term: Term) -> Design:
+    """Return the design in which main effects stand in for the ``by`` terms above ``term``."""
+    replaced = [other for other in design.above(term) if other.by]
+    if not replaced:
+        return design
+    terms = {label: each for label, each in design.terms.items() if each not in replaced}
+    for margin in (each for other in replaced for each in other.margins(frame)):
+        if not _is_covered(margin, term, terms):
+            # It comes last, so that what it shares with other terms stays theirs.
+            terms[f"{margin.label} "] = replace(margin, label=f"{margin.label} ")
+    contains = {label: design.contains.get(label, ()) for label in terms}
+    return replace(design, terms=terms, contains=contains)
+
+
 def _labels(term: Term) -> list[str]:
     return [variable.label for variable in term.variables]
 
@@ -205,9 +233,8 @@ def _is_covered(margin: Term, tested: Term, terms: Mapping[str, Term]) -> bool:
     )
 
 
-def _twins(design: Design) -> list[tuple[int, list[int]]]:
+def twins(design: Design, layout: Layout) -> list[tuple[int, list[int]]]:
     """Pair each shared curve with the curves by level that can add up to it."""
-    layout = Layout.of(design)
     return [
         (layout.smoothers(term.label)[0], curves)
         for term in design.terms.values()

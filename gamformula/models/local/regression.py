@@ -10,6 +10,7 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.families.base import Family
 from gamformula.families.parameters import Parameterised
 from gamformula.families.registry import FAMILIES, get_family
+from gamformula.families.several.base import Several
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
@@ -182,7 +183,7 @@ def _family(name: str, link: str | None) -> Family | None:
     if str(name).lower() == MULTINOMIAL:
         check_choice("For several classes, link", link, (None, "logit"))
         return None
-    kinds = [kind for kind in FAMILIES if not issubclass(kind, Parameterised)]
+    kinds = [kind for kind in FAMILIES if not issubclass(kind, Parameterised | Several)]
     return get_family(name, link, tuple(kinds), others=MULTINOMIAL)
 
 

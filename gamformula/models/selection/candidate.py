@@ -9,13 +9,20 @@ import numpy as np
 
 from gamformula.errors import DataError, FormulaError, Note, collect_warnings
 from gamformula.families.base import Family
+from gamformula.families.likelihood import Likelihood
+from gamformula.families.several.base import Several
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.syntax.update import update_formula
-from gamformula.models.additive.fitting import estimate
+from gamformula.models.additive.dispatch import fit_state
 from gamformula.models.additive.state import FitState
 from gamformula.models.response import read_likelihood, read_response
-from gamformula.models.selection.held_out import linear_predictor, read_held_out, warn_of_unseen
+from gamformula.models.selection.held_out import (
+    family_at,
+    linear_predictor,
+    read_held_out,
+    warn_of_unseen,
+)
 from gamformula.models.threads import on_one_thread
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.terms.design import Design
@@ -51,12 +58,12 @@ class Candidate:
         """Fit some rows of the table. Knots, breaks and levels are learned from them alone."""
         formula, arguments = self.design.reader.expanded, self.arguments | {"subset": rows}
         try:
-            return estimate(formula, arguments)
+            return fit_state(formula, arguments)
         except DataError:
             if not (empty := self._without_columns(rows)):
                 raise
         warn_of_unseen(empty)
-        return estimate(update_formula(formula, " - ".join([". ~ .", *empty])), arguments)
+        return fit_state(update_formula(formula, " - ".join([". ~ .", *empty])), arguments)
 
     def _without_columns(self, rows: Bools) -> list[str]:
         """List the terms that are contrasts of a factor which has one level in ``rows``."""
@@ -93,8 +100,12 @@ class Candidate:
             frame = read_held_out(reader, self._source, fold, response=True, weights=weights)
             response = read_response(reader, frame, family)
             mu = family.location(linear_predictor(state, frame))
-        deviance = _deviance(family, response.y, response.weights, mu)
-        return FoldScore(family.expected(mu), deviance, model.nobs - model.df_resid, notes)
+            family = family_at(state, self._source, fold)
+        deviance = _deviance(family, response, mu)
+        # Unordered classes have no mean, and give the probability of the class that was seen.
+        is_unordered = family.classes and not family.is_ordered
+        mean = family.mass(response.y, mu, response.trials) if is_unordered else family.expected(mu)
+        return FoldScore(mean, deviance, model.nobs - model.df_resid, notes)
 
     def _partial_score(self, state: FitState, fold: Ints) -> tuple[Floats, float, float]:
         """Score a fold by what it adds to the partial likelihood of the other rows."""
@@ -118,9 +129,12 @@ def _check_outcomes(state: FitState) -> None:
         )
 
 
-def _deviance(family: Family, y: Floats, weights: Floats, mean: Floats) -> float:
+def _deviance(family: Family, data: Likelihood, mean: Floats) -> float:
     with np.errstate(all="ignore"):
-        deviance = family.loss(y, mean, weights)
+        if isinstance(family, Several):
+            deviance = -2 * family.log_likelihood(data.y, mean, data.weights, data.trials, np.nan)
+        else:
+            deviance = family.loss(data.y, mean, data.weights)
     if not (family.is_valid(mean) and np.isfinite(deviance)):
         raise DataError(
             f"Some predictions are means that the {family.name} family does not allow. "

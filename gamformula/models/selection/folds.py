@@ -1,4 +1,4 @@
-"""Deal rows into folds: at random, in proportion to a binary response, or by whole groups."""
+"""Deal rows into folds: at random, in proportion to a response's classes, or by whole groups."""
 
 import heapq
 from dataclasses import dataclass
@@ -38,10 +38,12 @@ class Folds:
         if mean == 0:
             return 0.0, 0.0
         # Deviances are squares already, and squaring them again could overflow.
-        return mean, mean * float(np.sqrt(shares @ (means / mean - 1) ** 2 / (len(means) - 1)))
+        return mean, abs(mean) * float(np.sqrt(shares @ (means / mean - 1) ** 2 / (len(means) - 1)))
 
 
-def deal(folds: int | str, y: Floats, groups: Ints | None, seed: int) -> Folds:
+def deal(
+    folds: int | str, y: Floats, groups: Ints | None, seed: int, has_classes: bool = False
+) -> Folds:
     """Make ``folds`` folds, or for "loo" one for each row or group. Groups are codes from 0."""
     is_count = isinstance(folds, int | np.integer) and folds >= 2
     if not is_count and not (isinstance(folds, str) and folds.lower() == "loo"):
@@ -58,7 +60,7 @@ def deal(folds: int | str, y: Floats, groups: Ints | None, seed: int) -> Folds:
     if count == len(y):
         return Folds(np.arange(count), "leave-one-out")
     order, description = rng.permutation(len(y)), f"{count:,} folds"
-    if ((y == 0) | (y == 1)).all():
+    if has_classes or ((y == 0) | (y == 1)).all():
         order = order[np.argsort(y[order], kind="stable")]
         description += ", stratified by the response"
     labels = np.empty(len(y), dtype=np.intp)

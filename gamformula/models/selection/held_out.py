@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gamformula.errors import DataWarning, warn
+from gamformula.families.base import Family
+from gamformula.families.several.base import Several
 from gamformula.formula.data.columns import Column
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
@@ -59,6 +61,18 @@ def linear_predictor(state: FitState, frame: Frame) -> Floats:
     if gaps:
         warn_of_unseen(gaps)
     return eta
+
+
+def family_at(state: FitState, source: Source, rows: Ints) -> Family:
+    """Return a fit's family, with the values of any further predictors at some complete rows."""
+    family = state.model.family
+    if not isinstance(family, Several):
+        return family
+    others = [
+        linear_predictor(each, read_held_out(each.model.design.reader, source, rows, False))
+        for each in state.components[1:]
+    ]
+    return family.at(np.reshape(others, (len(others), len(rows))))
 
 
 def warn_of_unseen(labels: Iterable[str]) -> None:

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, FormulaError, Note, collect_warnings, warn
+from gamformula.families.several.base import Parameter
 from gamformula.formula.syntax.blame import count_rows
 from gamformula.formula.training import Learner
+from gamformula.models.additive.dispatch import fit_state
 from gamformula.models.additive.fit import GAM, gam
-from gamformula.models.additive.fitting import estimate
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.selection.notes import reason, warn_once
 from gamformula.models.selection.progress import progress_bar
 from gamformula.models.selection.scope import Scope, State, describe, read_scope
-from gamformula.models.selection.study import narrow_table
+from gamformula.models.selection.study import formulas_among, narrow_table
 from gamformula.models.threads import on_one_thread
 from gamformula.report.tables import Report, Table
 from gamformula.terms.plan import plan_for
@@ -96,7 +97,7 @@ class _Search:
 
     def _fit(self, formula: str, step: int) -> _Trial:
         with collect_warnings() as notes:
-            fit = GAM(estimate(formula, self.arguments))
+            fit = GAM(fit_state(formula, self.arguments))
         if fit.df_resid == 0 and math.isnan(fit.scale):
             raise DataError("The model leaves no residual df, so it has no likelihood to compare.")
         value = fit._model.information_criterion(fit.llf, self.penalty)
@@ -176,6 +177,8 @@ def step(
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise ValueError(f"steps must be a whole number from 0 up, not {steps!r}.")
     training = fit._evidence.state("step()")
+    if isinstance(training.model.family, Parameter):
+        training.model.family.require_distribution("stepwise search")
     if training.model.family.is_quasi:
         raise DataError(
             f"The {fit.family} family has no likelihood, and so no {criterion.upper()}. "
@@ -215,7 +218,7 @@ def _on_common_rows(formula: str, training: FitState) -> tuple[dict[str, Any], i
         rows[:] = False
         rows[frame.kept] = True
     data, subset = (
-        narrow_table(learner.source, [formula, arguments["errors"] or "1"]),
+        narrow_table(learner.source, [formula, *formulas_among(arguments)]),
         None if rows.all() else rows,
     )
     return arguments | {"data": data, "weights": weights, "subset": subset}, frame.size

@@ -13,6 +13,8 @@ import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, Note, collect_warnings
 from gamformula.families.registry import get_family
+from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN, Extended
+from gamformula.families.several.multinomial import Multinomial
 from gamformula.formula.data.columns import Factor
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
@@ -23,6 +25,7 @@ from gamformula.formula.syntax.dependence import read_dependence
 from gamformula.formula.syntax.parser import parse
 from gamformula.models.additive.dependence import clusterings, times
 from gamformula.models.additive.fit import gam
+from gamformula.models.additive.several.reading import other_formulas
 from gamformula.models.additive.state import FitState
 from gamformula.models.response import family_of, read_likelihood
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
@@ -44,6 +47,11 @@ def gam_arguments(data: Any, family: str, options: Mapping[str, Any]) -> dict[st
     bound = _GAM.bind("", data, family, **options)
     bound.apply_defaults()
     return {name: value for name, value in bound.arguments.items() if name != "formula"}
+
+
+def formulas_among(arguments: Mapping[str, Any]) -> list[str]:
+    """Return the arguments of ``gam`` that read columns as its formula does."""
+    return [text for name in ("errors", DISPERSION, INFLATION) if (text := arguments[name])]
 
 
 def narrow_table(source: Source, formulas: Sequence[str]) -> pd.DataFrame:
@@ -108,6 +116,7 @@ class Study:
         self.arguments: dict[str, Any] = arguments | {"data": self.source.table}
         self.family = get_family(arguments["family"], arguments["link"])
         self.notes: list[Note] = []
+        self._constants: dict[str, Any] = {}
         self._trials: list[tuple[str, Sequence[Note]]] = []
         self._users = np.zeros(self.source.size, dtype=np.intp)
         self._designs = [self._learn(formula) for formula in formulas]
@@ -127,13 +136,19 @@ class Study:
         reading = {name: self.arguments[name] for name in DESIGN_OPTIONS}
         try:
             with collect_warnings() as notes:
-                design, frame = learn_design(formula, self.source.table, **reading)
+                others = other_formulas(formula, self.arguments)
+                beside = [formula, *others.values()]
+                design, frame = learn_design(formula, self.source.table, **reading, beside=beside)
+                for each in beside[1:]:
+                    own = learn_design(each, self.source.table, **reading, beside=beside)[0]
+                    self._constants |= own.reader.constants
                 family = family_of(formula, self.arguments["family"], self.arguments["link"])
                 response = read_likelihood(design.reader, frame, family)
         except (DataError, FormulaError) as error:
             return error
         if not self._users.any():
             self.frame, self._y, self.family = frame, response.y, family
+            self.family = Extended.of(family, [MEAN, *others]) if others else family
         self._users[frame.kept] += 1
         self.notes += notes
         return design
@@ -145,7 +160,8 @@ class Study:
             return deal(folds, self._y, clusterings(errors, self.frame)[0], seed)
         if groups is None and errors and errors.kind != "robust":
             return in_blocks(folds, times(errors, self.frame).values)
-        return deal(folds, self._y, None if groups is None else self._groups(groups), seed)
+        own = None if groups is None else self._groups(groups)
+        return deal(folds, self._y, own, seed, isinstance(self.family, Multinomial))
 
     def _groups(self, groups: Any) -> Ints:
         caller = Caller(self.arguments["variables"], self.arguments["functions"])
@@ -182,14 +198,16 @@ class Study:
         formulas = [each.reader.expanded for each in self._designs if isinstance(each, Design)]
         weights = self.arguments["weights"]
         return self.arguments | {
-            "data": narrow_table(self.source, [*formulas, self.arguments["errors"] or "1"]),
+            "data": narrow_table(self.source, formulas + formulas_among(self.arguments)),
             "subset": self.rows,
             "weights": None if weights is None else self.frame.spread(self.frame.weights),
         }
 
     def _plan(self, design: Design, folds: Folds) -> "_Plan | Refusal":
         reader, count = design.reader, len(folds.sizes)
-        candidate = Candidate(design, self._refitting | {"variables": reader.constants})
+        candidate = Candidate(
+            design, self._refitting | {"variables": self._constants | reader.constants}
+        )
         is_linear = (
             folds.are_single_rows and self.family.is_least_squares and not self.arguments["errors"]
         )

@@ -167,9 +167,10 @@ def _choose(measures: Floats, rule: str) -> int:
     edf, error, _ = measures.T
     # Candidates that are the same model differ by rounding, and the first of them is taken.
     limit = _limit(measures) if rule == "one_se" else np.nanmin(error)
-    near = np.flatnonzero(error <= limit * (1 + 1e-9))
+    near = np.flatnonzero(error <= limit + 1e-9 * abs(limit))
     simplest = near[edf[near] < edf[near].min() + 0.01]
-    return int(simplest[np.argmax(error[simplest] <= error[simplest].min() * (1 + 1e-9))])
+    least = error[simplest].min()
+    return int(simplest[np.argmax(error[simplest] <= least + 1e-9 * abs(least))])
 
 
 @on_one_thread

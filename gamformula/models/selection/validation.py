@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.families.parameters import Parameterised
+from gamformula.families.several.base import Several
 from gamformula.formula.data.frame import Frame
 from gamformula.models.selection.folds import Folds
 from gamformula.models.selection.study import Score, Study, gam_arguments
@@ -30,7 +31,8 @@ class CrossValidation(Report):
     formula : str
     error : float
         The deviance of the held-out predictions, per row. For Gaussian data without weights, it
-        is their mean squared error. For a family with parameters, it is -2 log-likelihood.
+        is their mean squared error. With parameters of the family or several predictors, it is -2
+        log-likelihood.
     se : float
         The standard error of ``error``, from its spread over the folds.
     """
@@ -56,7 +58,10 @@ class CrossValidation(Report):
 
     @property
     def predictions(self) -> pd.Series[float]:
-        """The mean of each row used, as predicted without its fold."""
+        """The mean of each row used, as predicted without its fold.
+
+        For a multinomial model it is the probability of the row's own class.
+        """
         return pd.Series(self._score.mean, self._frame.index, name="fit", copy=True)
 
     @property
@@ -110,7 +115,7 @@ def cross_validate(
     formula, data, family
         As for ``gam``.
     folds : int or "loo"
-        The number of random folds, which are stratified if the response is binary; or
+        The number of random folds, which are stratified for a binary or multinomial response; or
         leave-one-out, which uses hat values where they are exact and refits elsewhere.
     groups : str or array, optional
         Rows of one group are held out together. There is at most one fold for each group.
@@ -145,6 +150,8 @@ def cross_validate(
     study.warn()
     error, se = dealt.mean_and_se(score.deviances)
     setting = describe_setting(study, dealt)
-    measure = "-2 log-likelihood" if isinstance(study.family, Parameterised) else "deviance"
+    measure = (
+        "-2 log-likelihood" if isinstance(study.family, Parameterised | Several) else "deviance"
+    )
     measure = _OWN_MEASURES.get(study.family.name, measure)
     return CrossValidation(formula, error, se, measure, setting, study.frame, dealt, score)

@@ -1,0 +1,1 @@
+"""The fit of several additive predictors under one likelihood."""

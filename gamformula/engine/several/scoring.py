@@ -1,0 +1,292 @@
+"""Fisher scoring for several predictors: each step backfits one stacked working regression."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gamformula.engine.additive.backfitting import Backfit, Estimate, Precision, backfit
+from gamformula.engine.additive.problem import Control, Problem, Solution
+from gamformula.engine.additive.search import solve_roughly
+from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.variances import Aim
+from gamformula.engine.additive.working import WorkingModel
+from gamformula.engine.several.stacking import Places, Source, Stacking, lower_roots
+from gamformula.engine.several.surface import Surface
+from gamformula.errors import DataError
+from gamformula.families.likelihood import Likelihood
+from gamformula.families.several.base import Several
+from gamformula.numerics.arrays import Floats, consecutive
+from gamformula.numerics.groups import is_random
+from gamformula.numerics.mixing import Mixer
+from gamformula.numerics.smoother import Weighted, is_automatic
+
+_HALVINGS = 30
+_SLACK = 0.04
+# No step moves a predictor that has bounds by more than this, and damping aims at half of it.
+_LONGEST = 5.0
+# Steps are mixed once their squared length, in standard errors, is under this.
+_NEAR = 2.0
+_MOST_CHOICES = 25
+
+
+@dataclass(frozen=True, eq=False)
+class JointProblem:
+    """The ``predictors`` of one likelihood, whose family is ``Several``."""
+
+    likelihood: Likelihood
+    predictors: Sequence[Problem]
+    backfit: Callable[..., Backfit] = field(default=backfit, kw_only=True)
+
+    @property
+    def family(self) -> Several:
+        """That of the likelihood."""
+        assert isinstance(self.likelihood.family, Several)
+        return self.likelihood.family
+
+
+@dataclass(frozen=True, eq=False)
+class JointSolution:
+    """The fit, with the stacked ``problem`` at it, of which ``solution`` is the solution.
+
+    Attributes
+    ----------
+    etas, score
+        K x n: the predictors with their offsets, and the derivatives of the likelihood in them.
+    log_determinant
+        That of the random effects' posterior precision, over their prior one.
+    """
+
+    surface: Surface
+    places: Places
+    stacking: Stacking
+    problem: Problem
+    solution: Solution
+    etas: Floats
+    score: Floats
+    log_determinant: float
+
+    def smoothers(self, at: int) -> list[Weighted]:
+        """Return those of one predictor, on its own rows."""
+        span = self.places.smoothers[at]
+        pairs = zip(self.problem.smoothers[span], self.solution.smoothers[span], strict=True)
+        return [source.unwrapped(each) for source, each in pairs if isinstance(source, Source)]
+
+    def restyled(self, predictors: Sequence[Problem], own: Sequence[Solution]) -> "JointSolution":
+        """Return the same fit under other smoothers, given each predictor's solution with them."""
+        places = Places(predictors)
+        sources = self.stacking.sources(places)
+        pairs = zip(sources, (each for fit in own for each in fit.smoothers), strict=True)
+        solution = replace(
+            self.solution,
+            smoothers=[source.wrapped(each) for source, each in pairs],
+            coefficients=[each for fit in own for each in fit.coefficients],
+        )
+        problem = replace(self.problem, smoothers=sources)
+        return replace(self, places=places, problem=problem, solution=solution)
+
+    @property
+    def marginal_llf(self) -> float:
+        """The log-likelihood with the random effects integrated out: its variational bound."""
+        llf, spread = self.surface.value(self.etas), self.surface.spread
+        if spread is None:
+            return llf
+        pairs = zip(self.solution.smoothers, self.solution.coefficients, strict=True)
+        penalty = sum(each.penalty(own) for each, own in pairs if is_random(each))
+        lower = self.stacking.lower
+        learned = np.einsum("jrn,krn,jkn->", lower, lower, spread)
+        return float(llf - (penalty + self.log_determinant - learned) / 2)
+
+
+def solve_jointly(
+    problem: JointProblem, control: Control, pilot: Sequence[Weighted] = ()
+) -> JointSolution:
+    """Fit a model, choosing whatever smoothness is not given, or taking it from a ``pilot`` fit."""
+    return _Scoring(problem, control, pilot).run()
+
+
+def _start(problem: JointProblem, places: Places, control: Control) -> tuple[Estimate, Floats]:
+    """Return constant predictors but for the first, which is fitted alone; and the constants."""
+    data, family, alone = problem.likelihood, problem.family, None
+    if family.single:
+        single = replace(data, family=family.single)
+        alone = solve_roughly(replace(problem.predictors[0], likelihood=single), control)
+        if alone.point.deviance <= 1e-26 * float(data.weights @ data.y**2) * family.is_additive:
+            raise DataError("The terms fit the response exactly, so it has no spread to model.")
+    levels = family.levels(data, alone.point if alone else None)
+    pairs = zip(problem.predictors, levels, strict=True)
+    us = [each.parametric.fit(data.weights, level - each.offset) for each, level in pairs]
+    coefficients = [np.zeros(basis.size) for each in problem.predictors for basis in each.bases]
+    if alone:
+        us[0], coefficients[places.smoothers[0]] = alone.u, alone.coefficients
+    return Estimate(places.joined(us), coefficients), levels
+
+
+class _Scoring:
+    """The state of the iteration.
+
+    A predictor that runs off to a bound has far less information than score. ``damping`` adds to
+    its information a multiple of that information's root, which is zero again by the end.
+    """
+
+    def __init__(self, problem: JointProblem, control: Control, pilot: Sequence[Weighted]) -> None:
+        self.problem, self.control, self.places = problem, control, Places(problem.predictors)
+        self.estimate, levels = _start(problem, self.places, control)
+        self.surface = Surface(problem.family, problem.likelihood, problem.family.bounds(levels))
+        self.offsets = np.array([each.offset for each in problem.predictors])
+        self.etas, self.damping = self._predictors(self.estimate), np.zeros(len(levels))
+        self.smoothers: list[Weighted] = []
+        self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
+        self.mixer, self.is_stiff, self.log_determinant = Mixer(), False, 0.0
+
+    def _predictors(self, estimate: Estimate) -> Floats:
+        etas, places = self.offsets.copy(), self.places
+        for at, each in enumerate(places.predictors):
+            etas[at] += each.parametric.dot(estimate.u[places.coordinates[at]])
+            for basis, own in zip(
+                each.bases, estimate.coefficients[places.smoothers[at]], strict=True
+            ):
+                etas[at] += basis.dot(own)
+        return etas
+
+    def _linearise(self) -> None:
+        """Form the stacked working regression at the present predictors."""
+        self.score, information = self.surface.derivatives(self.etas)
+        diagonal = np.einsum("kkn->kn", information)
+        self.roots = np.sqrt(diagonal)
+        diagonal += self.damping[:, None] * self.roots
+        self.stacking = Stacking(lower_roots(information))
+        ones, sources = np.ones(self.etas.size), self.stacking.sources(self.places)
+        previous: Sequence[Weighted | None] = self.smoothers or [None] * len(sources)
+        pairs = zip(sources, previous, strict=True)
+        self.smoothers = [source.weighted(ones, last) for source, last in pairs]
+        self.pull = self.score + self._allowance()
+        self.residuals = self.stacking.residuals(self.pull)
+        response = self.stacking.whitened(self.etas - self.offsets) + self.residuals
+        self.stacked = replace(self.stacking.problem(self.places, response), smoothers=sources)
+
+    @property
+    def _is_restricted(self) -> bool:
+        """Whether variances allow for the coefficients, as they do in a model of one predictor."""
+        single, kinds = self.problem.family.single, set(map(is_random, self.smoothers))
+        return False in kinds or bool(kinds and single and single.is_least_squares)
+
+    def _allowance(self) -> Floats | float:
+        """Return what a restricted likelihood adds to the score, at the mean's average leverage."""
+        if not self._is_restricted:
+            return 0.0
+        own = self.smoothers[self.places.smoothers[0]]
+        df = len(self.places.coordinates[0]) + sum(each.df for each in own if not is_random(each))
+        clipped = self.surface.clipped(self.etas)
+        slopes = self.problem.family.allowance(clipped) * (clipped == self.etas)
+        return np.asarray(-df / (2 * self.etas.shape[1]) * slopes)
+
+    def _choose(self, working: WorkingModel) -> bool:
+        """Choose the smoothness and the variances anew, and tell whether they have settled."""
+        chooser, before, data = self.chooser, self.smoothers, self.stacked.likelihood
+        chooser.problem, chooser.choices = self.stacked, chooser.choices + 1
+        aim = Aim(self._is_restricted)
+        chosen = chooser.revise(working, data.at(data.y), data.y, aim, 1.0)[0]
+        self.smoothers = working.smoothers = chosen
+        moves = [
+            abs(new.df - old.df) / (1 + new.df) * (10 if is_random(new) else 1)
+            for new, old in zip(chosen, before, strict=True)
+        ]
+        return (chooser.choices > 1 and max(moves) < 0.003) or chooser.choices >= _MOST_CHOICES
+
+    def _average(self) -> None:
+        """Take up the posterior of the random effects from the last choice."""
+        elimination = self.chooser.variances.elimination
+        if elimination.groups:
+            self.surface = self.surface.averaged(self.places, elimination.form(None, {}))
+            self.log_determinant = elimination.log_determinant
+
+    def _share(self, move: Floats, size: float, small: float) -> float:
+        """Return how much of a move to take, by Armijo's rule, and set the next one's damping.
+
+        As in ``irls``, the penalties are taken to have the slope that makes the whole move best.
+        """
+        surface, etas = self.surface, self.etas
+        reach = np.abs(surface.clipped(etas + move) - surface.clipped(etas))
+        reach *= np.isfinite(surface.bounds[:, :1])
+        farthest = np.arange(len(etas)), reach.argmax(axis=1)
+        roots, longest = self.roots[farthest], np.abs(move[farthest]) * (reach[farthest] > 0)
+        self.damping = np.maximum((self.damping + roots) * longest / (_LONGEST / 2) - roots, 0)
+        share = _LONGEST / max(longest.max(), _LONGEST)
+        before, gain = surface.value(etas), float(np.vdot(self.score, move))
+        slop = 1e-12 * (abs(before) + etas.size) + small
+        for _ in range(_HALVINGS):
+            if surface.value(etas + share * move) - before >= share * (gain - 0.95 * size) - slop:
+                return float(share)
+            share /= 2
+        return 0.0
+
+    def _mix(self, change: Floats) -> None:
+        """Go on to the combination of the last few results whose changes cancel best."""
+        pieces = [self.estimate.u, *self.estimate.coefficients]
+        mixed = self.mixer.next(np.concatenate(pieces), change)
+        u, *coefficients = (mixed[span] for span in consecutive([len(each) for each in pieces]))
+        etas = self._predictors(estimate := Estimate(u, coefficients))
+        is_near = np.square(self.stacking.whitened(etas - self.etas)).sum() < 4 * _NEAR
+        if is_near and self.problem.family.is_possible(etas[0]).all():
+            self.estimate, self.etas = estimate, etas
+        else:
+            self.mixer.forget()
+
+    def run(self) -> JointSolution:
+        """Step until the steps are small and the smoothness has settled."""
+        control, sweeps, settled, converged = self.control, 0, False, False
+        tolerance = control.tolerance * (
+            10 if any(e.smoothers for e in self.places.predictors) else 1
+        )
+        small = tolerance**2 * max(1.0, 1e-4 * self.etas.size)
+        precision = Precision(control.tolerance, control.max_sweeps, 1.0, _SLACK)
+        for iteration in range(1, control.max_iterations + 1):
+            self._linearise()
+            stacked, start = self.stacked, self.estimate
+            working = WorkingModel(stacked.parametric, stacked.smoothers, 0.0)
+            working.resume(stacked.likelihood.weights, self.smoothers)
+            working.is_stiff = self.is_stiff
+            chooses = not settled and any(is_automatic(s) or is_random(s) for s in self.smoothers)
+            settled = self._choose(working) if chooses else True
+            bases = stacked.bases
+            fit = self.problem.backfit(
+                working, bases, start, start.curves(bases), self.residuals, precision
+            )
+            sweeps, self.is_stiff = sweeps + fit.sweeps, working.is_stiff
+            move = self._predictors(fit.estimate) - self.etas
+            change = self.stacking.whitened(move)
+            share = self._share(move, size := float(change @ change), small)
+            self.estimate = fit.estimate if share == 1 else start.towards(fit.estimate, share)
+            self.etas = self.etas + share * move
+            converged = fit.converged and settled and size <= small
+            if converged or share == 0:
+                break
+            if chooses:
+                self._average()
+            if size < _NEAR and not self.damping.any() and iteration < control.max_iterations:
+                self._mix(change)
+            else:
+                self.mixer.forget()
+        return self._result(start, iteration, sweeps, converged)
+
+    def _result(
+        self, last: Estimate, iterations: int, sweeps: int, converged: bool
+    ) -> JointSolution:
+        self.damping[:] = 0
+        self._linearise()
+        data, estimate = self.stacked.likelihood, self.estimate
+        solution = Solution(
+            u=estimate.u,
+            coefficients=estimate.coefficients,
+            point=data.at(data.y - self.residuals),
+            smoothers=self.smoothers,
+            working_weights=data.weights,
+            working_residuals=self.residuals,
+            last_step=estimate.u - last.u,
+            iterations=iterations,
+            sweeps=sweeps,
+            converged=converged,
+        )
+        linearised = self.stacking, self.stacked, solution, self.etas, self.pull
+        return JointSolution(self.surface, self.places, *linearised, self.log_determinant)

@@ -1,0 +1,1 @@
+"""Distributions that have several linear predictors."""

@@ -1,0 +1,18 @@
+"""Send a call of ``gam`` to the fit of one predictor or to that of several."""
+
+from typing import Any
+
+from gamformula.families.several.base import Several
+from gamformula.models.additive.fitting import estimate
+from gamformula.models.additive.several.fitting import estimate_several
+from gamformula.models.additive.several.reading import other_formulas
+from gamformula.models.additive.state import FitState
+from gamformula.models.response import family_of
+
+
+def fit_state(formula: str, arguments: dict[str, Any]) -> FitState:
+    """Fit ``formula``, given all the other arguments of ``gam`` by name."""
+    family = family_of(formula, arguments["family"], arguments["link"])
+    if other_formulas(formula, arguments) or isinstance(family, Several):
+        return estimate_several(formula, arguments, family)
+    return estimate(formula, arguments)

@@ -1,0 +1,1 @@
+"""Models of several linear predictors: dispersion, extra zeros and classes."""

@@ -1,0 +1,95 @@
+"""Notice where one of several predictors has run off to the end of its range."""
+
+import numpy as np
+
+from gamformula.engine.several.scoring import JointSolution
+from gamformula.errors import DataError, SeparationWarning, warn
+from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN, Extended
+from gamformula.formula.data.frame import Frame
+from gamformula.formula.syntax.blame import count_rows
+from gamformula.models.additive.layout import Layout
+from gamformula.models.additive.separation import Separation
+from gamformula.numerics import cholesky
+from gamformula.numerics.arrays import Bools
+from gamformula.numerics.basis import as_dense
+from gamformula.numerics.quadratic import QuadraticForm
+from gamformula.terms.base import INTERCEPT
+from gamformula.terms.design import Design
+
+_PERFECT = 1e-6
+# A coefficient is lost if one standard error of it moves the predictor this far.
+_LOST = 100.0
+_WHERE = {
+    MEAN: "the mean falls to zero",
+    DISPERSION: "theta is infinite, as for Poisson counts,",
+    INFLATION: "the share of extra zeros is 0 or 1",
+}
+_EVERYWHERE = {
+    DISPERSION: "theta is infinite: the counts vary no more than Poisson counts.",
+    INFLATION: "There are no extra zeros: the counts have no more zeros than their family gives.",
+}
+
+
+def check_spread(fit: JointSolution, frame: Frame) -> None:
+    """Refuse a fit whose spread has fallen to nothing in some rows."""
+    family = fit.surface.family
+    if (
+        isinstance(family, Extended)
+        and (rows := family.collapsed(fit.etas, fit.surface.bounds)).any()
+    ):
+        raise DataError(
+            f"The spread falls to zero {frame.where(rows)}: the mean fits those responses exactly, "
+            "and the dispersion formula can single them out. Merge a level that has one row or "
+            "one value, or lower the df."
+        )
+
+
+def _at_limit(fit: JointSolution, at: int) -> Bools:
+    family, data, eta = fit.surface.family, fit.surface.data, fit.etas[at]
+    if not family.single:
+        share = family.outcome(fit.etas, at + 1)[0]
+        return np.asarray(np.minimum(share, family.outcome(fit.etas, 0)[0]) < _PERFECT)
+    if at:
+        low, high = fit.surface.bounds[at]
+        return np.asarray((eta < low + 4) | (eta > high - 2))
+    return np.asarray(family.closed & (family.location(eta) < _PERFECT * data.y.mean()))
+
+
+def running_off(
+    fit: JointSolution, at: int, name: str, design: Design, frame: Frame
+) -> Separation | None:
+    """Describe the coefficients of a predictor that are infinite. Only some rows' limit warns."""
+    rows = _at_limit(fit, at)
+    if not rows.any():
+        return None
+    is_class = not fit.surface.family.single
+    if rows.all() and name in _EVERYWHERE and not is_class:
+        return Separation(_EVERYWHERE[name], tuple(design.terms), design.names)
+    parametric, layout = fit.places.predictors[at].parametric, Layout.of(design)
+    own = cholesky.inverse(parametric.factor(fit.stacking.factors[at].weights))
+    form, terms, names = QuadraticForm(own, parametric.parts), [], []
+    if is_class:  # where the first class is lost, only the classes together show it
+        inverse = cholesky.inverse(fit.problem.parametric.factor(fit.solution.working_weights))
+        form = QuadraticForm(inverse, fit.places.parts[fit.places.blocks[at]])
+    for label in layout.parts:
+        matrix, units = form.matrix([layout.block(label)])
+        errors = np.sqrt(np.abs(np.diag(matrix))) * units
+        if label == INTERCEPT:
+            names += [INTERCEPT] * int(errors[0] > 10 * _LOST)
+            continue
+        term = design.terms[label]
+        columns = term.columns(frame)
+        ranges = np.ravel(as_dense(columns.max(axis=0)) - as_dense(columns.min(axis=0)))
+        if (is_lost := errors * ranges > _LOST).any():
+            terms.append(label)
+            names += np.array(term.names)[is_lost].tolist()
+    if not terms:
+        return None
+    what = f"the odds of {name} are zero or infinite" if is_class else _WHERE[name]
+    message = (
+        f"Separation: {what} in {count_rows(int(rows.sum()))}, so some estimates of "
+        f"{' + '.join(terms)} are infinite and their tests mean nothing. Merge a level with "
+        f"another, or leave the term out{'' if is_class or not at else f' of {name}='}."
+    )
+    warn(message, SeparationWarning)
+    return Separation(message, tuple(terms), tuple(names))
