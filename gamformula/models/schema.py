@@ -97,7 +97,7 @@ SCHEMA = Schema(
 
     # The training rows, which every other fit holds.
     Record("rows", "formula.data.frame:Frame",
-           "columns", "weights", "offset", "response", "failures", "dropped", "aside",
+           "columns", "weights", "offset", "response", "failures", "dropped", "aside", "others",
            index="full_index", kept="rows"),
     Record("numbers", "formula.data.columns:Numeric", "values", "unit"),
     Record("codes", "formula.data.columns:Factor", "codes", "levels", "from_text", "ordered"),

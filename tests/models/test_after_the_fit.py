@@ -28,6 +28,7 @@ DATA = table(150).assign(
     share=lambda rows: special.expit(rows["y"]),
     grade=lambda rows: np.digitize(rows["y"], [-0.5, 0.3, 0.8]),
     cost=lambda rows: rows["amount"] * (rows["count"] > 0),
+    sparse=lambda rows: rows["count"] * (np.arange(150) % 4 > 0),
     spread=lambda rows: rows["count"] * (1 + 2 * (rows["v"] > 0.6)),
 )
 
@@ -73,9 +74,13 @@ CASES = [
     case("y ~ te(x, z) + g", "gaussian", "Empirical", errors="hac(3)"),
     case('y ~ s(x, df="auto") + lo(z) + g', errors="ar1(1)"),
     case('count ~ s(x, shape="concave") + g', "poisson", errors="ar1(1 | pair)"),
+    case("y ~ s(x, 3) + g + (1 | site)", dispersion='~ s(z, df="auto") + x'),
+    case("sparse ~ s(x, 3) + g", "poisson", zero_inflation="~ x + g + offset(z)"),
 ]
 # A row alone cannot give a lag, so it has no SQL. test_marginal_effects.py has its effects.
 EXEMPT = {Lagged}
+# Unordered classes have no one mean. test_several_predictors.py has their probabilities.
+WITHOUT_MEAN = {"multinomial"}
 
 
 @functools.cache
@@ -94,7 +99,9 @@ def descendants(kind):
 
 
 def test_every_kind_of_model_has_a_case():
-    assert {fitted(each).family for each in CASES} == {kind.name for kind in FAMILIES}
+    assert {fitted(each).family for each in CASES} | WITHOUT_MEAN == {
+        kind.name for kind in FAMILIES
+    }
     called = {name for each in CASES for name in re.findall(r"\w+(?=\()|\|+", each.formula)}
     learned = {type(term) for each in CASES for term in fitted(each).terms.values()}
     assert called >= KINDS.keys()
@@ -170,7 +177,8 @@ def test_refits_agree_and_nest(fit):
 def test_it_can_be_shown(fit):
     assert fit.summary().terms["Pr(calibrated)"].between(0, 1).all()
     assert fit.summary().to_latex()
-    assert fit.tidy()["term"].tolist() == fit.params.index.tolist()
+    names = [name for each in fit.components.values() or [fit] for name in each.params.index]
+    assert fit.tidy()["term"].tolist() == names
     assert fit.glance()["nobs"].item() == fit.nobs
     assert all(label in str(fit.check()) for label in fit.terms)
     figures = fit.plot(), fit.plot_diagnostics(), fit.plot_predictions("x", by="g")

@@ -53,8 +53,8 @@ class JointSolution:
     ----------
     etas, score
         K x n: the predictors with their offsets, and the derivatives of the likelihood in them.
-    log_determinant
-        That of the random effects' posterior precision, over their prior one.
+    complexity
+        Twice the divergence of the random effects' posterior from their prior, less their penalty.
     """
 
     surface: Surface
@@ -64,7 +64,7 @@ class JointSolution:
     solution: Solution
     etas: Floats
     score: Floats
-    log_determinant: float
+    complexity: float
 
     def smoothers(self, at: int) -> list[Weighted]:
         """Return those of one predictor, on its own rows."""
@@ -88,14 +88,9 @@ class JointSolution:
     @property
     def marginal_llf(self) -> float:
         """The log-likelihood with the random effects integrated out: its variational bound."""
-        llf, spread = self.surface.value(self.etas), self.surface.spread
-        if spread is None:
-            return llf
         pairs = zip(self.solution.smoothers, self.solution.coefficients, strict=True)
         penalty = sum(each.penalty(own) for each, own in pairs if is_random(each))
-        lower = self.stacking.lower
-        learned = np.einsum("jrn,krn,jkn->", lower, lower, spread)
-        return float(llf - (penalty + self.log_determinant - learned) / 2)
+        return self.surface.value(self.etas) - (penalty + self.complexity) / 2
 
 
 def solve_jointly(
@@ -137,7 +132,7 @@ class _Scoring:
         self.etas, self.damping = self._predictors(self.estimate), np.zeros(len(levels))
         self.smoothers: list[Weighted] = []
         self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
-        self.mixer, self.is_stiff, self.log_determinant = Mixer(), False, 0.0
+        self.mixer, self.is_stiff, self.complexity = Mixer(), False, 0.0
 
     def _predictors(self, estimate: Estimate) -> Floats:
         etas, places = self.offsets.copy(), self.places
@@ -149,9 +144,11 @@ class _Scoring:
                 etas[at] += basis.dot(own)
         return etas
 
-    def _linearise(self) -> None:
+    def _linearise(self, for_errors: bool = False) -> None:
         """Form the stacked working regression at the present predictors."""
         self.score, information = self.surface.derivatives(self.etas)
+        if for_errors:
+            information = self.surface.marginal(self.etas, information)
         diagonal = np.einsum("kkn->kn", information)
         self.roots = np.sqrt(diagonal)
         diagonal += self.damping[:, None] * self.roots
@@ -199,7 +196,9 @@ class _Scoring:
         elimination = self.chooser.variances.elimination
         if elimination.groups:
             self.surface = self.surface.averaged(self.places, elimination.form(None, {}))
-            self.log_determinant = elimination.log_determinant
+            lower, spread = self.stacking.lower, np.asarray(self.surface.spread)
+            learned = float(np.einsum("jrn,krn,jkn->", lower, lower, spread))
+            self.complexity = elimination.log_determinant - learned
 
     def _share(self, move: Floats, size: float, small: float) -> float:
         """Return how much of a move to take, by Armijo's rule, and set the next one's damping.
@@ -274,7 +273,7 @@ class _Scoring:
         self, last: Estimate, iterations: int, sweeps: int, converged: bool
     ) -> JointSolution:
         self.damping[:] = 0
-        self._linearise()
+        self._linearise(for_errors=True)
         data, estimate = self.stacked.likelihood, self.estimate
         solution = Solution(
             u=estimate.u,
@@ -289,4 +288,4 @@ class _Scoring:
             converged=converged,
         )
         linearised = self.stacking, self.stacked, solution, self.etas, self.pull
-        return JointSolution(self.surface, self.places, *linearised, self.log_determinant)
+        return JointSolution(self.surface, self.places, *linearised, self.complexity)

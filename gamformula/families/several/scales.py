@@ -199,8 +199,8 @@ def _theta_information(mu: Floats, theta: Floats) -> Floats:
     """
     limit, is_large = (mu / (theta + mu)) ** 2 / 2, theta > _LARGE
     theta = np.minimum(theta, _LARGE)
-    low, high = np.log(0.03 / (1 + theta + mu)), np.log(16 / theta)
-    count = int(np.max(high - low) / 0.8) + 2
+    low, high = np.log(0.03 / (1 + theta + mu)), np.log(24 / theta)
+    count = int(np.max(high - low) / 0.6) + 2
     step, total = (high - low) / (count - 1), np.zeros(len(mu))
     for node in range(count):
         t = np.exp(low + node * step)
