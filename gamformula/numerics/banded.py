@@ -45,9 +45,11 @@ class Banded:
         return spread
 
     def weighted(self, weights: Floats) -> "Banded":
-        """Return WA, stored by column as the right side of a product reads it."""
+        """Return WA."""
         weights = weights if self.used is None else weights[self.used]
-        return replace(self, values=np.multiply(self.values.T, weights, order="C").T)
+        return replace(
+            self, values=self.values * weights.repeat(len(self.offsets)).reshape(self.values.shape)
+        )
 
     def meets(self, other: "Banded") -> bool:
         """Tell whether any row can be non-zero in both, as none is for two levels of a factor."""
@@ -81,9 +83,9 @@ class Banded:
     def cross(self, other: "Banded") -> Floats:
         """Return A'B, for a B that it ``meets``."""
         (left, right), product = self._on_shared_rows(other), np.zeros(self.width * other.width)
-        paired = sparse_columns(*left._pairs(right))
-        for column, shift in zip(right.values.T, right.offsets, strict=True):
-            product[shift : shift + paired.shape[0]] += paired @ column
+        sums = sparse_columns(*left._pairs(right)) @ right.values
+        for column, shift in zip(sums.T, right.offsets, strict=True):
+            product[shift : shift + len(sums)] += column
         return product.reshape(self.width, other.width)
 
     def bilinear(self, matrix: Floats, other: "Banded") -> Floats:
@@ -92,14 +94,12 @@ class Banded:
         flat, total = matrix.ravel(), np.zeros(len(left.values))
         if len(total):
             paired = sparse_rows(*left._pairs(right))
-            for column, shift in zip(right._by_column, right.offsets, strict=True):
-                product = paired @ flat[shift : shift + paired.shape[1]]
-                total += np.multiply(product, column, out=product)
+            for shifts in np.split(np.arange(len(right.offsets)), len(right.offsets) // 4):
+                shifted = [flat[at : at + paired.shape[1]] for at in right.offsets[shifts]]
+                products = paired @ np.stack(shifted, axis=1)
+                products *= right.values[:, shifts[0] : shifts[0] + 4]
+                total += products @ np.ones(4)
         return left.spread(total)
-
-    @cached_property
-    def _by_column(self) -> Floats:
-        return np.ascontiguousarray(self.values.T)
 
     def gram(self, weights: Floats) -> Floats:
         """Return A'WA, as a sum of one dense product for the rows of each cell."""

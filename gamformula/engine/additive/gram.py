@@ -14,7 +14,8 @@ from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Weighted
 
-_PAIRED_ROWS = 30_000
+# Blocks are multiplied in pairs, on as many rows as make this many in all, within these limits.
+_PAIRED_ENTRIES, _PAIRED_ROWS = 3_000_000, (30_000, 120_000)
 MOST_COLUMNS = 6_000
 MOST_LEVEL_PRODUCTS = 30_000_000
 
@@ -209,7 +210,8 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
         if isinstance(block, ReducedBasis) and (own := block.information()) is not None:
             strips[position][:, slices[position]] = own
             pairs.remove((position, position))
-    for rows in row_blocks(len(weights), 1, _PAIRED_ROWS):
+    length = int(np.clip(_PAIRED_ENTRIES / len(wide), *_PAIRED_ROWS))
+    for rows in row_blocks(len(weights), 1, length):
         pieces = {position: _Sparse(block, rows, weights) for position, block in wide.items()}
         for a, b in pairs:
             strips[a][:, slices[b]] += pieces[a].product(pieces[b])
@@ -236,7 +238,8 @@ def _dense_products(
     slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
     products = np.zeros((count, count))
     mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
-    for rows in row_blocks(len(weights), min(count, 100), 60_000) if lazy else ():
+    entries = 200_000 if wide else 60_000
+    for rows in row_blocks(len(weights), min(count, 100), entries) if lazy else ():
         # One column to a row of memory, so that the weights run along it.
         dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
         for block, columns in zip(lazy, slices, strict=True):

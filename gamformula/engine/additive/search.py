@@ -42,7 +42,7 @@ def solve(problem: Problem, control: Control, pilot: Sequence[Weighted] = ()) ->
 def solve_roughly(problem: Problem, control: Control) -> Solution:
     """Fit a model only well enough to tell its smoothness."""
     chooser = Chooser(problem, control.method)
-    return irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose)
+    return irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose_roughly)
 
 
 def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Solution) -> Solution:

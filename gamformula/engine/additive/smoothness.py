@@ -102,6 +102,16 @@ def _like(smoother: Penalised, other: Weighted) -> Penalised:
     return smoother
 
 
+def _first_size(rows: int, terms: int) -> int:
+    """Return how many directions each curve starts with.
+
+    The best df grows with the fifth root of the rows. Many terms must share less room: as much as
+    makes the search cost half as much as the pass over the rows, which enlarging would repeat.
+    """
+    balanced = min((30 * rows / terms) ** (1 / 3), 0.7 * _MOST_CHOSEN_COLUMNS / terms)
+    return int(min(7 * rows**0.2, max(16, 400 / terms, balanced)))
+
+
 def _own_scale(point: Point) -> float | None:
     return 1.0 if point.likelihood.family.known_scale else None
 
@@ -210,8 +220,7 @@ class Chooser:
     ) -> WorkingData:
         parametric = self.problem.parametric
         if not self.subspaces:
-            # The best df grows with the fifth root of the rows; many terms must share less room.
-            size = int(min(7 * len(weights) ** 0.2, max(16, 400 / max(len(smoothers), 1))))
+            size = _first_size(len(weights), max(len(smoothers), 1))
             columns = sum(min(each.reduced_size, size) for each in smoothers)
             check_width(columns, "Choosing the smoothness", _MOST_CHOSEN_COLUMNS)
             self.subspaces = [Subspace.of(smoother, size) for smoother in smoothers]

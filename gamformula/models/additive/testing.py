@@ -93,7 +93,7 @@ class Testing:
 
     def layout(self, design: Design) -> Layout:
         """Return where the terms of a design are in its tests."""
-        return Layout.of(design)
+        return self.model.layout if design is self.model.design else Layout.of(design)
 
     def _twins(self, design: Design) -> list[tuple[int, list[int]]]:
         return twins(design, self.layout(design))
