@@ -24,6 +24,8 @@ from gamformula.numerics.nuisance import Nuisance
 _ENTRIES = 200_000
 # A row or cluster that is fitted exactly has no residual in that direction, and adds nothing.
 _RIDGE = 1e-9
+# A series is summed while each term is this share of the last, down to this share of the squares.
+_SMALL, _CONVERGED = 0.05, 1e-14
 # Bartlett's window is the mean over all ways to cut time into blocks, and a few are as good.
 _SHIFTS = 4
 
@@ -305,6 +307,17 @@ def _batches(codes: Ints, sizes: Ints, width: int) -> Iterator[tuple[int, Ints]]
 def _left_out(left: Floats, right: Floats, residuals: Floats, inverse: Floats) -> Floats:
     """Return each cluster's score at the fit without it, E'(I - H)^-1 e, by the smaller solve."""
     size, width = right.shape[1:]
+    # Among many clusters H is small, and a few terms of e + H e + H H e + ... are quicker still.
+    sums = term = (residuals.mT @ right)[:, 0]
+    first = last = np.vdot(residuals, residuals)
+    while True:
+        fitted = left @ (term @ inverse.T)[:, :, None]
+        if not (now := np.vdot(fitted, fitted)) <= _SMALL**2 * last:
+            break
+        term, last = (fitted.mT @ right)[:, 0], now
+        sums = sums + term
+        if now <= _CONVERGED * first:
+            return np.asarray(sums)
     if size <= width:
         hats = (left.reshape(-1, width) @ inverse).reshape(left.shape) @ right.mT
         return np.asarray(
