@@ -93,6 +93,7 @@ def quantile_level(rng, rows, noise, q, slope):
 
 
 LEVELS = [
+    ("Cox, 80 rows", cox_level, (80,)),
     ("Cox, 150 rows", cox_level, (150,)),
     ("Cox, 600 rows", cox_level, (600,)),
     ("Cox, 600 rows at 20 times", cox_level, (600, 20)),

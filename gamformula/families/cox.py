@@ -16,6 +16,9 @@ from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.nuisance import Nuisance, Stacked
 from gamformula.numerics.risk_sets import RiskSets
 
+# In simulations, each coefficient uses up about this much of an event.
+_OVERFIT = 0.75
+
 
 @dataclass(frozen=True)
 class Cox(Partial):
@@ -229,6 +232,10 @@ class RiskMeans(Nuisance):
             sums *= np.sqrt(plain[times])
             form += sums.T @ sums
         return np.asarray(form)
+
+    def inflation(self, columns: int) -> float:
+        data = self.point.likelihood
+        return 1 / max(1 - _OVERFIT * columns / float(data.weights @ data.y), 0.25)
 
     def schoenfeld(self, columns: Floats) -> Floats:
         """Return each event's row less the mean of the rows that were at risk."""

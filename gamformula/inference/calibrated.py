@@ -33,6 +33,7 @@ from gamformula.inference.satterthwaite import Grouping, reference
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.groups import is_random
+from gamformula.numerics.nuisance import Nuisance
 from gamformula.numerics.smoother import Penalised, Weighted
 
 # A df chosen from the data is high by chance exactly when a test on it would reject.
@@ -104,10 +105,12 @@ class _Regression:
         pairs = zip(totals, groups, strict=True)
         return [(total / max(len(contrasts), 1), each.df, each.inflation) for total, each in pairs]
 
-    def noise(self, rows: int, scale: float | None) -> tuple[float, float]:
+    def noise(
+        self, rows: int, scale: float | None, nuisance: Nuisance | None = None
+    ) -> tuple[float, float]:
         """Return ``scale``, or this regression's residual mean square, with its df."""
         if scale is not None:
-            return scale, np.inf
+            return scale * (nuisance.inflation(self.rank) if nuisance else 1.0), np.inf
         return float(ratio(self.rss, rows - self.rank)), rows - self.rank
 
 
@@ -205,7 +208,8 @@ class TermTests:
         self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
         self.root = self.full.root
         self.skewed, self.refits = skewed, _refits(skewed, system.blocks, self.full)
-        own = self.refits.noise if self.refits else self.full.noise(len(system.weights), scale)
+        own = self.full.noise(len(system.weights), scale, system.nuisance)
+        own = self.refits.noise if self.refits else own
         self.noise: tuple[float, float] = larger.noise if larger else (own[0], min(own[1], most_df))
         self.most_df = most_df
         self.sandwich = sandwich
@@ -354,5 +358,5 @@ def compare(
         data = Rowwise(own, gram, weights, levels, pairs, nuisance)
         return _Wald(large.sandwich, data, full, large.scale).test(new, full.effects)
     shares = full.group_shares(new, groups)
-    noise = full.noise(len(weights), large.scale)
+    noise = full.noise(len(weights), large.scale, nuisance)
     return _test(before.rss - after.rss, df, (noise[0], min(noise[1], large.most_df)), shares)

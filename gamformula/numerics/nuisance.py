@@ -41,6 +41,10 @@ class Nuisance(ABC):
         """Return X' N X."""
         return columns.across(self.times, columns)
 
+    def inflation(self, columns: int) -> float:
+        """Return the factor by which so many free columns make a chi-square too large."""
+        return 1.0
+
     def scores(self, columns: Floats) -> Floats:
         """Return each row's share of the score along each column, less what the others take up."""
         raise NotImplementedError

@@ -97,6 +97,16 @@ def test_a_stiff_curve_is_named_and_serial_noise_is_not():
     assert gf.gam("Surv(time, event) ~ x", data).summary().remarks == ()
 
 
+def test_whole_terms_hold_their_level_with_few_events_for_each_df():
+    def p_values(rng):
+        data = dict(zip("abcd", rng.random((4, 90)), strict=True), t=rng.exponential(size=90))
+        fit = gf.gam("Surv(t, t > 0) ~ s(a) + s(b) + s(c) + s(d)", data)
+        return fit.summary().terms["Pr(calibrated)"]
+
+    rejected = np.less([p_values(np.random.default_rng(seed)) for seed in range(60)], 0.05)
+    assert 0.01 < rejected.mean() < 0.08
+
+
 def test_cross_validation_prefers_the_true_predictor():
     errors = [gf.cross_validate(f"Surv(stop, event) ~ {x}", DATA, folds=4).error for x in "xz"]
     assert errors[0] < errors[1] - 0.1
