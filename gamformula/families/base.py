@@ -196,6 +196,10 @@ class Family(ABC):
         """Return the information of any thresholds with each row's eta, and among themselves."""
         return None
 
+    def deviance_units(self, weights: Floats) -> float:
+        """Return what ``log_likelihood`` divides the deviance by, where that gives the scale."""
+        return float(weights.sum())
+
     def centre(self, y: Floats, weights: Floats) -> float:
         """Return one mu that suits all the rows."""
         return float(weights @ y / weights.sum())

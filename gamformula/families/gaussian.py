@@ -27,6 +27,9 @@ class Gaussian(Family):
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return (y - mu) ** 2
 
+    def deviance_units(self, weights: Floats) -> float:
+        return len(weights)
+
     def log_likelihood(
         self, y: Floats, mu: Floats, weights: Floats, trials: Floats, deviance: float
     ) -> float:

@@ -223,11 +223,18 @@ class Ordinal(Parameterised):
         rows = self._derivatives(y, eta, weights)
         return self._by_threshold(rows.codes, rows.with_eta), self._information(rows)
 
+    def threshold_score(self, y: Floats, eta: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the score of the thresholds, and their information."""
+        return self._score(rows := self._derivatives(y, eta, weights)), self._information(rows)
+
+    def _score(self, rows: _Derivatives) -> Floats:
+        return np.asarray(np.ones(len(rows.codes)) @ self._by_threshold(rows.codes, rows.scores))
+
     def improved(
         self, y: Floats, eta: Floats, offset: Floats, weights: Floats, df: float
     ) -> tuple[Self, float, float]:
         rows, thresholds = self._derivatives(y, eta, weights), np.array(self.thresholds)
-        score = np.ones(len(y)) @ self._by_threshold(rows.codes, rows.scores)
+        score = self._score(rows)
         information, working = self._information(rows), -rows.with_eta.sum(axis=0)
         # Thresholds that spread take eta with them, and a step that moves both saves many.
         mean = float(working @ (eta - offset) / working.sum())

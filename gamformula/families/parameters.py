@@ -88,7 +88,7 @@ class Parameterised(Family):
     def improved(
         self, y: Floats, eta: Floats, offset: Floats, weights: Floats, df: float
     ) -> tuple[Self, float, float]:
-        search = _Search(self, y, eta, self.location(eta), weights, df)
+        search = Search(self, y, eta, self.location(eta), weights, df)
         if not search.free:
             return self, 0.0, 0.0
         at, gain = ascent.climb(search.value, search.start, search.low, search.high)
@@ -97,65 +97,54 @@ class Parameterised(Family):
     def parameter_limits(
         self, y: Floats, eta: Floats, mu: Floats, weights: Floats, df: float, multiple: float
     ) -> dict[str, tuple[float, float]]:
-        search = _Search(self, y, eta, mu, weights, df)
-        if not search.free:
-            return {}
-        ends = ascent.interval(search.value, search.start, search.low, search.high, multiple)
-        return {
-            each.name: (min(values := list(map(each.inverse, pair))), max(values))
-            for each, pair in zip(search.free, ends, strict=True)
-        }
+        search = Search(self, y, eta, mu, weights, df)
+        return search.limits(search.value, multiple)
 
     def observed_information(
         self, y: Floats, eta: Floats, mu: Floats, weights: Floats
     ) -> tuple[Floats, Floats] | None:
-        search = _Search(self, y, eta, mu, weights, 0.0)
-
-        def score(family: Family, at: Floats) -> Floats:
-            residuals, information = family.working(y, at, family.location(at), weights)
-            return residuals * information / (family.own_scale or 1.0)
-
-        scale = self.own_scale or 1.0
-        step = 1e-3 * np.sqrt(scale * weights / self.working(y, eta, mu, weights)[1])
-        while (
-            not (self.is_possible(eta - step) & self.is_possible(eta + step)).all() and step.any()
-        ):
-            step /= 16
-        own = (score(self, eta - step) - score(self, eta + step)) / (2 * step)
-        inside = (search.start > search.low + 0.01) & (search.start < search.high - 0.01)
-        cross = np.empty((len(y), np.count_nonzero(inside)))
-        for column, move in zip(cross.T, 1e-4 * np.eye(len(inside))[inside], strict=True):
-            below, above = (search.family_at(search.start + side * move) for side in (-1, 1))
-            column[:] = (score(below, eta) - score(above, eta)) / 2e-4
-        if inside.any():
+        search = Search(self, y, eta, mu, weights, 0.0)
+        own, cross = search.curvatures()
+        if search.inside.any():
             among = ascent.derivatives(search.value, search.start, search.low, search.high)[1]
-            cross = cholesky.forward_solve(cholesky.cholesky(among[inside][:, inside]), cross.T).T
-        return scale * own, np.sqrt(scale) * cross
+            cross = search.standardised(cross, among)
+        return own, cross
 
 
-class _Search:
+class Search:
     """The log-likelihood of the free parameters, less Laplace's allowance for ``df`` coefficients.
 
     That is half the log of the mean information for each df, and makes the estimates those of
-    restricted likelihood.
+    restricted likelihood. The scales of the search suit the responses ``like``, by default y.
     """
 
     def __init__(
-        self, family: Parameterised, y: Floats, eta: Floats, mu: Floats, weights: Floats, df: float
+        self,
+        family: Parameterised,
+        y: Floats,
+        eta: Floats,
+        mu: Floats,
+        weights: Floats,
+        df: float,
+        like: Floats | None = None,
     ) -> None:
         self.family, self.rows, self.df = family, (y, eta, mu, weights), df
-        self.free = [each for each in family.coordinates(y) if each.name not in family.given]
+        scales = family.coordinates(y if like is None else like)
+        self.free = [each for each in scales if each.name not in family.given]
         self.low, self.high = (
             np.array([[each.low, each.high] for each in self.free]).reshape(-1, 2).T
         )
         self.start = np.array([each.forward(getattr(family, each.name)) for each in self.free])
+        self.inside = (self.start > self.low + 0.01) & (self.start < self.high - 0.01)
 
     def family_at(self, at: Floats) -> Any:
+        """Return the family at a place on the scales of the search."""
         pairs = zip(self.free, at, strict=True)
         values: dict[str, Any] = {each.name: float(each.inverse(place)) for each, place in pairs}
         return replace(self.family, **values)
 
     def value(self, at: Floats) -> float:
+        """Return the criterion at a place."""
         family, (y, _, mu, weights) = self.family_at(at), self.rows
         value: float = family.log_likelihood(y, mu, weights, weights, np.nan)
         if self.df:
@@ -163,3 +152,40 @@ class _Search:
             information = family.working(*sample)[1] / (family.own_scale or 1.0)
             value -= self.df / 2 * float(np.log(np.maximum(information, 1e-300)).mean())
         return value
+
+    def limits(self, value: ascent.Objective, multiple: float) -> dict[str, tuple[float, float]]:
+        """Return an interval for each free parameter, from a criterion whose peak is the start."""
+        if not self.free:
+            return {}
+        ends = ascent.interval(value, self.start, self.low, self.high, multiple)
+        return {
+            each.name: (min(values := list(map(each.inverse, pair))), max(values))
+            for each, pair in zip(self.free, ends, strict=True)
+        }
+
+    def curvatures(self) -> tuple[Floats, Floats]:
+        """Return each row's observed information on eta, and with the parameters ``inside``."""
+        family, (y, eta, mu, weights) = self.family, self.rows
+
+        def score(family: Family, at: Floats) -> Floats:
+            residuals, information = family.working(y, at, family.location(at), weights)
+            return residuals * information / (family.own_scale or 1.0)
+
+        scale = family.own_scale or 1.0
+        step = 1e-3 * np.sqrt(scale * weights / family.working(y, eta, mu, weights)[1])
+        while (
+            not (family.is_possible(eta - step) & family.is_possible(eta + step)).all()
+            and step.any()
+        ):
+            step /= 16
+        own = (score(family, eta - step) - score(family, eta + step)) / (2 * step)
+        cross = np.empty((len(y), np.count_nonzero(self.inside)))
+        for column, move in zip(cross.T, 1e-4 * np.eye(len(self.free))[self.inside], strict=True):
+            below, above = (self.family_at(self.start + side * move) for side in (-1, 1))
+            column[:] = (score(below, eta) - score(above, eta)) / 2e-4
+        return scale * own, np.sqrt(scale) * cross
+
+    def standardised(self, cross: Floats, among: Floats) -> Floats:
+        """Return columns for the parameters ``inside`` in units of their information ``among``."""
+        factor = cholesky.cholesky(among[self.inside][:, self.inside])
+        return cholesky.forward_solve(factor, cross.T).T

@@ -28,13 +28,15 @@ from gamformula.numerics.arrays import Bools, Floats, Ints, constant
 class Selection:
     """The rows that are still in, how many went for each cause, and the weights of all rows.
 
-    ``mask`` marks the ``size`` rows that are in, and is None until one goes.
+    ``mask`` marks the ``size`` rows that are in, and is None until one goes. Only ``is_part`` of a
+    larger table may lose them all.
     """
 
     size: int
     dropped: dict[str, int]
     mask: Bools | None = None
     weights: Numeric | None = None
+    is_part: bool = False
 
     def among(self, marks: Bools) -> Bools:
         """Keep the marks of only those rows that are still in."""
@@ -46,9 +48,8 @@ class Selection:
             self.mask = self.among(~rows)
             self.size -= count
             self.dropped[cause] = self.dropped.get(cause, 0) + count
-            if not self.size:
-                causes = ", ".join(f"{name}: {n:,}" for name, n in self.dropped.items())
-                raise DataError(f"No rows are left to fit ({causes}). {detail()}".strip())
+            if not (self.size or self.is_part):
+                raise no_rows(self.dropped, detail())
 
     @property
     def rows(self) -> Ints | None:
@@ -62,6 +63,13 @@ class Selection:
         return self.weights.owned().values if self.mask is None else self.weights.values[self.mask]
 
 
+def no_rows(dropped: dict[str, int], detail: str = "") -> DataError:
+    """Return the error for a table with no row to fit, given how many went for each cause."""
+    causes = ", ".join(f"{name}: {n:,}" for name, n in dropped.items())
+    message = f"No rows are left to fit ({causes}). {detail}" if causes else "The data has no rows."
+    return DataError(message.strip())
+
+
 def select_rows(
     source: Source,
     caller: Caller,
@@ -69,13 +77,14 @@ def select_rows(
     weights: Any,
     subset: Any,
     missing: str,
+    is_part: bool = False,
 ) -> Selection:
     """Keep the rows that ``subset`` selects, that have all ``columns``, and that have weight."""
     if missing not in ("drop", "raise"):
         raise ValueError(f'missing must be "drop" or "raise", not {missing!r}.')
     if source.size == 0:
-        raise DataError("The data has no rows.")
-    selection = Selection(source.size, {})
+        raise no_rows({})
+    selection = Selection(source.size, {}, is_part=is_part)
     if subset is not None:
         selection.drop(~_subset(subset, source, caller), "subset")
     incomplete = missing_rows(source, columns)

@@ -126,21 +126,9 @@ class Learner:
 
         The rows also have the variables of the formulas ``beside`` this one, given with their text.
         """
-        survival = survival_parts(self.text, self.formula.response, self.formula.parts)
-        left = [(survival[0], response)] if survival else self._left(response)
-        times: list[Request] = [(node, "numeric") for node in survival[1:]]
-        strata: list[Request] = [(arg, "factor") for n in self.formula.strata for arg in n.args]
-        offsets: list[Request] = [(node.args[0], "numeric") for node in self.formula.offsets]
-        sources = self._sources(node for node, _ in [*left, *times, *strata, *requests, *offsets])
+        selection = self.select(requests, weights, subset, missing, errors, beside)
+        left, times, strata, offsets, aside = self.others(response, errors)
         text = errors.text if errors else None
-        aside: list[Request] = [(node, "group") for node in errors.groups] if errors else []
-        aside += [(errors.time, "numeric")] if errors and errors.time else []
-        sources += self._sources((node for node, _ in aside), text)
-        sources += [each for other, nodes in beside for each in self._sources(nodes, other)]
-        selection = select_rows(self.source, self.caller, sources, weights, subset, missing)
-        if len(left) == 2:
-            self._drop_empty_trials(left, selection)
-        self.rows = selection.rows
         responses, shifts = self._learn(left), self._learn(offsets)
         learned = self._learn({node.label: (node, role) for node, role in requests}.values())
         conditions = {node.label for node in self.formula.conditions}
@@ -167,8 +155,42 @@ class Learner:
             selection.dropped,
         )
         columns = {each.label: column for each, column in self._learn(aside, text).items()}
-        columns |= reader.survival_columns(self.source, self.rows) if survival else {}
+        columns |= reader.survival_columns(self.source, self.rows) if times else {}
         return reader, replace(frame, aside=columns) if columns else frame
+
+    def others(self, response: Role, errors: Dependence | None) -> tuple[list[Request], ...]:
+        """List the response, times, strata, offsets and the variables of the ``errors``."""
+        survival = survival_parts(self.text, self.formula.response, self.formula.parts)
+        left = [(survival[0], response)] if survival else self._left(response)
+        times: list[Request] = [(node, "numeric") for node in survival[1:]]
+        strata: list[Request] = [(arg, "factor") for n in self.formula.strata for arg in n.args]
+        offsets: list[Request] = [(node.args[0], "numeric") for node in self.formula.offsets]
+        aside: list[Request] = [(node, "group") for node in errors.groups] if errors else []
+        aside += [(errors.time, "numeric")] if errors and errors.time else []
+        return left, times, strata, offsets, aside
+
+    def select(
+        self,
+        requests: Sequence[Request],
+        weights: Any,
+        subset: Any,
+        missing: str,
+        errors: Dependence | None,
+        beside: Sequence[tuple[str, Sequence[Node]]] = (),
+        is_part: bool = False,
+    ) -> Selection:
+        """Choose the ``rows``. If the table ``is_part`` of a larger one, there may be none."""
+        left, times, strata, offsets, aside = self.others("either", errors)
+        sources = self._sources(node for node, _ in [*left, *times, *strata, *requests, *offsets])
+        sources += self._sources((node for node, _ in aside), errors.text if errors else None)
+        sources += [each for other, nodes in beside for each in self._sources(nodes, other)]
+        selection = select_rows(
+            self.source, self.caller, sources, weights, subset, missing, is_part
+        )
+        if len(left) == 2 and selection.size:
+            self._drop_empty_trials(left, selection)
+        self.rows = selection.rows
+        return selection
 
     def constant(self, node: Node) -> Value:
         """Evaluate an option of a term, such as df=k or knots=quantile(x, 0.5).

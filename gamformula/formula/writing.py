@@ -13,7 +13,7 @@ from gamformula.formula.data.columns import NUMBER, Level, Unit, level_name
 from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.calendar import CALENDAR, MONTHS, WEEKDAYS
 from gamformula.formula.expressions.evaluate import Scope
-from gamformula.formula.expressions.functions import LEARNING_FUNCTIONS
+from gamformula.formula.expressions.functions import FACTOR_MAKERS, LEARNING_FUNCTIONS
 from gamformula.formula.expressions.intervals import Intervals
 from gamformula.formula.expressions.operations import RANKINGS, as_list
 from gamformula.formula.expressions.variable import Variable
@@ -35,8 +35,7 @@ from gamformula.numerics.symbols import (
     truth,
 )
 
-_FACTORS = ("factor", "as.factor", "C", "ordered", "as.ordered", "relevel")
-_STATISTICS = LEARNING_FUNCTIONS.keys() - {*_FACTORS, "cut", "scale"}
+_STATISTICS = LEARNING_FUNCTIONS.keys() - {*FACTOR_MAKERS, "cut", "scale"}
 
 
 def _ifelse(test: Expression, yes: Expression, no: Expression) -> Expression:
@@ -173,7 +172,7 @@ class _Translator:
         """Return the condition that a part, taken as a factor, has a level."""
         node = _inside(node)
         name = self._function(node)
-        if name in _FACTORS:
+        if name in FACTOR_MAKERS:
             given = _arguments(node, "x", "levels", "labels") if name != "relevel" else {}
             inner, meant = given.get("x", node.args[0]), [level]
             if "labels" in given:

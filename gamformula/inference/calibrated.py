@@ -126,7 +126,7 @@ class _Wald:
     def __init__(
         self, sandwich: Sandwich, data: Rowwise, full: _Regression, scale: float | None
     ) -> None:
-        root, rows = full.root[full.columns], len(data.weights)
+        root, rows = full.root[full.columns], data.observations
         residuals = data.residuals(full.root @ full.effects)
         meat, prior = sandwich.meat(
             Scores(data, full.columns, full.columns, root @ root.T, full.penalty, residuals)
@@ -183,7 +183,7 @@ class TermTests:
         most_df: float = np.inf,
     ) -> None:
         self.system, self.scale = system, scale
-        rank = system.parametric.rank
+        rank, rows = system.parametric.rank, system.parametric.observations
         self.is_random = [each.mixing is not None for each in system.reduced]
         available = [
             0 if random else len(where)
@@ -196,7 +196,7 @@ class TermTests:
                 max(self.tested[shared], self.tested[first]), available[shared]
             )
             self.tested[first] = 0
-        generous = _generous_counts(self.tested, available, len(system.weights) - rank)
+        generous = _generous_counts(self.tested, available, rows - rank)
         self.own = [
             where if random else where[:count]
             for where, random, count in zip(system.columns, self.is_random, generous, strict=True)
@@ -208,7 +208,7 @@ class TermTests:
         self.full = _Regression(system.gram, self.columns, self.penalty, system.level_penalty)
         self.root = self.full.root
         self.skewed, self.refits = skewed, _refits(skewed, system.blocks, self.full)
-        own = self.full.noise(len(system.weights), scale, system.nuisance)
+        own = self.full.noise(rows, scale, system.nuisance)
         own = self.refits.noise if self.refits else own
         self.noise: tuple[float, float] = larger.noise if larger else (own[0], min(own[1], most_df))
         self.most_df = most_df
@@ -286,7 +286,7 @@ class TermTests:
             columns = np.concatenate((others, own[groups.tested]))
         null = _Regression(system.gram, others, penalty, absent)
         full = _Regression(system.gram, columns, penalty, fixed)
-        rows = len(system.weights)
+        rows = system.parametric.observations
         return _test(null.rss - full.rss, full.rank - null.rank, full.noise(rows, self.scale))
 
 
@@ -355,8 +355,8 @@ def compare(
         codes = (each.source.codes for each in large.system.smoothers if is_random(each))
         pairs = [(each.columns, own_codes) for each, own_codes in zip(groups, codes, strict=True)]
         levels = None if absorbed is None else blocks[absorbed]
-        data = Rowwise(own, gram, weights, levels, pairs, nuisance)
+        data = Rowwise(own, gram, weights, levels, pairs, nuisance, null_parametric.stands_for)
         return _Wald(large.sandwich, data, full, large.scale).test(new, full.effects)
     shares = full.group_shares(new, groups)
-    noise = full.noise(len(weights), large.scale, nuisance)
+    noise = full.noise(null_parametric.observations, large.scale, nuisance)
     return _test(before.rss - after.rss, df, (noise[0], min(noise[1], large.most_df)), shares)

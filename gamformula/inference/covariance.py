@@ -5,13 +5,15 @@ added as a prior, and it alone depends on what is assumed of the errors.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate
-from gamformula.engine.additive.gram import cross_products
+from gamformula.engine.additive.gram import Columns, cross_products
 from gamformula.engine.additive.parametric import Parametric
+from gamformula.engine.additive.profiling import Stack
 from gamformula.engine.additive.system import System
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, row_blocks
@@ -45,13 +47,16 @@ class Observed(Errors):
     @classmethod
     def of(cls, parametric: Parametric, own: Floats, cross: Floats) -> "Observed":
         """Return that of independent rows, whose information is diag(``own``) - C C'."""
+        direct, links = cls.sums(parametric.blocks, own, cross)
+        return cls(direct - links @ links.T)
+
+    @staticmethod
+    def sums(blocks: Sequence[Columns], own: Floats, cross: Floats) -> tuple[Floats, Floats]:
+        """Return X' diag(``own``) X and X'C."""
         above, below = (
-            cross_products(parametric.blocks, np.maximum(side * own, 0)).matrix for side in (1, -1)
+            cross_products(blocks, np.maximum(side * own, 0)).matrix for side in (1, -1)
         )
-        links = np.array([parametric.transpose_dot(each) for each in cross.T]).reshape(
-            -1, len(above)
-        )
-        return cls(above - below - links.T @ links)
+        return above - below, Stack(blocks, len(own)).transpose_dot(cross)
 
     def middle(self, system: System) -> Floats:
         kept, factor = cholesky.sequential_cholesky(self.information, 1e-3 * np.diag(system.matrix))
@@ -81,15 +86,20 @@ def covariance(system: System, errors: Errors, drift: Estimate | None = None) ->
     return QuadraticForm(core, (*system.parametric.parts, *_smoother_parts(system, system.count)))
 
 
-def hat_values(system: System) -> Floats:
-    """Return w z' M^-1 e for each row, as a symmetric form in the columns of both Z and Y."""
+def hat_form(system: System, parametric: Sequence[Part]) -> QuadraticForm:
+    """Return z' M^-1 e as a symmetric form in the ``parametric`` parts, each basis and each Y."""
     width = len(system.gram.matrix) - 1
     core = np.zeros((width, width))
     core[: system.count, system.equations] = system.inverse
-    matrices, parts = system.parametric.own_rows()
-    parts += _smoother_parts(system, width)
+    parts = [*parametric, *_smoother_parts(system, width)]
     parts += [Part(where, np.eye(len(where))) for where in system.loading_columns.values()]
-    form = QuadraticForm((core + core.T) / 2, tuple(parts))
+    return QuadraticForm((core + core.T) / 2, tuple(parts))
+
+
+def hat_values(system: System) -> Floats:
+    """Return w z' M^-1 e for each row."""
+    matrices, parts = system.parametric.own_rows()
+    form = hat_form(system, parts)
     leverage = np.empty(len(system.weights))
     for block in row_blocks(len(leverage), 1, 50_000):
         rows = [

@@ -71,7 +71,7 @@ def pattern_test(smoother: Penalised, weights: Floats, residuals: Floats) -> Pat
     It errs on the high side, since the fit has taken some noise out of the residuals.
     """
     results = []
-    for z, rough in left_over_pattern(smoother, weights, residuals):
+    for z, rough in left_over_pattern(smoother, weights, residuals, len(weights)):
         df = rough.df / 0.75
         p = float(upper_tail(df + z * np.sqrt(2 * df), df, np.inf))
         results.append(Pattern(p, z, rough))

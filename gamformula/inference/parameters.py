@@ -19,9 +19,15 @@ class Coupled(Weighted):
 
     df = 0.0
 
-    def __init__(self, cross: sparse.csr_array, information: Floats, weights: Floats) -> None:
+    def __init__(
+        self,
+        cross: sparse.csr_array,
+        information: Floats,
+        weights: Floats,
+        constant: Floats | float = 1.0,
+    ) -> None:
         self.basis = Basis(sparse.csr_array(cross / weights[:, None]))
-        contrasts = linalg.null_space((weights @ self.basis.rows)[None])
+        contrasts = linalg.null_space(((weights * constant) @ self.basis.rows)[None])
         gram = contrasts.T @ (cross.T @ self.basis.rows) @ contrasts
         shrinkage, vectors = linalg.eigh(gram, contrasts.T @ information @ contrasts)
         shrinkage = np.clip(shrinkage, 1e-12, 1)

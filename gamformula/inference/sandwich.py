@@ -40,6 +40,8 @@ class Rowwise:
         The absorbed block, if there is one.
     groups
         Each grouping's columns (none if it is absorbed), and the rows' codes in it.
+    stands_for
+        As in ``Parametric``.
     """
 
     blocks: Sequence[Columns]
@@ -48,14 +50,20 @@ class Rowwise:
     levels: Any
     groups: Sequence[tuple[Ints, Ints]]
     nuisance: Nuisance | None = None
+    stands_for: int | None = None
 
     @classmethod
     def of(cls, system: System) -> "Rowwise":
         """Return the columns of a fit's system."""
         pairs = zip(system.columns, system.smoothers, strict=True)
         groups = [(where, each.source.codes) for where, each in pairs if is_random(each)]
-        levels = system.absorbed_block
-        return cls(system.blocks, system.gram, system.weights, levels, groups, system.nuisance)
+        rest = system.absorbed_block, groups, system.nuisance, system.parametric.stands_for
+        return cls(system.blocks, system.gram, system.weights, *rest)
+
+    @property
+    def observations(self) -> int:
+        """The number of observations."""
+        return self.stands_for or len(self.weights)
 
     @cached_property
     def profile_scores(self) -> Floats:
@@ -98,7 +106,8 @@ class Scores:
         return self.data.gram.totals + 1
 
     @cached_property
-    def _level_sums(self) -> Floats:
+    def level_sums(self) -> Floats:
+        """The score of each absorbed random effect."""
         return np.asarray((self.data.weights * self.residuals) @ self.data.levels)
 
     def rows(self, rows: slice | Ints, whitened: bool = False) -> tuple[Floats, Floats, Floats]:
@@ -115,7 +124,7 @@ class Scores:
             levels, spread = data.levels[rows], np.sqrt(self.level_precisions)
             shares = 1 / (spread * (spread + 1)) if whitened else 1 / self.level_precisions
             matrix -= sparse.csr_array(levels * shares) @ data.gram.cross
-            residuals = residuals + whitened * (levels @ (self._level_sums / (spread + 1)))
+            residuals = residuals + whitened * (levels @ (self.level_sums / (spread + 1)))
         matrix *= roots[:, None]
         right = matrix.take(self.equations, axis=1)
         left = right if self.equations is self.columns else matrix.take(self.columns, axis=1)
@@ -204,7 +213,13 @@ class Robust(Sandwich):
     type: str
 
     def meat(self, scores: Scores) -> tuple[Floats, Floats]:
-        meat, data, count = np.zeros(scores.inverse.shape), scores.data, len(scores.residuals)
+        count = scores.data.observations
+        factor = count / max(count - scores.df, 1) if self.type == "HC1" else 1
+        return factor * self.squares(scores), scores.prior()
+
+    def squares(self, scores: Scores) -> Floats:
+        """Return the sum of squares of the rows' scores."""
+        meat, data = np.zeros(scores.inverse.shape), scores.data
         for block in scores.data.slices():
             left, right, residuals = scores.rows(block)
             if self.type in ("HC2", "HC3"):
@@ -218,9 +233,7 @@ class Robust(Sandwich):
                 )
             rows = right * residuals[:, None]
             meat += rows.T @ rows
-        return meat * (
-            count / max(count - scores.df, 1) if self.type == "HC1" else 1
-        ), scores.prior()
+        return meat
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,30 +272,35 @@ class Clustered(Sandwich):
         first, *others = self.clusterings
         if not others:
             nested = scores.nested(first)
-            return self._one_way(scores, first, nested), scores.prior(nested)
-        cells = np.unique(first * (int(others[0].max()) + 1) + others[0], return_inverse=True)[1]
-        one, two, both = (self._one_way(scores, codes, []) for codes in (first, others[0], cells))
+            return self._one_way(scores, (0,), nested), scores.prior(nested)
+        one, two, both = (self._one_way(scores, ways, []) for ways in ((0,), (1,), (0, 1)))
         # The difference need not be a covariance, and is made one in the metric of the first two.
         lengths = np.sqrt(np.maximum(np.diag(one + two), 1e-300))
         values, vectors = np.linalg.eigh((one + two - both) / lengths / lengths[:, None])
         vectors *= lengths[:, None]
         return (vectors * np.maximum(values, 0)) @ vectors.T, scores.prior()
 
-    def _one_way(self, scores: Scores, codes: Ints, nested: list[Ints]) -> Floats:
-        sizes, rows = np.bincount(codes), len(codes)
+    def squares(
+        self, scores: Scores, ways: tuple[int, ...], nested: list[Ints]
+    ) -> tuple[Floats, Floats, int]:
+        """Return the sum of squares, the sum and the number of the clusters' scores.
+
+        The clusters are the cells of the clusterings at the positions ``ways``.
+        """
+        codes = self.clusterings[ways[0]]
+        for other in map(self.clusterings.__getitem__, ways[1:]):
+            codes = np.unique(codes * (int(other.max()) + 1) + other, return_inverse=True)[1]
         meat, total = np.zeros(scores.inverse.shape), np.zeros(len(scores.inverse))
-        for size, members in _batches(codes, sizes, len(scores.data.gram.matrix)):
-            left, right, residuals = scores.rows(members, not all(map(len, nested)))
-            left, right = (each.reshape(-1, size, each.shape[1]) for each in (left, right))
-            residuals = residuals.reshape(-1, size, 1)
+        for _, left, right, residuals in by_cluster(scores, codes, nested):
             if self.type == "CR3":
                 sums = _left_out(left, right, residuals, scores.inverse)
             else:
-                sums = (right.mT @ residuals)[:, :, 0]
-                for where in nested:  # their equations hold in each cluster by itself
-                    sums[:, np.isin(scores.equations, where)] = 0
+                sums = without_nested((right.mT @ residuals)[:, :, 0], scores, nested)
             meat, total = meat + sums.T @ sums, total + sums.sum(axis=0)
-        count = len(sizes)
+        return meat, total, int(codes.max()) + 1
+
+    def _one_way(self, scores: Scores, ways: tuple[int, ...], nested: list[Ints]) -> Floats:
+        (meat, total, count), rows = self.squares(scores, ways, nested), scores.data.observations
         if self.type == "CR3":
             return (meat - np.outer(total, total) / count) * (count - 1) / count
         return (
@@ -293,10 +311,33 @@ class Clustered(Sandwich):
         )
 
 
+def by_cluster(
+    scores: Scores, codes: Ints, nested: list[Ints]
+) -> Iterator[tuple[Ints, Floats, Floats, Floats]]:
+    """Yield some clusters of one size, and their ``Scores.rows`` as clusters x rows x columns."""
+    for size, members in _batches(codes, np.bincount(codes), len(scores.data.gram.matrix)):
+        rows = scores.rows(members, not all(map(len, nested)))
+        left, right, residuals = (each.reshape(len(members) // size, size, -1) for each in rows)
+        yield codes[members[::size]], left, right, residuals
+
+
+def without_nested(sums: Floats, scores: Scores, nested: list[Ints]) -> Floats:
+    """Clear the clusters' scores of the ``nested`` effects, whose equations hold in each."""
+    for where in nested:
+        sums[:, np.isin(scores.equations, where)] = 0
+    return sums
+
+
+def left_out_of_sums(products: Floats, sums: Floats, inverse: Floats) -> Floats:
+    """Return each cluster's score at the fit without it, from its own E'WZ and E'We."""
+    shares = (1 + _RIDGE) * np.eye(len(inverse)) - products @ inverse
+    return np.asarray(np.linalg.solve(shares, sums))[:, :, 0]
+
+
 def _batches(codes: Ints, sizes: Ints, width: int) -> Iterator[tuple[int, Ints]]:
     """Yield the rows of whole clusters of one size at a time, cluster by cluster."""
     order = np.lexsort((codes, sizes[codes]))
-    distinct, counts = np.unique(sizes, return_counts=True)
+    distinct, counts = np.unique(sizes[sizes > 0], return_counts=True)
     ends = np.cumsum(distinct * counts)
     for size, count, end in zip(distinct.tolist(), counts.tolist(), ends.tolist(), strict=True):
         members = order[end - size * count : end].reshape(count, size)
@@ -323,8 +364,7 @@ def _left_out(left: Floats, right: Floats, residuals: Floats, inverse: Floats) -
         return np.asarray(
             right.mT @ np.linalg.solve((1 + _RIDGE) * np.eye(size) - hats, residuals)
         )[:, :, 0]
-    shares = (1 + _RIDGE) * np.eye(width) - right.mT @ left @ inverse
-    return np.asarray(np.linalg.solve(shares, right.mT @ residuals))[:, :, 0]
+    return left_out_of_sums(right.mT @ left, right.mT @ residuals, inverse)
 
 
 @dataclass(frozen=True, eq=False)

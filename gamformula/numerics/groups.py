@@ -27,6 +27,11 @@ def group_basis(codes: Ints, values: Floats, levels: int) -> Basis:
     return Basis(sparse_rows(columns, values * (codes >= 0)[:, None], width * levels))
 
 
+def level_totals(basis: Basis, values: Floats, weights: Floats) -> Floats:
+    """Return Z'WZ for a ``group_basis`` of some ``values``, as a block for each level."""
+    return basis.transpose_dot(values * weights[:, None]).reshape(-1, *values.shape[1:] * 2)
+
+
 def inverse_roots(blocks: Floats) -> Floats:
     """Return the inverse of each block's lower Cholesky factor, working on all blocks at once."""
     width = blocks.shape[1]
@@ -59,12 +64,17 @@ class Groups:
         self, weights: Floats, previous: "WeightedGroups | None" = None
     ) -> "WeightedGroups":
         """Sum the weights of each level; start with effects as large as one row's noise."""
-        sums = self.basis.transpose_dot(self.values * weights[:, None])
-        totals = sums.reshape(self.levels, *self.patterns.shape[1:])
+        totals = level_totals(self.basis, self.values, weights)
+        return self.with_totals(totals, float(weights.mean()), previous)
+
+    def with_totals(
+        self, totals: Floats, mean_weight: float, previous: "WeightedGroups | None"
+    ) -> "WeightedGroups":
+        """Do the rest of ``weighted``, given Z'WZ."""
         if previous is not None:
             return replace(previous, source=self, totals=totals)
         on_diagonal = np.einsum("mii->m", self.patterns) > 0
-        return WeightedGroups(self, totals, on_diagonal / np.sqrt(weights.mean()))
+        return WeightedGroups(self, totals, on_diagonal / np.sqrt(mean_weight))
 
 
 @dataclass(eq=False)

@@ -16,6 +16,7 @@ from gamformula.formula.reader import read_rows
 from gamformula.formula.syntax.parser import parse
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
+from gamformula.numerics.local.polynomials import Windows
 from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.symbols import Expression
 from gamformula.terms.call import Call, Signature
@@ -110,6 +111,10 @@ class Term(ABC):
     def smoothers(self, frame: Frame) -> list[Smoother]:
         """Return the smoother of each non-linear part on the training rows."""
         return []
+
+    def windows(self, frame: Frame) -> Windows | None:
+        """Return the kernel windows over any rows, if its smoother is a local regression."""
+        return None
 
     def refined(self, frame: Frame, dfs: tuple[float, ...]) -> "Term":
         """Return the term with more knots if the non-linear df that were chosen need them."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gamformula.errors import DataError
-from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.frame import Frame, Whole
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
@@ -160,14 +160,18 @@ def learn_design(
     select: bool = False,
     errors: str | None = None,
     beside: Sequence[str] = (),
+    whole: Whole | None = None,
 ) -> tuple[Design, Frame]:
     """Choose the training rows, and learn the terms of ``formula`` from them.
 
     ``variables`` are found before those of the calling frame. A logical response is a factor. The
-    rows also have all that the formulas ``beside`` this one read.
+    rows also have all that the formulas ``beside`` this one read. If ``data`` holds only some of
+    the training rows, ``whole`` describes them all.
     """
     learner = Learner(formula, data, functions, variables)
     learner.check_shape(response=True, conditions=False, offsets=True, cbind=True)
+    if whole:
+        learner.caller.marginals = {k[0]: v for k, v in whole.marginals.items() if not k[1]}
     plan = plan_for(learner)
     others = [Learner(text, data, functions, variables) for text in beside if text != formula]
     reader, frame = learner.read(
@@ -175,6 +179,7 @@ def learn_design(
         errors=read_dependence(errors),
         beside=[(other.text, _inputs(other)) for other in others],
     )
+    frame = frame.standing_for(whole) if whole else frame
     learned = {variable.label: variable for variable in reader.predictors}
     smoothing = _Smoothing.of(default_df, select)
     parts: dict[Node, Term] = {}
@@ -189,7 +194,7 @@ def learn_design(
     means = {}
     if any(len(set(_columns(term))) > 1 or term.lags for term in terms):
         numeric = [variable.label for variable in reader.predictors if not variable.is_factor]
-        means = {label: float(frame.numbers(label).mean()) for label in numeric}
+        means = {label: frame.marginal(label).mean for label in numeric}
     return Design(reader, learner.formula.intercept, by_label, dict(plan.margins), means), frame
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import gamformula as gf
 from gamformula.families.registry import get_family
-from gamformula.models.selection import progress
+from gamformula.models import progress
 from gamformula.models.selection.folds import deal
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "selection.json").read_text())

@@ -20,17 +20,21 @@ _EVIDENT = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Overdispersion:
-    """Each row's variance over that of its family, and the ``evidence`` in standard errors."""
+    """Each row's variance over that of its family, and the ``evidence`` in standard errors.
+
+    The ``factors`` are a + b m, and ``line`` holds a and b.
+    """
 
     factors: Floats
     evidence: float
+    line: tuple[float, float]
 
     def scale(self, working_weights: Floats) -> float:
         """Return the dispersion that gives a weighted mean of the rows its true variance."""
         return float(working_weights @ self.factors / working_weights.sum())
 
 
-def excess_of(point: Point, rank: int, smoothers: Sequence[Weighted]) -> Overdispersion | None:
+def excess_of(point: Point, rank: float, smoothers: Sequence[Weighted]) -> Overdispersion | None:
     """Estimate the excess variance at a fit with ``rank`` parametric columns, if any is evident.
 
     With an estimated scale, only a dispersion that grows with the counts is an excess.
@@ -61,4 +65,5 @@ def excess_of(point: Point, rank: int, smoothers: Sequence[Weighted]) -> Overdis
         factors = mean + slope * (m - centre)
     if not family.known_scale:
         evidence = slope * np.sqrt(information) / level
-    return Overdispersion(factors, float(evidence)) if evidence >= _EVIDENT else None
+    line = mean - slope * centre, slope
+    return Overdispersion(factors, float(evidence), line) if evidence >= _EVIDENT else None

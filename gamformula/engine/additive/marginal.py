@@ -5,22 +5,21 @@ Either way the result is a working regression with the usual weights, whose resp
 that its equations are those of the marginal likelihood.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from gamformula.engine.additive.elimination import Elimination
 from gamformula.engine.additive.gram import Columns, DenseBlock, cross_products, widest_sparse
-from gamformula.families.likelihood import Likelihood
+from gamformula.engine.additive.quadrature import Quadrature
+from gamformula.families.likelihood import Likelihood, Point
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.groups import WeightedGroups
+from gamformula.numerics.quadratic import QuadraticForm
 
 _NOTHING = np.zeros(0)
-# Quadrature needs fewer nodes as the groups grow and their posteriors become normal.
-_NODES = {10: 21, 50: 9, np.inf: 5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,85 +98,92 @@ class Modes:
     @cached_property
     def integrated(self) -> Integrated:
         """The marginal likelihood, by the better of the two methods that applies."""
-        (first, *others), family = self.groups.values(), self.point.likelihood.family
-        is_single = not others and len(first.root) == 1 and not family.is_least_squares
-        return self._quadrature() if is_single else self.laplace()
+        is_normal = self.point.likelihood.family.is_least_squares
+        return (
+            self._quadrature()
+            if is_single(self.groups.values()) and not is_normal
+            else self.laplace()
+        )
 
-    def laplace(self) -> Integrated:
-        """Return Laplace's approximation, whose log determinant adds -v w' / 2 to a row's score."""
-        point, rows = self.point, dict(enumerate(g.source.basis for g in self.groups.values()))
-        variances = self.scale * self._elimination.form(None, {}).diagonal(rows)
-        step = 1e-4 * np.sqrt(variances) + 1e-12 * np.abs(point.eta) + 1e-100
-        up, down = (point.likelihood.at(point.eta + side).working()[1] for side in (step, -step))
-        pull = -variances * (up - down) / (4 * step * self.weights)
+    @property
+    def variances(self) -> QuadraticForm:
+        """The covariance of the effects given the rest, at unit scale."""
+        return self._elimination.form(None, {})
+
+    @property
+    def laplace_cost(self) -> float:
+        """The ``cost`` of Laplace's approximation."""
+        return self._penalty(self.effects) / self.scale + self._elimination.log_determinant
+
+    def tilted(self, pull: Floats) -> tuple[dict[int, Floats], tuple[Floats, ...]]:
+        """Return how a ``pull`` on the working response shifts the effects, and their tilts."""
         shifts, tilts = self._regress(pull)[1], []
         for at, each in self.groups.items():
             inverse = np.linalg.inv(each.root)
             scores = shifts[at].reshape(each.source.levels, -1) @ inverse.T @ inverse
             tilts.append(scores.T @ scores / self.scale)
-        cost = self._penalty(self.effects) / self.scale + self._elimination.log_determinant
-        mean, spread = point.eta + self._predictor(shifts) - self.rest, np.sqrt(variances)
-        predictors = np.array([mean - spread, mean + spread])
+        return shifts, tuple(tilts)
+
+    def laplace(self) -> Integrated:
+        """Return Laplace's approximation."""
+        point, rows = self.point, dict(enumerate(g.source.basis for g in self.groups.values()))
+        variances = self.scale * self.variances.diagonal(rows)
+        pull = laplace_pull(point, variances, self.weights)
+        shifts, tilts = self.tilted(pull)
+        nodes = two_nodes(point.eta + self._predictor(shifts) - self.rest, variances)
         response = point.eta + self.residuals + pull
-        return Integrated(
-            response, self.weights, tuple(tilts), cost, predictors, np.full((2, 1), 0.5)
-        )
+        return Integrated(response, self.weights, tilts, self.laplace_cost, *nodes)
 
     def _quadrature(self) -> Integrated:
-        """Return the integral by Gauss and Hermite's rule. Its score is the posterior mean."""
-        ((at, groups),), data = self.groups.items(), self.point.likelihood
+        ((at, groups),) = self.groups.items()
         codes, z, levels = groups.source.codes, groups.source.values[:, 0], groups.source.levels
-        prior = float(groups.root[0, 0] ** 2)
-        count = next(count for size, count in _NODES.items() if len(z) / levels <= size)
-        nodes, masses = np.polynomial.hermite_e.hermegauss(count)
-        spread = np.sqrt(self.scale / (groups.totals.ravel() + 1 / prior))
-        effects = self.effects[at] + np.outer(nodes, spread)
-        logs = (np.log(masses) + nodes**2 / 2)[:, None] - effects**2 / (2 * prior * self.scale)
-        predictors, points = self.rest + z * effects[:, codes], []
-        for node, eta in enumerate(predictors):
-            # Beyond the edge of a link there is no likelihood, and the mode stands in at no weight.
-            point, inside = data.at(eta), None
-            if not point.is_valid:
-                inside = data.family.is_possible(eta)
-                predictors[node] = np.where(inside, eta, self.point.eta)
-                point = data.at(predictors[node])
-                logs[node, codes[~inside]] = -np.inf
-            logs[node] -= np.bincount(codes, point.row_deviances, levels) / (2 * self.scale)
-            points.append(point)
-        totals = special.logsumexp(logs, axis=0)
-        chances, (score, weights) = np.exp(logs - totals), np.zeros((2, len(z)))
-        for point, chance in zip(points, chances, strict=True):
-            residuals, information = point.working()
-            information = information * chance[codes]
-            weights += information
-            score += information * residuals
-        mean = np.vecdot(chances.T, effects.T)
-        variance = np.vecdot(chances.T, (effects - mean).T ** 2) / self.scale
-        assumed = 1 / (np.bincount(codes, weights * z * z, levels) + 1 / prior)
-        tilt = np.array([[(assumed - variance).sum() / prior**2]])
-        integral = (totals + np.log(spread / np.sqrt(2 * np.pi * prior * self.scale))).sum()
-        cost = -2 * float(integral) - self.point.deviance / self.scale
-        response = self.rest + z * mean[codes] + score / weights
-        return Integrated(response, weights, (tilt,), cost, predictors, chances[:, codes])
+        rule = Quadrature.around(self.effects[at], groups, self.scale, len(z))
+        points, losses = rule.points(self.point, self.rest, codes, z)
+        posterior = rule.posterior(losses)
+        response, weights = posterior.regression(points, self.rest, codes, z)
+        tilt = posterior.tilt(np.bincount(codes, weights * z * z, levels).astype(float))
+        cost = posterior.cost - self.point.deviance / self.scale
+        predictors = np.array([point.eta for point in points])
+        return Integrated(response, weights, (tilt,), cost, predictors, posterior.chances[:, codes])
 
     def with_better_family(self, df: float) -> tuple[Likelihood, float]:
-        """Return the likelihood after a step of EM in its family's parameters, and that move.
-
-        ``df`` are those of the random effects, and stand in for the nodes where weights cannot.
-        """
-        data, family = self.point.likelihood, self.point.likelihood.family
-        if not family.parameters:
+        """Return the likelihood after a step of EM in its family's parameters, and that move."""
+        data = self.point.likelihood
+        if not data.family.parameters:
             return data, 0.0
-        y, eta, weights = data.y, self.point.eta, data.weights
-        nodes = self.integrated
-        if not family.weights_set_spread and family.is_possible(nodes.predictors).all():
-            shares = nodes.chances * weights
-            used = shares > 1e-6 * weights
-            y, eta, weights, df = (
-                np.broadcast_to(y, used.shape)[used],
-                nodes.predictors[used],
-                shares[used],
-                0.0,
-            )
-        family, move = family.improved_at(y, eta, weights, df)
+        nodes = self.integrated.predictors, self.integrated.chances
+        family, move = data.family.improved_at(*expected_rows(self.point, *nodes, df))
         return replace(data, family=family), move
+
+
+def is_single(groups: Collection[WeightedGroups]) -> bool:
+    """Tell whether there is one effect for each level of one grouping, as quadrature needs."""
+    return [len(each.root) for each in groups] == [1]
+
+
+def laplace_pull(point: Point, variances: Floats, weights: Floats) -> Floats:
+    """Return what Laplace's log determinant adds to each working response: -v w' / 2w."""
+    step = 1e-4 * np.sqrt(variances) + 1e-12 * np.abs(point.eta) + 1e-100
+    up, down = (point.likelihood.at(point.eta + side).working()[1] for side in (step, -step))
+    return np.asarray(-variances * (up - down) / (4 * step * weights))
+
+
+def two_nodes(mean: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Return predictors and chances that have each row's mean and variance."""
+    spread = np.sqrt(variances)
+    return np.array([mean - spread, mean + spread]), np.full((2, 1), 0.5)
+
+
+def expected_rows(
+    point: Point, predictors: Floats, chances: Floats, df: float
+) -> tuple[Floats, Floats, Floats, float]:
+    """Return the y, eta, weights and df on which EM improves a family's parameters.
+
+    ``df`` are those of the random effects, and stand in for the nodes where weights cannot.
+    """
+    data, family = point.likelihood, point.likelihood.family
+    if family.weights_set_spread or not family.is_possible(predictors).all():
+        return data.y, point.eta, data.weights, df
+    shares = chances * data.weights
+    used = shares > 1e-6 * data.weights
+    return np.broadcast_to(data.y, used.shape)[used], predictors[used], shares[used], 0.0

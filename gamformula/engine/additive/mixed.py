@@ -4,6 +4,7 @@ Each step solves the working regression of ``marginal``. The steps converge only
 variances and the coefficients pull on each other, and Anderson's mixing speeds them up.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from gamformula.engine.additive.backfitting import Estimate, Precision
 from gamformula.engine.additive.marginal import Modes
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.smoothness import Chooser
-from gamformula.engine.additive.variances import Aim
+from gamformula.engine.additive.variances import Aim, Variances
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.families.likelihood import Likelihood
 from gamformula.numerics.arrays import Floats, consecutive
@@ -81,6 +82,20 @@ def _reweighted(problem: Problem, smoothers: list[Weighted], weights: Floats) ->
     return [source.weighted(weights, previous) for source, previous in pairs]
 
 
+def usual_variance(groups: Mapping[int, WeightedGroups], information: float) -> float:
+    """Return about the variance of a mean of the other terms, given the sum of the weights."""
+    # Random effects leave the other terms about as much information as they have levels.
+    df = min(each.df for each in groups.values()) + 1
+    return float(1 / information + sum(np.trace(each.covariance) for each in groups.values()) / df)
+
+
+def variance_change(old: WeightedGroups, new: WeightedGroups) -> Floats:
+    """Return the change in a grouping's covariance, roughly in standard errors."""
+    noise = new.source.levels / np.einsum("gii", new.totals).sum()
+    change = (new.covariance - old.covariance).ravel()
+    return np.asarray(change * np.sqrt(new.source.levels / 2) / (np.trace(new.covariance) + noise))
+
+
 class _Ascent:
     """The steps from one state to the best, with the variances free or held."""
 
@@ -112,21 +127,13 @@ class _Ascent:
         self.iterations, self.sweeps = self.iterations + 1, self.sweeps + fit.sweeps
         likelihood, move = modes.with_better_family(sum(each.df for each in state.groups.values()))
         new = _State(likelihood, fit.estimate, working.smoothers, scale)
-        # Random effects leave the other terms about as much information as they have levels.
-        df = min(each.df for each in new.groups.values()) + 1
         share = data.weights / data.weights.sum()
-        spread = sum(np.trace(each.covariance) for each in new.groups.values())
-        error = scale * (1 / data.weights.sum() + spread / df)
+        error = scale * usual_variance(new.groups, data.weights.sum())
         changes = [
             np.sqrt(share / error) * (new.rest(problem) - modes.rest),
             (new.thresholds - state.thresholds) / np.sqrt(error),
+            *(variance_change(state.groups[at], each) for at, each in new.groups.items()),
         ]
-        for at, each in new.groups.items():
-            noise = each.source.levels / np.einsum("gii", each.totals).sum()
-            change = (each.covariance - state.groups[at].covariance).ravel()
-            changes.append(
-                change * np.sqrt(each.source.levels / 2) / (np.trace(each.covariance) + noise)
-            )
         return new, np.concatenate(changes), move
 
     def climb(self, state: _State, held: bool, settled: float) -> tuple[_State, bool]:
@@ -186,29 +193,31 @@ def maximise(problem: Problem, control: Control, chooser: Chooser, start: Soluti
 
 
 def _drift(ascent: _Ascent, state: _State, smoothers: list[Weighted]) -> Estimate | None:
-    """Return how the coefficients move when all variances rise by one standard error.
+    """Return how the coefficients move when all variances rise by one standard error."""
+    moved, converged = ascent.climb(replace(state, smoothers=nudged(state.smoothers)), True, 1e-4)
+    if not converged or not (count := nudges(ascent.chooser.variances, smoothers)):
+        return None
+    pairs = zip(moved.estimate.coefficients, state.estimate.coefficients, strict=True)
+    return Estimate(moved.estimate.u - state.estimate.u, [a - b for a, b in pairs]).times(count)
+
+
+def nudged(smoothers: Sequence[Weighted]) -> list[Weighted]:
+    """Return the smoothers with all variances a little larger."""
+    return [replace(s, theta=s.theta * (1 + _NUDGE)) if is_random(s) else s for s in smoothers]
+
+
+def nudges(variances: Variances, smoothers: list[Weighted]) -> float | None:
+    """Return how many nudges make a standard error, given the regression after one.
 
     The working regression takes its weights as known, and so overstates what is known of the
     variances: the ``uncertainty`` of the groupings among ``smoothers`` grows to match.
     """
-    nudged = [
-        replace(s, theta=s.theta * (1 + _NUDGE)) if is_random(s) else s for s in state.smoothers
-    ]
-    moved, converged = ascent.climb(replace(state, smoothers=nudged), True, 1e-4)
-    variances = ascent.chooser.variances
     gradient, hessian = variances.derivatives()
     slope, assumed = gradient @ variances.theta, variances.theta @ hessian @ variances.theta
-    if not converged or assumed < 1 or slope <= 0:
+    if assumed < 1 or slope <= 0:
         return None
     curvature = min(slope / (_NUDGE * (1 + _NUDGE)), assumed)
     for at, each in enumerate(smoothers):
         if is_random(each) and each.uncertainty is not None:
             smoothers[at] = replace(each, uncertainty=each.uncertainty * assumed / curvature)
-    change = Estimate(
-        moved.estimate.u - state.estimate.u,
-        [
-            a - b
-            for a, b in zip(moved.estimate.coefficients, state.estimate.coefficients, strict=True)
-        ],
-    )
-    return change.times(float(np.sqrt(2 / curvature)) / _NUDGE)
+    return float(np.sqrt(2 / curvature)) / _NUDGE

@@ -39,6 +39,8 @@ class Parametric:
         Which of the original columns are not aliased.
     owners
         The block that each coordinate of u comes from.
+    stands_for
+        The number of observations, if the rows are only a condensed form of them.
     """
 
     dense: Floats
@@ -46,6 +48,7 @@ class Parametric:
     parts: tuple[Part, ...]
     kept: Bools
     owners: Ints
+    stands_for: int | None = None
 
     @classmethod
     def of(cls, blocks: Sequence[Floats | sparse.csr_array], weights: Floats) -> "Parametric":
@@ -80,6 +83,11 @@ class Parametric:
             parts[at] = Part(shared, transform[span])
         owners = np.concatenate((owners[kept], wide_owners))
         return cls(dense, wide, tuple(parts.values()), all_kept, owners)
+
+    @property
+    def observations(self) -> int:
+        """The number of observations."""
+        return self.stands_for or len(self.dense)
 
     @property
     def rank(self) -> int:

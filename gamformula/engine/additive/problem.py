@@ -40,6 +40,10 @@ class Problem:
         """The basis of each smoother."""
         return [smoother.basis for smoother in self.smoothers]
 
+    def adopted(self, smoother: Smoother, position: int, mapping: Floats) -> Smoother:
+        """Return on these rows a term's smoother, whose basis is another's times ``mapping``."""
+        return smoother
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:

@@ -108,7 +108,7 @@ class Reduction:
             matrix * units * units[:, None],
             self.fixed,
             self.penalties,
-            len(data.weights),
+            self.problem.parametric.observations,
             data.scale is not None,
         )
 

@@ -57,7 +57,7 @@ def _restrained(smoothers: list[Weighted], free_rows: int) -> list[Weighted]:
 
 
 def left_over_pattern(
-    smoother: Penalised, weights: Floats, residuals: Floats
+    smoother: Penalised, weights: Floats, residuals: Floats, rows: int
 ) -> list[tuple[float, Penalised]]:
     """Smooth the residuals with each rougher version of a smoother, and say how much each finds.
 
@@ -70,7 +70,7 @@ def left_over_pattern(
     weighted = weights * residuals
     # A row with hardly any information, as an early event has, can have a huge Pearson residual.
     trust = np.minimum(weights / np.median(weights), 1)
-    scale = max(float(weighted @ (trust * residuals) / trust.sum()), 1e-300)
+    scale = max(float(weighted @ (trust * residuals) / (rows * trust.mean())), 1e-300)
     sums = smoother.basis.transpose_dot(weighted)
     return [
         ((float(rough.solve(sums) @ sums) / scale - rough.df) / (1.5 * rough.df) ** 0.5, rough)
@@ -80,12 +80,12 @@ def left_over_pattern(
 
 
 def _rough_starts(
-    chosen: dict[int, Penalised], weights: Floats, residuals: Floats
+    chosen: dict[int, Penalised], weights: Floats, residuals: Floats, rows: int
 ) -> dict[int, Penalised]:
     """Find the terms that miss fast wiggles, which leave no trace in a smooth subspace."""
     starts = {}
     for position, smoother in chosen.items():
-        found = dict(left_over_pattern(smoother, weights, residuals))
+        found = dict(left_over_pattern(smoother, weights, residuals, rows))
         if max(found, default=0) > _PATTERN:
             starts[position] = found[max(found)]
     return starts
@@ -203,6 +203,11 @@ class Chooser:
             reduction.at(fit.smoothers, _rho(data.automatic), Aim(False), False)
         ).value
 
+    def dispersion(self, point: Point, smoothers: list[Weighted], weights: Floats) -> float | None:
+        """Return the scale of the working response, if its counts are evidently overdispersed."""
+        found = excess_of(point, self.problem.parametric.rank, smoothers)
+        return found.scale(weights) if found else None
+
     def _at(self, fit: Solution) -> WorkingData:
         response = fit.working_response - self.problem.offset
         return self._reduce(
@@ -220,17 +225,17 @@ class Chooser:
     ) -> WorkingData:
         parametric = self.problem.parametric
         if not self.subspaces:
-            size = _first_size(len(weights), max(len(smoothers), 1))
+            size = _first_size(parametric.observations, max(len(smoothers), 1))
             columns = sum(min(each.reduced_size, size) for each in smoothers)
             check_width(columns, "Choosing the smoothness", _MOST_CHOSEN_COLUMNS)
             self.subspaces = [Subspace.of(smoother, size) for smoother in smoothers]
         excess = 1.0
-        if not self.pilot and (found := excess_of(point, parametric.rank, smoothers)):
+        if not self.pilot and (found := self.dispersion(point, smoothers, weights)):
             # The variances of random effects stay those of the family as it was asked for.
             if scale and any(map(is_random, smoothers)):
-                excess = found.scale(weights)
+                excess = found
             else:
-                scale = found.scale(weights)
+                scale = found
         # Without its parametric part, a response with a large mean keeps its digits when squared.
         response = response - parametric.dot(parametric.fit(weights, response, factor))
         response /= np.sqrt(scale or 1.0)
@@ -243,6 +248,7 @@ class Chooser:
             self.probes and self.choices <= 2,
             [data.automatic],
         )
+        rows = self.problem.parametric.observations
         is_profiled = data.excess == 1 and any(map(is_random, smoothers)) and not self.pilot
         if self.pilot:
             starts, probe = (
@@ -261,7 +267,8 @@ class Chooser:
             smoothers = [chosen.get(at, groups.get(at, each)) for at, each in enumerate(smoothers)]
             rough = {}
             if probe and chosen:
-                rough = _rough_starts(chosen, data.weights, reduction.residuals(variances, trial))
+                residuals = reduction.residuals(variances, trial)
+                rough = _rough_starts(chosen, data.weights, residuals, rows)
             probe = probe and not rough
             if not self._enlarge(chosen | rough) and not rough:
                 break
@@ -269,7 +276,7 @@ class Chooser:
         self.value = trial.reml + variances.elimination.log_determinant
         self.variances, unit = variances, np.sqrt(data.scale or 1.0)
         guess = [unit * each for each in reduction.coefficients(variances, trial)]
-        return _restrained(smoothers, len(data.weights) - self.problem.parametric.rank), guess
+        return _restrained(smoothers, rows - self.problem.parametric.rank), guess
 
     def _enlarge(self, smoothers: dict[int, Penalised]) -> bool:
         crowded = {

@@ -1,16 +1,34 @@
 """The clean rows of one table."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from gamformula.formula.data.columns import Column, Factor, Numeric
+from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.syntax.blame import count_rows
 from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.marginal import Marginal
+
+
+class Whole(NamedTuple):
+    """What is known of all the training rows, where only some of them are at hand.
+
+    Attributes
+    ----------
+    marginals
+        Of each numeric expression, by its label. The second and third parts of a key are empty, or
+        name a ``by`` and its level; a numeric ``by`` has one level, where it is not zero.
+    most_knots
+        How many knots a curve may start with.
+    """
+
+    size: int
+    marginals: Mapping[tuple[str, str, str], Marginal]
+    most_knots: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +59,8 @@ class Frame:
         The clusters and times of the training rows, which new data need not have.
     others
         The same rows as each further linear predictor reads them.
+    whole
+        Set if these rows stand for a larger table, from which terms are then to learn.
     """
 
     columns: Mapping[str, Column]
@@ -53,6 +73,7 @@ class Frame:
     dropped: dict[str, int] = field(default_factory=dict)
     aside: Mapping[str, Column] = field(default_factory=dict)
     others: tuple["Frame", ...] = ()
+    whole: Whole | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Frame":
@@ -67,6 +88,31 @@ class Frame:
     def size(self) -> int:
         """The number of rows."""
         return len(self.weights)
+
+    def standing_for(self, whole: Whole | None) -> "Frame":
+        """Return the same rows as part of a larger table."""
+        frame = replace(self)
+        object.__setattr__(frame, "whole", whole)
+        return frame
+
+    @property
+    def whole_size(self) -> int:
+        """The number of rows that these stand for."""
+        return self.whole.size if self.whole else self.size
+
+    def marginal(self, label: str, by: str = "", code: int = 0) -> Marginal:
+        """Return a variable's distribution: in all rows, in a level of ``by``, or where that is on.
+
+        A numeric ``by`` is on wherever it is not zero. If it never is, one row stands in.
+        """
+        column, x = self.columns.get(by), self.numbers(label)
+        level = level_name(column.levels[code]) if isinstance(column, Factor) else ""
+        if self.whole and (label, by, level) in self.whole.marginals:
+            return self.whole.marginals[label, by, level]
+        if column is None:
+            return Marginal(x)
+        own = x[column.codes == code if isinstance(column, Factor) else column.values != 0]
+        return Marginal(own if len(own) else x[:1])
 
     @cached_property
     def kept(self) -> Ints:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from gamformula.errors import calling_frame
 from gamformula.formula.expressions.operations import MAX_LIST, Value
+from gamformula.numerics.marginal import Marginal
 
 Functions: TypeAlias = Mapping[str, Callable[..., Any]]
 
@@ -22,7 +23,8 @@ _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 class Caller:
     """The names that are not columns: ``variables`` first, then those of the calling frame.
 
-    ``used`` collects a frozen copy of each variable that was read.
+    ``used`` collects a frozen copy of each variable that was read. ``marginals`` stand in for the
+    expressions whose statistics must be those of more rows than are at hand.
     """
 
     def __init__(self, variables: Mapping[str, Any] | None, functions: Functions | None) -> None:
@@ -33,6 +35,7 @@ class Caller:
         self.variables = dict(variables or {})
         self.functions = dict(functions or {})
         self.used: dict[str, Value] = {}
+        self.marginals: dict[str, Marginal] = {}
 
     @cached_property
     def visible(self) -> Mapping[str, Any]:

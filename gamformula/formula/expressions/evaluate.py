@@ -1,7 +1,6 @@
 """Evaluate an expression on some rows of a table. Only listed functions run; nothing is exec'd."""
 
 import inspect
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -22,6 +21,7 @@ from gamformula.formula.expressions.functions import (
     CONSTANTS,
     FUNCTIONS,
     LEARNING_FUNCTIONS,
+    Freeze,
     combine,
     is_na,
     ufunc,
@@ -206,7 +206,9 @@ class Scope:
             return lambda values: self._call_theirs(node, values)
         name = node.value.removeprefix("np.").removeprefix("numpy.")
         if name in LEARNING_FUNCTIONS:
-            freeze = self._freezer(" by ".join([f"{node.label} at lag {lag.steps}", *lag.by]))
+            call = " by ".join([f"{node.label} at lag {lag.steps}", *lag.by])
+            whole = self.caller.marginals if self.caller and node.args else {}
+            freeze = Freeze(call, self.learned, whole.get(node.args[0].label) if whole else None)
             return lambda values: _call(LEARNING_FUNCTIONS[name], node, values, freeze)
         function = is_na if name == "is.na" and self.sees_missing else FUNCTIONS.get(name)
         if found := function or _ufunc(name):
@@ -218,17 +220,6 @@ class Scope:
             f"There is no function {node.value}().{suggestion(name, known)} "
             f'To use one of your own, pass functions={{"{node.value}": ...}}.'
         )
-
-    def _freezer(self, call: str) -> Callable[[Callable[[], Any]], Any]:
-        counter = itertools.count(1)
-
-        def freeze(compute: Callable[[], Any]) -> Any:
-            key = f"{call}, value {next(counter)}"
-            if key not in self.learned:
-                self.learned[key] = compute()
-            return self.learned[key]
-
-        return freeze
 
     def _call_theirs(self, node: Node, values: list[Value]) -> Column:
         """Call one of the caller's functions on copies of the columns, as numpy arrays."""

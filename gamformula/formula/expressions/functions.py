@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -24,10 +24,7 @@ from gamformula.formula.expressions.operations import (
     sequence,
     time_unit,
 )
-from gamformula.numerics.arrays import Floats
-
-# Computes something from the training rows, and gives the same result again for new data.
-Freeze: TypeAlias = Callable[[Callable[[], Any]], Any]
+from gamformula.numerics.marginal import Marginal
 
 CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")
 CONSTANTS: dict[str, Value] = {
@@ -35,6 +32,26 @@ CONSTANTS: dict[str, Value] = {
     **{"np.pi": math.pi, "np.e": math.e, "np.inf": math.inf},
     **{f"contr.{name}": name for name in CONTRASTS},
 }
+
+
+@dataclass
+class Freeze:
+    """Computes something from the training rows, and gives the same result again for new data.
+
+    ``whole`` stands for the first argument of the ``call``, if only some of those rows are at hand.
+    """
+
+    call: str
+    learned: dict[str, Any]
+    whole: Marginal | None = None
+    count: int = 0
+
+    def __call__(self, compute: Callable[[], Any]) -> Any:
+        self.count += 1
+        key = f"{self.call}, value {self.count}"
+        if key not in self.learned:
+            self.learned[key] = compute()
+        return self.learned[key]
 
 
 def combine(*values: Value) -> Value:
@@ -98,24 +115,29 @@ def _column(x: Value) -> Numeric | Factor:
     return x if isinstance(x, Factor) else as_numeric(x)
 
 
-def _present(x: Value) -> Floats:
+def _present(x: Value, freeze: Freeze) -> Marginal:
     """Return the values that a statistic is taken of."""
+    if freeze.whole:
+        return freeze.whole
     values = (
         as_numeric(x).values if is_column(x) else np.array([NUMBER.read(v) for v in as_list(x)])
     )
     values = values[~np.isnan(values)]
     if not len(values):
         raise DataError("There are no values to summarise.")
-    return values
+    return Marginal(values)
 
 
-def _sd(x: Floats) -> float:
-    return math.sqrt(np.sum((x - x.mean()) ** 2) / max(len(x) - 1, 1))
+def _sd(x: Marginal, centre: float | None = None) -> float:
+    shift = 0.0 if centre is None else x.mean - centre
+    return math.sqrt((x.squares + x.size * shift**2) / max(x.size - 1, 1))
 
 
-def _statistic(function: Callable[[Floats], Any], is_location: bool = True) -> Callable[..., Value]:
+def _statistic(
+    function: Callable[[Marginal], Any], is_location: bool = True
+) -> Callable[..., Value]:
     def statistic(freeze: Freeze, x: Value, *, na_rm: Value = True) -> Value:
-        value = freeze(lambda: float(function(_present(x))))
+        value = freeze(lambda: float(function(_present(x, freeze))))
         unit = time_unit([x])
         return Numeric(np.array(value), unit) if is_location and unit.is_time else value
 
@@ -128,7 +150,7 @@ def _quantile(
     shares = [NUMBER.read(share) for share in as_list(probs)]
     if not all(0 <= share <= 1 for share in shares):
         raise FormulaError("probs must be between 0 and 1.")
-    values = freeze(lambda: tuple(np.quantile(_present(x), shares).tolist()))
+    values = freeze(lambda: tuple(np.quantile(_present(x, freeze).values, shares).tolist()))
     return values[0] if len(values) == 1 else values
 
 
@@ -141,11 +163,11 @@ def _range(freeze: Freeze, x: Value, *, na_rm: Value = True) -> Value:
 def _scale(freeze: Freeze, x: Value, center: Value = True, scale: Value = True) -> Value:
     values = as_numeric(x).values
     if center is True:
-        center = freeze(lambda: float(_present(x).mean()))
-    centered = values - time_unit([x]).read(center)
+        center = freeze(lambda: _present(x, freeze).mean)
+    origin = time_unit([x]).read(center)
+    centered = values - origin
     if scale is True:
-        squares = _present(Numeric(centered**2)) if len(values) else values
-        scale = freeze(lambda: math.sqrt(squares.sum() / max(len(squares) - 1, 1)))
+        scale = freeze(lambda: _sd(_present(x, freeze), origin))
     if scale is not False and NUMBER.read(scale) == 0:
         raise DataError("The variable is constant, so it cannot be scaled.")
     return Numeric(centered if scale is False else centered / scale)
@@ -200,7 +222,8 @@ def _cut(
 ) -> Value:
     column = as_numeric(x)
     options = (breaks, labels, include_lowest, right, dig_lab)
-    return freeze(lambda: choose_intervals(column, *options)).assign(column)
+    seen = Numeric(freeze.whole.seen, column.unit) if freeze.whole else column
+    return freeze(lambda: choose_intervals(seen, *options)).assign(column)
 
 
 def _rowwise(function: Callable[..., Any]) -> Callable[[Value], Value]:
@@ -244,10 +267,10 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 
 # These learn from the training rows, and so take a Freeze first.
 LEARNING_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "mean": _statistic(np.mean),
-    "median": _statistic(np.median),
-    "min": _statistic(np.min),
-    "max": _statistic(np.max),
+    "mean": _statistic(lambda x: x.mean),
+    "median": _statistic(lambda x: np.median(x.values)),
+    "min": _statistic(lambda x: x.seen.min()),
+    "max": _statistic(lambda x: x.seen.max()),
     "sd": _statistic(_sd, is_location=False),
     "var": _statistic(lambda x: np.square(_sd(x)), is_location=False),
     "quantile": _quantile,
@@ -258,3 +281,5 @@ LEARNING_FUNCTIONS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("factor", "as.factor", "C"), _factor),
     **dict.fromkeys(("ordered", "as.ordered"), partial(_factor, ordered=True)),
 }
+#: Those among them that only name or order the levels of their first argument.
+FACTOR_MAKERS = ("factor", "as.factor", "C", "ordered", "as.ordered", "relevel")

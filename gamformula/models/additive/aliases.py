@@ -10,12 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gamformula.engine.additive.problem import Problem
-from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.layout import Layout
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.quadratic import Rows, row_count
-from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import Design
 
 # The blocks of n that are not zero, by their position.
@@ -25,12 +23,11 @@ _ROUNDING = 1e-7
 
 
 def find_aliases(
-    design: Design, frame: Frame, problem: Problem, aliased: Mapping[str, Bools]
+    design: Design, columns: Mapping[str, Any], problem: Problem, aliased: Mapping[str, Bools]
 ) -> tuple[Alias, ...]:
-    """Return an n for each term, given which of its columns are aliased."""
+    """Return an n for each term, given the ``columns`` of each block and which are aliased."""
     layout, parametric, weights = Layout.of(design), problem.parametric, problem.likelihood.weights
-    columns: dict[str, Any] = design.columns(frame) | {INTERCEPT: np.ones((frame.size, 1))}
-    sizes = [np.ones(frame.size) @ abs(columns[label]) for label in layout.blocks]
+    sizes = [np.ones(len(weights)) @ abs(columns[label]) for label in layout.blocks]
     aliases, rng = [], np.random.default_rng(0)
     for label, marks in aliased.items():
         own = layout.block(label)

@@ -14,6 +14,7 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.residuals import RESIDUALS
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.marginal import Marginal
 from gamformula.numerics.smoother import Penalised, is_automatic
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.report.tables import Table
@@ -72,7 +73,7 @@ def concurvity(estimates: Estimates, pairwise: bool) -> pd.DataFrame:
     effects = _effects(estimates, state)
     measure = Concurvity(
         [_span(state, label) for label in labels],
-        np.array([effects[label] for label in labels]).reshape(-1, estimates.model.nobs).T,
+        np.array([effects[label] for label in labels]).reshape(-1, state.frame.size).T,
         state.solution.working_weights,
     )
     positions = range(len(labels))
@@ -155,7 +156,7 @@ def probes(state: FitState, term: Term) -> list[Penalised]:
         if variable.is_factor:
             continue
         x = state.frame.numbers(variable.label)
-        curve = Curve.learn(x, 0, None)
+        curve = Curve.learn(Marginal(x), 0, None)
         if curve.distinct > 3:
             spline = SplineSmoother.of(curve.space, x, curve.distinct, 0.0)
             splines.append(spline.weighted(state.solution.working_weights))

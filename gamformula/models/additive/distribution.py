@@ -32,7 +32,7 @@ _SAMPLE = 20_000
 
 def parameter_table(state: FitState) -> pd.DataFrame | None:
     """Return a family's parameters with 95% intervals, blank for those that were given."""
-    family, point, data = state.model.family, state.solution.point, state.problem.likelihood
+    family = state.model.family
     if not (values := family.parameters):
         return None
     multiple = critical_value(0.95, np.inf)
@@ -44,8 +44,7 @@ def parameter_table(state: FitState) -> pd.DataFrame | None:
         margins = multiple * np.sqrt(form.diagonal(rows))
         limits = {k: (v - by, v + by) for (k, v), by in zip(values.items(), margins, strict=True)}
     else:
-        df = state.solution.df * bool(state.solution.smoothers)
-        limits = family.parameter_limits(data.y, point.eta, point.mu, data.weights, df, multiple)
+        limits = state.parameter_limits(multiple)
     table = [(value, *limits.get(name, (np.nan, np.nan))) for name, value in values.items()]
     return pd.DataFrame(table, list(values), ["Estimate", "lower", "upper"])
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from gamformula.errors import (
     SeparationWarning,
     warn,
 )
+from gamformula.families.base import Family
 from gamformula.families.cox import Hazards
-from gamformula.families.likelihood import Likelihood
+from gamformula.families.likelihood import Likelihood, Point
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
@@ -30,12 +31,13 @@ from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.posing import pose
 from gamformula.models.additive.refusals import Asked, refuse
-from gamformula.models.additive.separation import find_separation
+from gamformula.models.additive.separation import Separation, find_separation
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.response import family_of, read_likelihood
-from gamformula.numerics.arrays import consecutive
+from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.groups import is_random
+from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
 
@@ -72,16 +74,21 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
         else:
             break
     if separation is None:
-        _check_digits(model, problem, solution)
+        check_digits(model, problem, solution)
     model = with_aliases(model, frame, problem)
-    if separation is not None:
-        warn(separation.message, SeparationWarning)
-    elif not solution.converged:
-        warn(_why_unfinished(solution), ConvergenceWarning)
+    warn_if_unfinished(solution, separation)
     arguments = kept_arguments(arguments, [design])
     return FitState(
         model, frame, problem, solution, control, separation, arguments, holding, assumed
     )
+
+
+def warn_if_unfinished(solution: Solution, separation: Separation | None) -> None:
+    """Warn of separation, or else of iterations that did not end."""
+    if separation is not None:
+        warn(separation.message, SeparationWarning)
+    elif not solution.converged:
+        warn(_why_unfinished(solution), ConvergenceWarning)
 
 
 def refined(model: Model, frame: Frame, solution: Solution) -> Design:
@@ -94,14 +101,20 @@ def refined(model: Model, frame: Frame, solution: Solution) -> Design:
     return design if terms == design.terms else replace(design, terms=terms)
 
 
-def with_aliases(model: Model, frame: Frame, problem: Problem) -> Model:
-    """Record the columns that get no coefficient, and warn of them."""
+def with_aliases(
+    model: Model, frame: Frame, problem: Problem, columns: dict[str, Any] | None = None
+) -> Model:
+    """Record the columns that get no coefficient, and warn of them.
+
+    If the problem's rows are not the frame's, pass the ``columns`` of each block on them.
+    """
     design = model.design
     aliased = list(compress(design.names, model.shown & ~model.estimable))
     if aliased:
         marks = {label: (model.shown & ~model.estimable)[at] for label, at in design.slices.items()}
         marks = {label: own for label, own in marks.items() if own.any()}
-        model = replace(model, aliases=find_aliases(design, frame, problem, marks))
+        columns = columns or design.columns(frame) | {INTERCEPT: np.ones((frame.size, 1))}
+        model = replace(model, aliases=find_aliases(design, columns, problem, marks))
         warn(
             "These parametric columns are linear combinations of earlier ones, and get no "
             f"coefficient: {listing(aliased, 10)}.",
@@ -130,13 +143,13 @@ def _without_intercept(problem: Problem, solution: Solution) -> Solution:
     return replace(solution, u=u, point=likelihood.at(solution.point.eta - intercept))
 
 
-def check_groups(design: Design, response: Likelihood) -> None:
+def check_groups(design: Design, response: Likelihood, size: int | None = None) -> None:
     """Refuse an effect for every row, unless the family says how much of the noise is its own."""
     if response.family.known_scale and response.count_sizes is not None:
         return
     for label, term in design.groupings.items():
         count = len(term.effects) if term.is_correlated else 1
-        if len(term.levels) * count >= len(response.y):
+        if len(term.levels) * count >= (size or len(response.y)):
             rows = "one row for each level" if count == 1 else "no more rows than effects"
             raise DataError(
                 f"{label} has {rows}, so its variance cannot be told from that of the "
@@ -164,7 +177,8 @@ def _why_unfinished(solution: Solution) -> str:
     )
 
 
-def _check_digits(model: Model, problem: Problem, solution: Solution) -> None:
+def check_digits(model: Model, problem: Problem, solution: Solution) -> None:
+    """Refuse a fit in which rounding has swamped a smoother."""
     for label in model.parts:
         if all(solution.smoothers[at].keeps_digits() for at in model.layout.smoothers(label)):
             continue
@@ -194,16 +208,36 @@ def read_control(arguments: dict[str, Any]) -> Control:
     return Control(method, arguments["tolerance"], limits[0], limits[1])
 
 
+class Misfit(NamedTuple):
+    """What a model records of its rows. ``pearson`` has the squares of residuals and responses."""
+
+    family: Family
+    deviance: float
+    pearson: Floats
+    weighted: bool
+
+    @classmethod
+    def at(cls, point: Point) -> "Misfit":
+        """Sum up a likelihood at one linear predictor."""
+        data, family, pearson = point.likelihood, point.likelihood.family, np.zeros(2)
+        if family.own_scale is None and not family.known_scale:
+            precision = data.weights / family.variance(point.mu)
+            pearson[:] = precision @ (data.y - point.mu) ** 2, precision @ data.y**2
+        return cls(family, point.reported_deviance, pearson, bool((data.weights != 1).any()))
+
+
 def model_of(
-    design: Design, problem: Problem, solution: Solution, holding: Holding, assumed: Assumed
+    design: Design,
+    problem: Problem,
+    solution: Solution,
+    holding: Holding,
+    assumed: Assumed,
+    misfit: Misfit | None = None,
 ) -> Model:
-    """Return the terms and their coefficients as plain data."""
-    layout = Layout.of(design)
-    family, parametric, count = (
-        problem.likelihood.family,
-        problem.parametric,
-        len(problem.likelihood.y),
-    )
+    """Return the terms and their coefficients as plain data. The ``misfit`` is the solution's."""
+    misfit = misfit or Misfit.at(solution.point)
+    layout, family, parametric = Layout.of(design), misfit.family, problem.parametric
+    count = parametric.observations
     dfs = [holding.df(at, max(each.df, 0.0)) for at, each in enumerate(solution.smoothers)]
     df_resid = count - parametric.rank - sum(dfs, 0.0)
     if df_resid < -1e-3:
@@ -219,10 +253,9 @@ def model_of(
         is_narrower = bool(family.narrower and np.inf in family.parameters.values())
         scale = family.own_scale * (count / df_resid if is_narrower and df_resid and not dfs else 1)
     elif not family.known_scale:
-        precision = problem.likelihood.weights / family.variance(solution.point.mu)
-        pearson = float(precision @ (problem.likelihood.y - solution.point.mu) ** 2)
+        pearson, whole = misfit.pearson.tolist()
         # Residuals that are only rounding would make every tiny coefficient significant.
-        pearson *= pearson > 1e-26 * float(precision @ problem.likelihood.y**2)
+        pearson *= pearson > 1e-26 * whole
         scale = pearson / df_resid if df_resid > 1e-3 else np.nan
     coefficients = parametric.coefficients(solution.u)
     kept = [parametric.kept[span] for span in consecutive([len(each) for each in coefficients])]
@@ -237,10 +270,10 @@ def model_of(
             label: tuple(dfs[at] for at in layout.smoothers(label)) for label in design.terms
         },
         nobs=count,
-        deviance=solution.point.reported_deviance,
+        deviance=misfit.deviance,
         df_resid=df_resid if df_resid > 1e-3 else 0.0,
         scale=scale,
-        weighted=bool((problem.likelihood.weights != 1).any()),
+        weighted=misfit.weighted,
         converged=solution.converged,
         family_settings=family.settings,
         group_covariances={

@@ -144,7 +144,7 @@ class Shaping:
             is_due = not shape.holds(parts) and free.smoothers[at].df > _HARDLY_BENT
             is_due = is_due and not free.whitened  # whose smoothers are not those of these rows
             if is_due and restyle and (suited := restyle(parts[shape.block], parts[shape.part])):
-                smoothers[at], mappings[at] = suited
+                smoothers[at], mappings[at] = problem.adopted(suited[0], at, suited[1]), suited[1]
             own = replace(shape, rows=shape.rows @ mappings[at]) if at in mappings else shape
             shapes.append(own)
         is_met = all(shape.holds(parts) for shape in restrictions)

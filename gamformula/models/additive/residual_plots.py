@@ -13,6 +13,7 @@ from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.groups import level_panels
 from gamformula.models.additive.state import FitState
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.marginal import Marginal
 from gamformula.numerics.series import Series
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.report.panels import Curves, Line, Panel, Points
@@ -35,7 +36,7 @@ def plot_diagnostics(estimates: Estimates, seed: int, ax: Where) -> Figure:
         name, residuals = "Quantile residual", row_residuals(estimates, "quantile", seed)
     eta, spread = state.solution.point.eta, np.sqrt(np.abs(residuals))
     across = "Fitted value" if estimates.model.link_name == "identity" else "Linear predictor"
-    normal = special.ndtri((np.arange(estimates.model.nobs) + 0.5) / estimates.model.nobs)
+    normal = special.ndtri((np.arange(len(eta)) + 0.5) / len(eta))
     diagonal = Line(normal[[0, -1]], normal[[0, -1]], style="reference")
     panels: list[Panel] = [
         Curves(
@@ -89,7 +90,7 @@ def _autocorrelation(state: FitState, series: Series) -> Panel:
 
 def trend(x: Floats, y: Floats) -> tuple[Line, ...]:
     """Return a smoothing spline of 5 df through a scatter, if x has the values for it."""
-    curve = Curve.learn(x, 0, None)
+    curve = Curve.learn(Marginal(x), 0, None)
     if curve.distinct < 10 or not np.isfinite(y).all():
         return ()
     spline, grid = SplineSmoother.of(curve.space, x, curve.distinct, 4.0), curve.space.knots

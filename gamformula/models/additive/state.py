@@ -76,6 +76,11 @@ class FitState:
         return ()
 
     @property
+    def sample(self) -> "FitState":
+        """The rows for plots and diagnostics, which are all of them."""
+        return self
+
+    @property
     def regression(self) -> tuple[Problem, Solution]:
         """The weighted least squares that the fit solves: whitened, if its errors are an AR(1)."""
         whitened = self.solution.whitened
@@ -101,10 +106,18 @@ class FitState:
         weights = solution.working_weights
         return System(problem.parametric, bases, smoothers, weights, response, nuisance)
 
+    def _coupled(self) -> Coupled | None:
+        return Coupled.at(self.solution.point)
+
+    def _observed(self) -> Errors | None:
+        point, data = self.solution.point, self.problem.likelihood
+        observed = data.family.observed_information(data.y, point.eta, point.mu, data.weights)
+        return Observed.of(self.system.parametric, *observed) if observed else None
+
     @cached_property
     def _joint_system(self) -> System:
         """The ``system`` with any parameters of the family that are tied to the coefficients."""
-        coupled = Coupled.at(self.solution.point)
+        coupled = self._coupled()
         if coupled and (whitened := self.solution.whitened):
             coupled.basis = Basis(whitened.whitener @ coupled.basis.rows)
         return self._system(self.system.smoothers, coupled) if coupled else self.system
@@ -112,15 +125,14 @@ class FitState:
     @cached_property
     def covariance(self) -> QuadraticForm:
         """The covariance of all coefficients at unit scale."""
-        point, system, data = self.solution.point, self._joint_system, self.problem.likelihood
+        system = self._joint_system
         errors: Errors = Independent()
         if self.assumed.sandwich:
             errors = Empirical(
                 self.assumed.sandwich, self.solution.working_residuals, self.model.scale
             )
         elif not (system.smoothers or self.solution.whitened):
-            observed = data.family.observed_information(data.y, point.eta, point.mu, data.weights)
-            errors = Observed.of(system.parametric, *observed) if observed else errors
+            errors = self._observed() or errors
         form = covariance(system, errors, None if self.assumed.sandwich else self.solution.drift)
         return about_centres(form, self.centres) if self.model.baseline else form
 
@@ -224,6 +236,17 @@ class FitState:
     def llf(self) -> float:
         """The log-likelihood, as R's glm defines it; NaN for a quasi-family."""
         return self.solution.point.llf
+
+    def parameter_limits(self, multiple: float) -> dict[str, tuple[float, float]]:
+        """Return an interval for each parameter of the family that was estimated."""
+        point, data = self.solution.point, self.problem.likelihood
+        df = self.solution.df * bool(self.solution.smoothers)
+        return data.family.parameter_limits(data.y, point.eta, point.mu, data.weights, df, multiple)
+
+    @property
+    def deviance_residuals(self) -> Floats:
+        """Values that have the quantiles of the deviance residuals."""
+        return self.residuals("deviance")
 
     @property
     def mean(self) -> Floats:

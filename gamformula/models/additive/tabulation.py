@@ -38,7 +38,7 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
         link=model.link_name,
         nobs=model.nobs,
         dropped=dict(state.frame.dropped),
-        residual_quartiles=quartiles(state.residuals("deviance")),
+        residual_quartiles=quartiles(state.deviance_residuals),
         scale=model.scale,
         null_deviance=state.null_deviance,
         df_null=model.nobs - model.design.intercept,
@@ -56,7 +56,7 @@ def summarise(state: FitState, estimates: Estimates) -> Summary:
         terms=_terms(state),
         pointwise=_pointwise(state, estimates),
         smoothness=_smoothness(state),
-        remarks=remarks(state),
+        remarks=remarks(state.sample),
         family_params=parameter_table(state),
         errors=model.errors,
         random_effects=variance_table(state),
@@ -196,8 +196,8 @@ def _quartile_grid(effect: Effect, frame: Frame) -> tuple[list[str], list[Any], 
     shown: list[Any] = []
     blocks = []
     for code, level in enumerate(by.levels) if by else [(0, "")]:
-        rows = frame.codes(by.label) == code if by else slice(None)
-        marks = np.array([quartiles(frame.numbers(each.label)[rows]) for each in numeric])
+        own = (frame.marginal(each.label, by.label if by else "", code) for each in numeric)
+        marks = np.array([quartiles(each.values) for each in own])
         for position, variable in enumerate(numeric):
             is_moving = np.arange(len(numeric))[:, None] == position
             blocks.append(np.where(is_moving, marks, marks[:, 2:3]))

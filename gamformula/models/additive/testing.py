@@ -146,20 +146,27 @@ class Testing:
         larger: TermTests | None = None,
     ) -> TermTests:
         """Prepare a problem's smoothers for ``weights``, as smooth as those ``known``."""
-        parametric, weights = problem.parametric, self.weights
+        parametric, (weights, response) = problem.parametric, self._working(problem)
         fresh = [each.weighted(weights, known.get(at)) for at, each in enumerate(problem.smoothers)]
         smoothers = [_for_tests(for_errors(each)) for each in fresh]
-        u = parametric.fit(weights, self._response)
+        u = parametric.fit(weights, response)
         system = System(
             parametric,
             problem.bases,
             smoothers,
             weights,
-            self._response - parametric.dot(u),
+            response - parametric.dot(u),
             self.system.nuisance,
         )
         fitted = [known.get(at, each) for at, each in enumerate(fresh)]
         return self._on(system, fitted, u, design, problem, larger)
+
+    def _working(self, problem: Problem) -> tuple[Floats, Floats]:
+        """Return the weights and the working response, on the rows of a problem."""
+        return self.weights, self._response
+
+    def _sandwich(self, problem: Problem) -> Sandwich | None:
+        return self.sandwich
 
     def _on(
         self,
@@ -179,7 +186,7 @@ class Testing:
             self._twins(design),
             larger,
             skewed,
-            self.sandwich,
+            self._sandwich(problem),
             most_df,
         )
 

@@ -16,8 +16,8 @@ from gamformula.models.additive.dispatch import fit_state
 from gamformula.models.additive.fit import GAM, gam
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
+from gamformula.models.progress import progress_bar
 from gamformula.models.selection.notes import reason, warn_once
-from gamformula.models.selection.progress import progress_bar
 from gamformula.models.selection.scope import Scope, State, describe, read_scope
 from gamformula.models.selection.study import formulas_among, narrow_table
 from gamformula.models.threads import on_one_thread

@@ -27,11 +27,11 @@ from gamformula.models.additive.dependence import clusterings, times
 from gamformula.models.additive.fit import gam
 from gamformula.models.additive.several.reading import other_formulas
 from gamformula.models.additive.state import FitState
+from gamformula.models.progress import progress_bar, run
 from gamformula.models.response import family_of, read_likelihood
 from gamformula.models.selection.candidate import Candidate, FoldScore, Refusal
 from gamformula.models.selection.folds import Folds, deal, in_blocks
 from gamformula.models.selection.notes import warn_once
-from gamformula.models.selection.progress import progress_bar, run
 from gamformula.models.selection.shortcut import has_fixed_span, needs_refit
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design

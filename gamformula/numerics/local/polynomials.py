@@ -194,8 +194,11 @@ class Windows:
 
     def weighted(self, weights: Floats) -> "LocalFit":
         """Solve every target's normal equations for these weights of the points."""
+        return self.solved(self.sums(weights, 2 * self.degree))
+
+    def solved(self, moments: Floats) -> "LocalFit":
+        """Solve them given the ``sums`` of the weights, at twice the degree."""
         dimensions = len(self.points)
-        moments = self.sums(weights, 2 * self.degree)
         gram = moments[:, product_positions(dimensions, self.degree)]
         inverse, ranks = invert_least_norm(gram)
         powers = [len(factors) for factors in monomial_factors(dimensions, self.degree)]

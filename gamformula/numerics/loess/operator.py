@@ -24,11 +24,7 @@ class VertexOperator:
     @classmethod
     def of(cls, windows: Windows, positions: Ints, weights: Floats) -> "VertexOperator":
         """Solve the local fits for the weights of the rows."""
-        solved = windows.weighted(_by_point(positions, weights))
-        # Of each local polynomial, only the value and the gradient count; a constant has none.
-        inverse = np.zeros((len(solved.ranks), len(windows.points) + 1, solved.inverse.shape[2]))
-        inverse[:, : solved.inverse.shape[1]] = solved.inverse[:, : inverse.shape[1]]
-        return cls(LocalFit(windows, inverse, solved.ranks), positions)
+        return cls(value_and_gradient(windows.weighted(_by_point(positions, weights))), positions)
 
     @property
     def size(self) -> int:
@@ -79,6 +75,14 @@ class VertexOperator:
             shares *= interpolation.data[entries]
             result[rows] = np.add.reduceat(shares, starts[rows] - entries.start)
         return result
+
+
+def value_and_gradient(solved: LocalFit) -> LocalFit:
+    """Keep the two parts of each local polynomial that count. A constant has no gradient."""
+    count, _, monomials = solved.inverse.shape
+    inverse = np.zeros((count, len(solved.windows.points) + 1, monomials))
+    inverse[:, : solved.inverse.shape[1]] = solved.inverse[:, : inverse.shape[1]]
+    return LocalFit(solved.windows, inverse, solved.ranks)
 
 
 def _by_point(positions: Ints, values: Floats) -> Floats:

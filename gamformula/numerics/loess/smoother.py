@@ -144,16 +144,18 @@ class LoessSmoother:
 
     def weighted(self, weights: Floats, previous: Any = None) -> "WeightedLoess":
         """Solve the local fits for these weights."""
-        return WeightedLoess(self, weights)
+        operator = VertexOperator.of(self.windows, self.positions, weights)
+        return WeightedLoess(self.basis, self.polynomials, operator, weights)
 
 
 class WeightedLoess(Weighted):
     """A loess term at one set of weights."""
 
-    def __init__(self, smoother: LoessSmoother, weights: Floats) -> None:
-        self._basis, self._weights = smoother.basis, weights
-        self._operator = VertexOperator.of(smoother.windows, smoother.positions, weights)
-        self._polynomials = smoother.polynomials
+    def __init__(
+        self, basis: Basis, polynomials: Floats, operator: VertexOperator, weights: Floats
+    ) -> None:
+        self._basis, self._weights = basis, weights
+        self._operator, self._polynomials = operator, polynomials
         cross = self._basis.transpose_dot(self._basis.dot(self._polynomials) * weights[:, None])
         inverses, (rank,) = invert_least_norm((self._polynomials.T @ cross)[None])
         inverse: Floats = inverses[0]

@@ -8,7 +8,6 @@ from gamformula.formula.data.columns import Factor, Numeric
 from gamformula.formula.data.factors import with_levels
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.intervals import Intervals, choose_intervals
-from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Bools, Floats, Ints
 from gamformula.numerics.symbols import Cases, Expression
 from gamformula.terms.call import Call, Signature
@@ -29,7 +28,7 @@ class Cut(Categorical):
 
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Cut":
-        column = _column(call.variables[0], frame)
+        column = Numeric(frame.marginal(call.variables[0].label).seen, call.variables[0].unit)
         intervals = choose_intervals(column, **call.options)
         levels = intervals.assign(column).without_unused().levels
         check_levels(levels)
@@ -62,8 +61,6 @@ class Cut(Categorical):
         return Cases(tuple(zip(conditions, values, strict=True)))
 
     def _assign(self, frame: Frame) -> Factor:
-        return self.intervals.assign(_column(self.variables[0], frame), self.label)
-
-
-def _column(variable: Variable, frame: Frame) -> Numeric:
-    return Numeric(frame.numbers(variable.label), variable.unit)
+        (variable,) = self.variables
+        column = Numeric(frame.numbers(variable.label), variable.unit)
+        return self.intervals.assign(column, self.label)

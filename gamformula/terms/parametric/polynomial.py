@@ -14,7 +14,6 @@ from gamformula.formula.expressions.variable import MAX_MAGNITUDE
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.local.polynomials import monomials
 from gamformula.numerics.symbols import Expression, Pieces
-from gamformula.numerics.ties import distinct_values
 from gamformula.terms.base import Term, numbered
 from gamformula.terms.call import Call, Signature, check_distinct
 from gamformula.terms.pieces import polynomial
@@ -44,12 +43,13 @@ class Polynomial(Term):
     @classmethod
     def learn(cls, call: Call, frame: Frame) -> "Polynomial":
         degree, raw = call.integer("degree", 1, MAX_DEGREE), call.flag("raw")
-        x, (low, high) = frame.numbers(call.variables[0].label), call.variables[0].range
-        check_distinct(call.variables[0], len(distinct_values(x)), degree, "degree")
+        x, (low, high) = frame.marginal(call.variables[0].label), call.variables[0].range
+        check_distinct(call.variables[0], x.distinct()[1], degree, "degree")
         center, spread = (low + high) / 2, (high - low) / 2
         if raw:
             check_powers(max(-low, high), degree)
-        shifts, norms = _recurrence((x - center) / spread, 0 if raw else degree)
+        shifts, norms = _recurrence((x.values - center) / spread, 0 if raw else degree)
+        norms[0] = math.sqrt(x.size)
         return cls(call.label, call.variables, degree, raw, center, spread, shifts, norms)
 
     @property

@@ -134,7 +134,7 @@ def given_knots(call: Call, variable: Variable, low: float, high: float) -> Floa
 def _choose_knots(call: Call, frame: Frame, least_df: int, degree: int) -> tuple[Floats, Floats]:
     """Return interior and boundary knots; a basis without interior knots has ``least_df``."""
     variable = call.variables[0]
-    x = np.sort(frame.numbers(variable.label))
+    x = np.sort(frame.marginal(variable.label).values)
     distinct = x[starts_group(x)]
     available = len(distinct) + (call.flag("intercept") and len(distinct) > 1)
     df = None if call.options["df"] is None else call.integer("df", least_df, MAX_DF)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
+from gamformula.numerics.marginal import Marginal
 from gamformula.numerics.splines.modes import waves
 from gamformula.numerics.splines.space import CROWDED, SplineSpace, knot_count, spread_knots
 from gamformula.numerics.ties import TIE_SHARE, distinct_values
@@ -21,16 +22,24 @@ class Curve:
     mean: float
 
     @classmethod
-    def learn(cls, x: Floats, df: float, period: float | None, size: int | None = None) -> "Curve":
+    def learn(
+        cls,
+        x: Marginal,
+        df: float,
+        period: float | None,
+        size: int | None = None,
+        most: int | None = None,
+    ) -> "Curve":
         """Place knots by R's rule, or more if ``df`` needs them; a cycle's are evenly spaced.
 
-        A ``size`` gives the number of B-splines instead.
+        A ``size`` gives the number of B-splines instead. The rule gives no more than ``most``.
         """
         if period is None:
-            distinct = distinct_values(x)
+            distinct, total = x.distinct()
         else:
-            distinct = distinct_values((x / period + TIE_SHARE / 2) % 1)
-        count = knot_count(len(distinct))
+            distinct = distinct_values((x.values / period + TIE_SHARE / 2) % 1)
+            total = len(distinct)
+        count = min(knot_count(total), most or total)
         while count < len(distinct) and df > CROWDED * count:
             count = min(2 * count, len(distinct))
         count = min(size - 2, len(distinct)) if size else count
@@ -38,7 +47,7 @@ class Curve:
             space = SplineSpace(np.linspace(0, period, max(count, 48) + 1), cyclic=True)
         else:
             space = SplineSpace(spread_knots(distinct, max(count, 2)))
-        return cls(space, len(distinct), float(x.mean()))
+        return cls(space, total, x.mean)
 
     @property
     def exists(self) -> bool:

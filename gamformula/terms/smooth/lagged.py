@@ -14,6 +14,7 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats, row_blocks
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.dense import DenseBasis
+from gamformula.numerics.marginal import Marginal
 from gamformula.numerics.symbols import Expression, estimate, total
 from gamformula.terms.call import Call, Signature
 from gamformula.terms.pieces import Axis, as_pieces
@@ -68,8 +69,12 @@ class Lagged(LowRank):
         x = frame.matrix([first.label, call.variables[-1].label]).ravel()
         if not np.ptp(x):
             raise DataError(f"{first.label} is constant in the rows used. Leave the term out.")
-        exposure = Margin.learn(first.label, x, recipes[0], sizes[0], True) if is_surface else None
-        delay = Margin.learn(_LAG.label, lags, recipes[-1], sizes[-1], True)
+        exposure = (
+            Margin.learn(first.label, Marginal(x), recipes[0], sizes[0], True)
+            if is_surface
+            else None
+        )
+        delay = Margin.learn(_LAG.label, Marginal(lags), recipes[-1], sizes[-1], True)
         moments = float(x.mean()), float(np.ptp(x))
         term = cls(call.label, call.variables, call.lags, exposure, delay, *moments)
         return term._completed(own, frame)

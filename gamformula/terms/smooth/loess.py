@@ -1,7 +1,7 @@
 """The term lo(): local regression on one or more predictors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gamformula.formula import writing
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
+from gamformula.numerics.local.polynomials import Windows
 from gamformula.numerics.loess.smoother import LoessBasis, LoessSmoother
 from gamformula.numerics.loess.vertices import MAX_PREDICTORS, MAX_SPAN
 from gamformula.numerics.smoother import Smoother
@@ -41,6 +42,12 @@ class LoessTerm(Term):
         labels = [variable.label for variable in call.variables]
         span, degree = call.number("span", 0, MAX_SPAN), call.integer("degree", 1, 2)
         x = np.array([frame.numbers(label) for label in labels])
+        if frame.whole:
+            x = (
+                frame.marginal(labels[0]).distinct()[0][None]
+                if len(x) == 1
+                else _matched(frame, labels)
+            )
         learned = LoessBasis.learn(x, labels, span, degree, call.flag("normalize"))
         return cls(call.label, call.variables, learned)
 
@@ -99,6 +106,11 @@ class LoessTerm(Term):
         """Return loess less its polynomial."""
         return [LoessSmoother(self.learned, self._predictors(frame))]
 
+    def windows(self, frame: Frame) -> Windows:
+        vertices, points = self.learned.vertices, self.learned.scaling(self._predictors(frame))
+        windows = vertices.neighbourhood.windows(points, vertices.tree.vertices, vertices.radii)
+        return replace(windows, memory=0)
+
     @property
     def in_r_gam(self) -> bool:
         return True
@@ -131,3 +143,13 @@ class LoessTerm(Term):
 
     def _predictors(self, frame: Frame) -> Floats:
         return np.array([frame.numbers(variable.label) for variable in self.variables])
+
+
+def _matched(frame: Frame, labels: Sequence[str]) -> Floats:
+    """Return the rows at hand, with each predictor moved to the quantiles of the whole table."""
+    points = np.empty((len(labels), frame.size))
+    for row, label in zip(points, labels, strict=True):
+        values = np.sort(frame.marginal(label).values)
+        ranks = np.linspace(0, len(values) - 1, frame.size).round().astype(np.intp)
+        row[np.argsort(frame.numbers(label), kind="stable")] = values[ranks]
+    return points

@@ -9,6 +9,7 @@ from gamformula.errors import DataError
 from gamformula.formula import writing
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.marginal import Marginal
 from gamformula.numerics.splines.modes import modes
 from gamformula.numerics.splines.space import SplineSpace, spread_knots
 from gamformula.numerics.symbols import call
@@ -53,14 +54,14 @@ class Margin:
 
     @classmethod
     def learn(
-        cls, label: str, x: Floats, recipe: Recipe, size: int, on_knots: bool = False
+        cls, label: str, x: Marginal, recipe: Recipe, size: int, on_knots: bool = False
     ) -> "Margin":
         """Find ``size`` functions, or as many as the distinct values allow."""
-        distinct, order = distinct_values(x), recipe.order
+        distinct, order = x.distinct()[0], recipe.order
         low, high = distinct[0], distinct[-1]
         period = recipe.period or high - low
         if recipe.basis == "cc" and period:
-            distinct = distinct_values(((x - low) / period + TIE_SHARE / 2) % 1)
+            distinct = distinct_values(((x.values - low) / period + TIE_SHARE / 2) % 1)
         if len(distinct) < (least := max(3, order + 1)):
             raise DataError(
                 f"{label} has only {len(distinct)} distinct value(s), and this term needs "
@@ -82,21 +83,20 @@ class Margin:
             knots = spread_knots(distinct, min(finer, len(distinct)))
         space = SplineSpace(knots, cyclic=recipe.basis == "cc")
         on_knots = on_knots and is_natural and recipe.basis == "cr"
-        points = knots if on_knots else x
+        points = knots if on_knots else x.values
         functions, roughness = modes(space, points, order, is_natural)
         kept = slice(min(size, len(distinct)))
-        mean = float(x.mean())
         return cls(
             space,
             functions[:, kept],
             roughness[kept],
-            mean,
+            x.mean,
             basis=recipe.basis,
             order=order,
             on_knots=on_knots,
         )
 
-    def resized(self, label: str, x: Floats, size: int) -> "Margin":
+    def resized(self, label: str, x: Marginal, size: int) -> "Margin":
         """Return the same margin at another size."""
         recipe = Recipe(self.basis, None, self.order, self.period)
         margin = Margin.learn(label, x, recipe, size, self.on_knots)

@@ -37,7 +37,7 @@ class RandomCurves(Grouped):
             raise DataError(f'{x.label} is not a number. Write the group second: s(x, g, bs="fs").')
         order = call.integer("m", 1, 3)
         size = call.integer("k", order + 1, _MOST_FUNCTIONS)
-        margin = Margin.learn(x.label, frame.numbers(x.label), Recipe("tp", size, order), size)
+        margin = Margin.learn(x.label, frame.marginal(x.label), Recipe("tp", size, order), size)
         return cls(call.label, (x, *call.variables), margin)
 
     @property

@@ -32,7 +32,7 @@ class Sized(Tensor):
         if fx and df is not None:
             raise FormulaError("fx=TRUE fixes the df at k - 1. Leave out df, or fx.")
         size = recipe.size or (PLAIN_SIZE if fx else max(_FIRST_SIZE, int(2 * (df or 0))))
-        margin = Margin.learn(variable.label, frame.numbers(variable.label), recipe, size)
+        margin = Margin.learn(variable.label, frame.marginal(variable.label), recipe, size)
         if margin.size < size:
             check_distinct(variable, len(margin.roughness), size - 1 if fx else df or 1)
         if df is not None and not margin.free - 1 <= df < len(margin.roughness):

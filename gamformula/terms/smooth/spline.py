@@ -15,6 +15,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis, sparse_rows
+from gamformula.numerics.marginal import Marginal
 from gamformula.numerics.smoother import Smoother
 from gamformula.numerics.splines.ridge import RidgeSmoother
 from gamformula.numerics.splines.rows import Scaled, scaled, spline_rows
@@ -106,7 +107,8 @@ class Smooth(Term):
         unit = copies.unit_of(call.by)
         term = cls(call.label, variables, df, period, (), unit, shape, recipe.size)
         supports = term._supports(frame)
-        curves = [Curve.learn(x, df or 0, period, recipe.size) for x in supports]
+        most = frame.whole.most_knots if frame.whole else None
+        curves = [Curve.learn(x, df or 0, period, recipe.size, most) for x in supports]
         term._check_rows(frame, max(curve.distinct for curve in curves))
         if copies.has_baseline(call, frame):
             curves[0] = replace(curves[0], distinct=0)
@@ -138,10 +140,10 @@ class Smooth(Term):
             return self.df
         return max(min(curve.distinct - 1, rows // _ROWS_PER_DF), 1)
 
-    def _announce_thin_levels(self, supports: list[Floats]) -> None:
+    def _announce_thin_levels(self, supports: list[Marginal]) -> None:
         gets = []
         for level, curve, x in zip(self._levels, self.curves, supports, strict=False):
-            df = self._allowed_df(curve, len(x))
+            df = self._allowed_df(curve, x.size)
             if curve.distinct == 1:
                 gets.append(f"{level} gets no curve of its own")
             elif curve.exists and (df != self.df or (df is None and curve.distinct == 2)):
@@ -202,7 +204,7 @@ class Smooth(Term):
         if self.by is None:
             return ()
         x, by = self.variables
-        curve = Curve.learn(frame.numbers(x.label), self.df or 0, self.period)
+        curve = Curve.learn(frame.marginal(x.label), self.df or 0, self.period)
         df = min(self.df or _STAND_IN_DF, curve.distinct - 1)
         shared = Smooth(f"s({x.label})", (x,), df, self.period, (curve,))
         return shared, copies.main_effect(by)
@@ -273,10 +275,9 @@ class Smooth(Term):
     def _scales(self, frame: Frame) -> list[Any]:
         return copies.scales(self.by, self.by_unit, frame)
 
-    def _supports(self, frame: Frame) -> list[Floats]:
-        x = frame.numbers(self.variables[0].label)
-        supports = [x if scale is None else x[scale != 0] for scale in self._scales(frame)]
-        return [support if len(support) else x[:1] for support in supports]
+    def _supports(self, frame: Frame) -> list[Marginal]:
+        x, by = self.variables[0].label, self.by.label if self.by else ""
+        return [frame.marginal(x, by, code) for code in range(max(len(self._levels), 1))]
 
     def _on_supports(self, frame: Frame) -> Iterator[tuple[Curve, Floats, Any]]:
         """Yield each curve that exists, the x at which it counts, and what multiplies it."""

@@ -51,7 +51,7 @@ class Surface(LowRank):
             order = call.integer("m", count // 2 + 1, 4)
         free = len(monomials(count, order))
         typed, plain = read_size(call, free + 1), free + (27 if count == 2 else 100)
-        roomy = min(int(frame.size**0.42), 128, MOST_VALUES // frame.size)
+        roomy = min(int(frame.whole_size**0.42), 128, MOST_VALUES // frame.size)
         size = typed or (plain if is_unpenalised(call) else max(plain, roomy))
         check_size(size, size, frame.size)
         distinct = distinct_points(frame.matrix(each.label for each in call.variables))

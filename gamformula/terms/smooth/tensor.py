@@ -56,7 +56,7 @@ class Tensor(LowRank):
         if call.name == "te" and call.options["mc"] is not True:
             raise FormulaError("mc belongs to ti(), which leaves out the margins that it marks.")
         recipes = read_recipes(call, variables)
-        start = _PLAIN_SIZE if is_unpenalised(call) else _first_size(frame.size, count)
+        start = _PLAIN_SIZE if is_unpenalised(call) else _first_size(frame.whole_size, count)
         sizes = [recipe.size or start for recipe in recipes]
         check_size(math.prod(sizes), 4**count, frame.size)
         # A curve for each level of a factor holds the main effect too; a numeric by= does not.
@@ -72,7 +72,7 @@ class Tensor(LowRank):
         is_whole = call.name == "te" and not any((each.label,) in smoothed for each in variables)
         margins = tuple(
             replace(
-                Margin.learn(each.label, frame.numbers(each.label), recipe, size, is_whole),
+                Margin.learn(each.label, frame.marginal(each.label), recipe, size, is_whole),
                 own_curve=call.name == "ti" or (each.label,) not in smoothed,
                 has_constant=call.name == "te" or not own.flag("mc"),
             )
@@ -118,7 +118,9 @@ class Tensor(LowRank):
         while sizes.prod() > frame.size and (sizes > self.k).any():
             sizes[np.argmax(sizes - self.k)] -= 1
         margins = tuple(
-            margin if size == margin.size else margin.resized(v.label, frame.numbers(v.label), size)
+            margin
+            if size == margin.size
+            else margin.resized(v.label, frame.marginal(v.label), size)
             for v, margin, size in zip(self.inputs, self.axes, sizes.tolist(), strict=True)
         )
         fits = math.prod(len(margin.unrolled) for margin in margins) <= _MOST_SPLINES

@@ -35,7 +35,9 @@ def run(
 
 
 @contextmanager
-def progress_bar(progress: bool | None, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    progress: bool | None, total: int | None, unit: str = " fits"
+) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished fits, of ``total`` if that is known.
 
     With ``progress=None``, a bar appears once the run has proved long, if tqdm is installed and
@@ -48,7 +50,7 @@ def progress_bar(progress: bool | None, total: int | None) -> Iterator[Callable[
 
     def new_bar() -> Any:
         tqdm = import_extra("tqdm.auto", "progress").tqdm
-        return tqdm(total=total, initial=done, unit=" fits", leave=False)
+        return tqdm(total=total, initial=done, unit=unit, leave=False)
 
     def advance(fits: int) -> None:
         nonlocal bar, done, undecided
