@@ -81,7 +81,11 @@ def cox_level(rng, rows, ties=0, frailty=0.0):
     limits = fit.survival(new, 0.5, interval="confidence").iloc[0].droplevel(1)
     is_covered = limits["lower"] < np.exp(-(0.5**1.5) * np.exp(curve(0.5))) < limits["upper"]
     is_changing = fit.check_hazards().frame.iloc[-1, -1] < 0.05
-    own = [is_changing, np.nan if ties or frailty else is_covered]
+    gap = fit.avg_comparisons({"w": (0, 1)}, times=0.5).iloc[0] if not ties else {}
+    low, high = (np.exp(-(0.5**1.5) * np.exp(curve(data.z) + w / 2)).mean() for w in (0, 1))
+    is_plain = not (ties or frailty)
+    own = [is_covered, gap["lower"] < high - low < gap["upper"]] if is_plain else [np.nan] * 2
+    own = [is_changing, *own]
     return [*judge(fit, data, curve(data.z.to_numpy())), *own]
 
 
@@ -89,7 +93,7 @@ def quantile_level(rng, rows, noise, q, slope):
     data = table(rng, rows)
     data = data.assign(**spread_out(noise, q, slope)(rng, data.eta, data))
     fit = gf.gam(f"y ~ {TERMS}", data, f"quantile({q})")
-    return [*judge(fit, data, (data.eta - data.w / 2).to_numpy()), np.nan, np.nan]
+    return [*judge(fit, data, (data.eta - data.w / 2).to_numpy()), *[np.nan] * 3]
 
 
 LEVELS = [
@@ -104,7 +108,7 @@ LEVELS = [
     ("0.1, 600 rows, skewed, spread grows", quantile_level, (600, "skewed", 0.1, 1.5)),
 ]
 HEADINGS = ["Model and rows", "x needed", "x non-linear", "Slope covered", "Curve covered"]
-HEADINGS += ["Hazards not proportional", "Survival covered"]
+HEADINGS += ["Hazards not proportional", "Survival covered", "Its average difference covered"]
 
 
 def main():

@@ -47,6 +47,8 @@ def stratum_codes(columns: Mapping[str, Column], rows: int) -> Ints:
     factors = [cast(Factor, column) for column in columns.values()]
     if not factors:
         return np.zeros(rows, dtype=np.intp)
+    if any((each.codes < 0).any() for each in factors):
+        raise DataError("A stratum is missing in some of the rows.")
     shape = [len(each.levels) for each in factors]
     return np.asarray(np.ravel_multi_index([each.codes for each in factors], shape))
 

@@ -107,6 +107,33 @@ def test_whole_terms_hold_their_level_with_few_events_for_each_df():
     assert 0.01 < rejected.mean() < 0.08
 
 
+def test_average_survival_is_that_of_its_rows():
+    fit = gf.gam("Surv(stop, event) ~ s(x) + z + strata(s)", DATA)
+    curves = fit.survival(DATA, [0, 3, 8], interval="confidence")
+    assert_allclose(fit.avg_predictions(times=[0, 3, 8])["fit"], curves["fit"].mean())
+    alone = fit.avg_predictions(times=[0, 3, 8], newdata=DATA.head(1))
+    assert_allclose(alone["se"], curves["se"].iloc[0], atol=1e-12)
+    low, high = (fit.survival(DATA.assign(z=z), 8)[8].groupby(DATA["s"]).mean() for z in (0.2, 0.7))
+    gaps = fit.avg_comparisons({"z": (0.2, 0.7)}, by="s", times=8)
+    assert_allclose(gaps["fit"], high - low)
+    assert list(gaps)[:4] == ["term", "contrast", "s", "time"]
+    with pytest.raises(ValueError, match="is for Cox models"):
+        gf.gam("stop ~ x", DATA).avg_slopes(times=3)
+
+
+def test_copies_of_a_row_within_its_cluster_add_nothing_to_survival():
+    rows = DATA.assign(stop=DATA["stop"] + np.linspace(0, 0.01, len(DATA)), row=DATA.index)
+    once, thrice = (
+        gf.gam("Surv(stop, event) ~ x", pd.concat([rows] * copies), errors="cluster(row)")
+        for copies in (1, 3)
+    )
+    errors = [
+        fit.avg_predictions(times=8)["se"].item()
+        for fit in (thrice, once, once.update(errors=None))
+    ]
+    assert_allclose(errors, errors[0], rtol=0.1)
+
+
 def test_cross_validation_prefers_the_true_predictor():
     errors = [gf.cross_validate(f"Surv(stop, event) ~ {x}", DATA, folds=4).error for x in "xz"]
     assert errors[0] < errors[1] - 0.1

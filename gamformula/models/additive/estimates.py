@@ -183,14 +183,16 @@ class Estimates:
         interval: Interval,
         centre: Centres | None = None,
         tested: bool = False,
+        besides: Floats | float = 0.0,
     ) -> dict[str, Floats]:
         """Return fit, se, lower and upper, where the gradient is less the row ``centre``.
 
-        If the values are ``tested`` one by one, their p-values against zero follow.
+        If the values are ``tested`` one by one, their p-values against zero follow. They may have
+        a variance ``besides`` that of the coefficients.
         """
         check_choice("interval", interval.kind, ("confidence", "simultaneous"))
         fit, gradient = quantity.value, quantity.gradient
-        se = np.where(np.isnan(fit), np.nan, self.errors(gradient, centre))
+        se = np.where(np.isnan(fit), np.nan, np.hypot(self.errors(gradient, centre), besides**0.5))
         df, wider = self.reference(gradient, centre, se**2)
         if interval.kind == "simultaneous":
             multiple = self.simultaneous(gradient, centre, interval.level, interval.seed)

@@ -724,6 +724,7 @@ class GAM(OnOneThread):
         newdata: Any = None,
         weights: Any = None,
         level: float = 0.95,
+        times: Any = None,
     ) -> Effects:
         """Return the prediction averaged over rows, with its error.
 
@@ -740,6 +741,8 @@ class GAM(OnOneThread):
             Weights for the average, such as a survey's. By default all rows count alike.
         level : float
             The coverage of the interval.
+        times : numbers, optional
+            For a Cox model: the prediction is the probability of survival to each of these times.
 
         Returns
         -------
@@ -754,7 +757,7 @@ class GAM(OnOneThread):
         >>> fit.avg_predictions(by="sector", at={"age": [30, 50]}).shape
         (4, 6)
         """
-        request = marginal.Request(type, at, newdata, level, True, by, weights)
+        request = marginal.Request(type, at, newdata, level, True, by, weights, times)
         return marginal.predictions(self._estimates, request)
 
     def avg_slopes(
@@ -768,6 +771,7 @@ class GAM(OnOneThread):
         newdata: Any = None,
         weights: Any = None,
         level: float = 0.95,
+        times: Any = None,
     ) -> Effects:
         """Return the average slope of the prediction in a column, through every term it enters.
 
@@ -776,7 +780,7 @@ class GAM(OnOneThread):
         variables : str or sequence of str, optional
             Columns of the data; by default all that the terms read. A factor, or a column of 0
             and 1, gets the differences between its levels.
-        type, by, at, newdata, weights, level
+        type, by, at, newdata, weights, level, times
             As in ``avg_predictions``.
         slope : {"dydx", "eyex", "eydx", "dyex"}
             The derivative, or an elasticity: ``e`` marks the side that is taken in logs.
@@ -793,7 +797,7 @@ class GAM(OnOneThread):
         >>> fit.avg_slopes()["term"].tolist()
         ['age', 'hours']
         """
-        request = marginal.Request(type, at, newdata, level, True, by, weights)
+        request = marginal.Request(type, at, newdata, level, True, by, weights, times)
         return marginal.slopes(self._estimates, variables, slope, request)
 
     def avg_comparisons(
@@ -807,6 +811,7 @@ class GAM(OnOneThread):
         newdata: Any = None,
         weights: Any = None,
         level: float = 0.95,
+        times: Any = None,
     ) -> Effects:
         """Compare the average prediction at one value of a column with that at another.
 
@@ -818,7 +823,7 @@ class GAM(OnOneThread):
             step, "sd", "2sd", "iqr" or "minmax"; for a factor "sequential" or "pairwise".
         comparison : {"difference", "ratio", "odds_ratio", "lnratio", "lnor"}
             Of the two averages. A ratio's interval and test are made on the log scale.
-        by, at, type, newdata, weights, level
+        by, at, type, newdata, weights, level, times
             As in ``avg_predictions``.
 
         Returns
@@ -833,7 +838,7 @@ class GAM(OnOneThread):
         >>> fit.avg_comparisons({"age": (30, 40)}, comparison="ratio")["contrast"].tolist()
         ['40 / 30']
         """
-        request = marginal.Request(type, at, newdata, level, True, by, weights)
+        request = marginal.Request(type, at, newdata, level, True, by, weights, times)
         return marginal.comparisons(self._estimates, variables, comparison, request)
 
     def slopes(

@@ -19,6 +19,7 @@ from gamformula.formula.rows import read_per_row
 from gamformula.inference.distributions import critical_value
 from gamformula.inference.effects import Quantity
 from gamformula.models.additive import contrasts
+from gamformula.models.additive.baseline import Drifts, Horizon, as_times, require_cox
 from gamformula.models.additive.contrasts import Question
 from gamformula.models.additive.estimates import Estimates, Interval, as_ratios
 from gamformula.models.additive.scenarios import Population, Scenario, reads, set_to, shown
@@ -43,6 +44,7 @@ class Request:
     average: bool = False
     by: Any = None
     weights: Any = None
+    times: Any = None
 
 
 def predictions(estimates: Estimates, request: Request) -> Effects:
@@ -134,8 +136,8 @@ class _Study:
         cases = list(itertools.product(questions, range(len(self.settings))))
         with _one_warning_of_each_kind():
             tables = []
-            for outcome, name in enumerate(self._classes or [None]):
-                study = replace(self, population=replace(self.population, outcome=outcome))
+            for name, population in self._outcomes():
+                study = replace(self, population=population)
                 answers = (study._averages if self.request.average else study._by_row)(questions)
                 tables += [self._part(*at, answers[at], null, len(questions), name) for at in cases]
         table = pd.concat(tables, ignore_index=self.request.average)
@@ -151,6 +153,7 @@ class _Study:
             else "the linear predictor"
         )
         of = "the probability of each class" if self._classes else of
+        of = of if request.times is None else "survival"
         label = f"{'average ' * request.average}{noun} of {of}"
         label = label[0].upper() + label[1:]
         title = f"{label}, with {100 * request.level:g}% intervals"
@@ -162,6 +165,18 @@ class _Study:
         """The classes that each have a probability in place of one mean."""
         family = self.population.estimates.model.family
         return family.classes if family.mixes and self.request.type == "response" else ()
+
+    def _outcomes(self) -> list[tuple[Any, Population]]:
+        """Return the rows for each class, or for each time of survival, with its name."""
+        rows, request = self.population, self.request
+        if request.times is None:
+            names = self._classes or [None]
+            return [(name, replace(rows, outcome=at)) for at, name in enumerate(names)]
+        require_cox(rows.estimates, "times=")
+        if request.type != "response":
+            raise ValueError('times= gives probabilities, so it needs type="response".')
+        drifts = Drifts(rows.estimates)
+        return [(t, replace(rows, horizon=Horizon(drifts, t))) for t in as_times(request.times)]
 
     def _sides(
         self, questions: list[Question]
@@ -196,7 +211,9 @@ class _Study:
     def _limits(self, question: Question, sides: list[Quantity]) -> dict[str, Floats]:
         interval = Interval(level=self.request.level)
         estimates = self.population.estimates
-        return estimates.limits(question.answer(sides), interval, tested=bool(question.name))
+        answer, horizon = question.answer(sides), self.population.horizon
+        answer, besides = horizon.resolved(answer) if horizon else (answer, np.zeros(1))
+        return estimates.limits(answer, interval, tested=bool(question.name), besides=besides)
 
     def _part(
         self,
@@ -212,7 +229,8 @@ class _Study:
         if null == 1:
             values = as_ratios(values)
         elif null is None and self.request.type == "response":
-            low, high = (0, 1) if self._classes else population.estimates.model.family.limits
+            is_share = self._classes or self.request.times is not None
+            low, high = (0, 1) if is_share else population.estimates.model.family.limits
             values |= {name: values[name].clip(low, high) for name in ("lower", "upper")}
         index: Any = None
         if self.request.average:
@@ -232,6 +250,8 @@ class _Study:
             keys["class_" if "class" in keys else "class"] = pd.Categorical([outcome]).take(
                 everywhere
             )
+        if self.request.times is not None:
+            keys["time_" if "time" in keys else "time"] = np.full(len(everywhere), outcome)
         return pd.DataFrame(asked | keys | values, index)
 
     def _warn_of_extrapolation(self, questions: list[Question]) -> None:

@@ -11,9 +11,9 @@ import pandas as pd
 from gamformula.errors import DataError
 from gamformula.families.cox import Hazards, Survival
 from gamformula.inference.distributions import upper_tail
+from gamformula.models.additive.baseline import require_cox
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.residual_plots import trend
-from gamformula.models.additive.survival import require_cox
 from gamformula.models.options import check_choice
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, consecutive

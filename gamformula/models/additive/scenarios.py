@@ -20,10 +20,12 @@ from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.blame import listing, suggestion
 from gamformula.formula.syntax.parser import parse, quote_name
 from gamformula.inference.effects import Quantity
+from gamformula.models.additive.baseline import Horizon
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.relatives import shown_column
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import in_unit
+from gamformula.models.survival_times import stratum_codes
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.quadratic import Rows
 from gamformula.terms.base import Term
@@ -68,6 +70,8 @@ class Scenario:
         The scenario that this one was changed from, and the terms that the change reached.
     others, outcome
         The same rows in each further linear predictor, and the class whose probability is wanted.
+    horizon
+        The time to which a Cox model's probability of survival is wanted.
     """
 
     estimates: Estimates
@@ -77,6 +81,7 @@ class Scenario:
     moved: tuple[str, ...] = ()
     others: tuple["Scenario", ...] = ()
     outcome: int = 0
+    horizon: Horizon | None = None
 
     def changed(self, changes: Mapping[str, Change], keep_factors: bool = False) -> "Scenario":
         """Compute again every variable and offset that reads the changed columns."""
@@ -97,7 +102,7 @@ class Scenario:
             if any(variable.label in columns for variable in term.variables)
         )
         others = tuple(each.changed(changes, keep_factors) for each in self.others)
-        return Scenario(self.estimates, source, frame, self, moved, others, self.outcome)
+        return replace(self, source=source, frame=frame, origin=self, moved=moved, others=others)
 
     @cached_property
     def rows(self) -> Rows:
@@ -114,6 +119,12 @@ class Scenario:
 
     def predicted(self, type: str) -> Quantity:
         """Return the mean of each row, or its linear predictor."""
+        if type == "response" and self.horizon:
+            variables = self.estimates.model.design.reader.strata
+            columns = {each.label: each.evaluate(self.source, None) for each in variables}
+            return self.horizon.survival(
+                self.predicted("link"), stratum_codes(columns, self.frame.size)
+            )
         if type == "response" and self.estimates.model.family.mixes:
             links = [each.predicted("link") for each in (self, *self.others)]
             return self.estimates.outcome(links, self.outcome)[0]
@@ -129,6 +140,7 @@ class Population:
     frame: Frame
     is_training: bool
     outcome: int = 0
+    horizon: Horizon | None = None
 
     @classmethod
     def of(cls, estimates: Estimates, newdata: Any, purpose: str) -> "Population":
@@ -172,7 +184,7 @@ class Population:
         source = _Altered(self.source, part.kept, {})
         pairs = zip(self.estimates.components[1:], part.others, strict=False)
         others = tuple(Scenario(each, source, own) for each, own in pairs)
-        return Scenario(self.estimates, source, part, others=others, outcome=self.outcome)
+        return Scenario(self.estimates, source, part, None, (), others, self.outcome, self.horizon)
 
     @cached_property
     def readers(self) -> dict[str, list[Variable]]:

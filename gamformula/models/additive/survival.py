@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.families.cox import Baseline, Hazards, Survival
+from gamformula.families.cox import Baseline, Survival
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import Source
 from gamformula.inference.distributions import critical_value
+from gamformula.models.additive.baseline import Drifts, as_times, less, require_cox
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.groups import unseen_draws
 from gamformula.models.additive.predictions import linear_predictor
@@ -23,7 +23,6 @@ from gamformula.models.options import check_choice, whole_number
 from gamformula.models.prediction import row_table
 from gamformula.models.survival_times import stratum_codes
 from gamformula.numerics.arrays import Floats, Ints
-from gamformula.numerics.basis import Basis
 from gamformula.report.effects import MOST_BANDS
 from gamformula.report.formats import format_number
 from gamformula.report.panels import Curves, Line
@@ -78,13 +77,6 @@ class _Subjects(NamedTuple):
         return np.where(np.isnan(hazards), np.nan, reached)
 
 
-def require_cox(estimates: Estimates, purpose: str) -> Baseline:
-    """Return the baseline hazard, or refuse a ``purpose`` that needs one."""
-    if estimates.model.baseline is None:
-        raise ValueError(f"{purpose} is for Cox models, whose response is Surv(time, status).")
-    return estimates.model.baseline
-
-
 def concordance(state: FitState) -> float | None:
     """Return Harrell's C, if the fit is a Cox model."""
     data = state.problem.likelihood
@@ -101,9 +93,7 @@ def survival(
     """Return each row's probability of no event up to each time."""
     check_choice("interval", interval, (None, "confidence"))
     subjects = _Subjects.of(estimates, newdata, "survival()")
-    given = np.unique(subjects.baseline.times) if times is None else np.atleast_1d(times)
-    if given.ndim != 1 or given.dtype.kind not in "iuf" or not (given >= 0).all():
-        raise ValueError("times must be numbers that are not negative; for durations, days.")
+    given = np.unique(subjects.baseline.times) if times is None else as_times(times)
     if len(given) * subjects.frame.size > MAX_DENSE_ENTRIES // 10:
         raise DataError(
             f"The result would have {subjects.frame.size:,} rows and {len(given):,} times. "
@@ -135,34 +125,15 @@ def _curves(
 
 
 def _log_errors(estimates: Estimates, frame: Frame, stratum: int, times: Floats) -> Floats:
-    """Return the standard errors of the log cumulative hazard of some rows of one stratum.
-
-    The baseline's own variance adds to that of each row less the mean of those at risk so far.
-    """
-    state, model = estimates.evidence.state("an interval for survival"), estimates.model
-    point = cast(Hazards, state.solution.point)
-    sets, jumps = point.likelihood.sets, point.moments(1)[0]
-    training, errors = model.rows(state.frame, None, state.problem.bases), []
-    rows = {
-        at: each.tocsr().toarray() if isinstance(each, Basis) else each
-        for at, each in model.rows(frame).items()
-    }
+    """Return the standard errors of the log cumulative hazard of some rows of one stratum."""
+    model, own = estimates.model, 1.0 * (require_cox(estimates, "").known == stratum)
+    rows, errors = model.rows(frame), []
     unseen = sum(model.unseen_variances(frame, model.parts).values())
-    plain, mixed = point.moments(2)[:2]
+    drifts = Drifts(estimates)
     for time in times:
-        past = (sets.strata == stratum) & (sets.times <= time)
-        if not past.any():
-            errors.append(np.zeros(frame.size))
-            continue
-        shares = point.spread(plain * past, mixed * past) / (jumps @ past)
-        gaps: dict[int, Floats | Basis] = {
-            at: Basis(sparse.csr_array(rows[at] - each.transpose_dot(shares)))
-            if isinstance(each, Basis)
-            else rows[at] - shares @ each
-            for at, each in training.items()
-        }
-        own = plain @ past / (jumps @ past) ** 2
-        errors.append(np.sqrt(own + estimates.errors(gaps) ** 2 + unseen))
+        means, variance = drifts.at(time, own)
+        total = variance + estimates.errors(less(rows, means)) ** 2 + unseen
+        errors.append(np.sqrt(total) * (variance > 0))
     return np.array(errors).reshape(len(times), frame.size).T
 
 
