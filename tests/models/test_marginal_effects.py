@@ -238,3 +238,10 @@ def test_a_result_is_a_dataframe_that_prints_exports_and_draws(fit):
     assert curve.plot(x="x", y="fit").get_xlabel() == "x"
     for other in (fit.slopes(), fit.avg_predictions(), fit.partial_effect("g:z")):
         assert other.plot().axes[0].has_data()
+
+
+def test_the_error_of_an_expected_class_allows_for_the_thresholds():
+    data = gf.datasets.wages(300)
+    fit = gf.gam("I(floor(wage / 50)) ~ s(age) + hours", data.query("wage < 200"), "ordinal")
+    alone = [fit.avg_predictions(newdata=data[row : row + 1])["se"].item() for row in range(3)]
+    assert_allclose(fit.predict(data.head(3), se_fit=True)["se"], alone)

@@ -222,23 +222,37 @@ class Estimates:
             yield block, part, rows
 
     def on(
-        self, frame: Frame, label: str | None, with_errors: bool, without: Sequence[str] = ()
+        self,
+        frame: Frame,
+        label: str | None,
+        with_errors: bool,
+        without: Sequence[str] = (),
+        for_mean: bool = False,
     ) -> tuple[Floats, Floats]:
         """Return the linear predictor, or one centred term, a block of rows at a time.
 
         The standard errors are NaN unless asked for. The offset is not included, and the terms that
-        the predictor is ``without`` are at their means.
+        the predictor is ``without`` are at their means. Errors ``for_mean`` include the move in the
+        predictor that would do as much to the mean as the error of any thresholds.
         """
         labels, centre = self._setting(label, without)
         values, errors = np.empty(frame.size), np.full(frame.size, np.nan)
         for block, part, rows in self._blocks(frame, labels, centre):
             values[block] = self.values(rows, centre)
             if with_errors:
-                errors[block] = self.errors(rows, centre)
+                own = self._thresholds(values[block] + part.offset) if for_mean else {}
+                errors[block] = self.errors({**rows, **own}, centre)
                 for variance in self.model.unseen_variances(part, labels).values():
                     errors[block] = np.hypot(errors[block], np.sqrt(variance))
         errors[np.isnan(values)] = np.nan
         return values, errors
+
+    def _thresholds(self, eta: Floats) -> Rows:
+        family = self.model.family
+        if (slopes := family.mean_in_thresholds(eta)) is None:
+            return {}
+        slope = np.maximum(family.mean_slope(eta, family.mean(eta)), 1e-300)
+        return {len(self.model.coefficients): slopes / slope[:, None]}
 
     def multiple(
         self,

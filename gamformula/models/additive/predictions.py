@@ -51,7 +51,7 @@ def predict(
     if type == "terms":
         return _predict_terms(estimates, frame, training, with_errors, band, without)
     if with_errors or without:
-        eta, se = estimates.on(frame, None, with_errors, without)
+        eta, se = estimates.on(frame, None, with_errors, without, type == "response")
         eta += frame.offset
     else:
         eta = linear_predictor(estimates, frame, training)
