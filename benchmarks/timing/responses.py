@@ -23,3 +23,22 @@ def censored(rng, eta):
     """Draw Weibull times with the cumulative hazard t^1.5 exp(eta); about a third are censored."""
     times, ends = (rng.exponential(np.exp(-eta))) ** (1 / 1.5), rng.exponential(2.5, len(eta))
     return {"y": np.minimum(times, ends), "status": 1.0 * (times <= ends)}
+
+
+def with_two_predictors(rng, kind, first, second):
+    """Draw responses given a predictor of the log scale, of extra zeros, or of a third class."""
+    mean, other, rows = np.exp(first), np.exp(second), len(first)
+    if kind in ("gaussian", "t"):
+        return first + other * (rng.standard_t(5, rows) if kind == "t" else rng.normal(size=rows))
+    if kind == "Gamma":
+        return rng.gamma(other, mean / other)
+    if kind == "beta":
+        return rng.beta(other * mean / (1 + mean), other / (1 + mean)).clip(1e-12, 1 - 1e-12)
+    if kind == "tweedie":
+        return rng.gamma(rng.poisson(2 * mean**0.5 / other), other * mean**0.5 / 2)
+    if kind == "nb":
+        return rng.poisson(rng.gamma(other, mean / other))
+    if kind == "multinomial":
+        return np.argmax(np.array([0 * first, first, second]) + rng.gumbel(size=(3, rows)), axis=0)
+    counts = rng.poisson(mean if kind == "poisson" else rng.gamma(2, mean / 2))
+    return counts * (rng.random(rows) > special.expit(second))

@@ -9,6 +9,7 @@ from gamformula.engine.additive.backfitting import Backfit, Estimate, Precision,
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve_roughly
 from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.system import System
 from gamformula.engine.additive.variances import Aim
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.engine.several.stacking import Places, Source, Stacking, lower_roots
@@ -28,6 +29,7 @@ _LONGEST = 5.0
 # Steps are mixed once their squared length, in standard errors, is under this.
 _NEAR = 2.0
 _MOST_CHOICES = 25
+_MOST_LEVERAGE, _SAME_LEVERAGE = 0.99, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class JointProblem:
 
     likelihood: Likelihood
     predictors: Sequence[Problem]
+    hat_values: Callable[[System], Floats]
     backfit: Callable[..., Backfit] = field(default=backfit, kw_only=True)
 
     @property
@@ -131,6 +134,7 @@ class _Scoring:
         self.offsets = np.array([each.offset for each in problem.predictors])
         self.etas, self.damping = self._predictors(self.estimate), np.zeros(len(levels))
         self.smoothers: list[Weighted] = []
+        self.leverage = np.zeros(self.etas.shape[1])
         self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
         self.mixer, self.is_stiff, self.complexity = Mixer(), False, 0.0
 
@@ -144,23 +148,24 @@ class _Scoring:
                 etas[at] += basis.dot(own)
         return etas
 
-    def _linearise(self, for_errors: bool = False) -> None:
-        """Form the stacked working regression at the present predictors."""
+    def _linearise(self, kept: Floats | None = None) -> None:
+        """Form the stacked working regression, in which each row has ``kept`` some information."""
         self.score, information = self.surface.derivatives(self.etas)
-        if for_errors:
-            information = self.surface.marginal(self.etas, information)
+        if kept is not None:
+            information *= np.sqrt(kept * kept[:, None])
         diagonal = np.einsum("kkn->kn", information)
         self.roots = np.sqrt(diagonal)
         diagonal += self.damping[:, None] * self.roots
         self.stacking = Stacking(lower_roots(information))
-        ones, sources = np.ones(self.etas.size), self.stacking.sources(self.places)
-        previous: Sequence[Weighted | None] = self.smoothers or [None] * len(sources)
-        pairs = zip(sources, previous, strict=True)
+        ones, self.sources = np.ones(self.etas.size), self.stacking.sources(self.places)
+        previous: Sequence[Weighted | None] = self.smoothers or [None] * len(self.sources)
+        pairs = zip(self.sources, previous, strict=True)
         self.smoothers = [source.weighted(ones, last) for source, last in pairs]
-        self.pull = self.score + self._allowance()
+        self.gains = self.surface.gains(self.etas) * self._is_restricted
+        self.pull = self.score - self.leverage * self.gains / 2
         self.residuals = self.stacking.residuals(self.pull)
         response = self.stacking.whitened(self.etas - self.offsets) + self.residuals
-        self.stacked = replace(self.stacking.problem(self.places, response), smoothers=sources)
+        self.stacked = replace(self.stacking.problem(self.places, response), smoothers=self.sources)
 
     @property
     def _is_restricted(self) -> bool:
@@ -168,15 +173,41 @@ class _Scoring:
         single, kinds = self.problem.family.single, set(map(is_random, self.smoothers))
         return False in kinds or bool(kinds and single and single.is_least_squares)
 
-    def _allowance(self) -> Floats | float:
-        """Return what a restricted likelihood adds to the score, at the mean's average leverage."""
-        if not self._is_restricted:
-            return 0.0
-        own = self.smoothers[self.places.smoothers[0]]
-        df = len(self.places.coordinates[0]) + sum(each.df for each in own if not is_random(each))
-        clipped = self.surface.clipped(self.etas)
-        slopes = self.problem.family.allowance(clipped) * (clipped == self.etas)
-        return np.asarray(-df / (2 * self.etas.shape[1]) * slopes)
+    def _leverage(self, at: int) -> Floats:
+        """Return the hat values of one predictor's own working regression."""
+        span, own = self.places.smoothers[at], self.places.predictors[at]
+        smoothers = list(map(Source.unwrapped, self.sources[span], self.smoothers[span]))
+        weights = self.stacking.factors[at].weights
+        system = System(own.parametric, own.bases, smoothers, weights, np.zeros(len(weights)))
+        return np.clip(self.problem.hat_values(system), 0.0, _MOST_LEVERAGE)
+
+    @property
+    def _group_leverage(self) -> Floats | float:
+        """What random effects add to the first predictor's, which the surface allows for itself."""
+        spread = self.surface.spread
+        return 0.0 if spread is None else spread[0, 0] * self.stacking.factors[0].weights
+
+    def _restrict(self) -> bool:
+        """Renew the leverage with which the mean lowers the scale, and tell if it has settled."""
+        last, self.leverage = self.leverage, np.maximum(self._leverage(0) - self._group_leverage, 0)
+        return bool(np.abs(self.leverage - last).sum() < _SAME_LEVERAGE * self.leverage.sum())
+
+    def _kept(self) -> Floats | None:
+        """Return the share of each row's information that is left when the others are estimated.
+
+        A scale keeps (1 - h)^2 where the mean has the leverage h. That leaves out what rows say
+        together, and so errs on the safe side. An error of variance v in the log of a weight makes
+        the mean's variance 1 + 2v times what it seems, as Kenward and Roger found.
+        """
+        gains = self.surface.gains(self.etas)
+        if not (gains.any() and self.smoothers):
+            return None
+        kept, at = np.ones_like(gains), int(gains.any(axis=1).argmax())
+        kept[at] = (1 - np.minimum(self.leverage + self._group_leverage, _MOST_LEVERAGE)) ** 2
+        if self._is_restricted:
+            variances = self._leverage(at) / (kept[at] * self.stacking.factors[at].weights)
+            kept[0] = 1 / (1 + 2 * np.minimum(gains[at] ** 2 * variances, 1))
+        return kept
 
     def _choose(self, working: WorkingModel) -> bool:
         """Choose the smoothness and the variances anew, and tell whether they have settled."""
@@ -240,6 +271,7 @@ class _Scoring:
         )
         small = tolerance**2 * max(1.0, 1e-4 * self.etas.size)
         precision = Precision(control.tolerance, control.max_sweeps, 1.0, _SLACK)
+        is_restricted = False
         for iteration in range(1, control.max_iterations + 1):
             self._linearise()
             stacked, start = self.stacked, self.estimate
@@ -258,11 +290,15 @@ class _Scoring:
             share = self._share(move, size := float(change @ change), small)
             self.estimate = fit.estimate if share == 1 else start.towards(fit.estimate, share)
             self.etas = self.etas + share * move
-            converged = fit.converged and settled and size <= small
+            converged = fit.converged and settled and is_restricted and size <= small
             if converged or share == 0:
                 break
             if chooses:
                 self._average()
+            if not is_restricted:
+                is_restricted = (
+                    not self.gains.any() or self._restrict() or iteration > _MOST_CHOICES
+                )
             if size < _NEAR and not self.damping.any() and iteration < control.max_iterations:
                 self._mix(change)
             else:
@@ -273,7 +309,14 @@ class _Scoring:
         self, last: Estimate, iterations: int, sweeps: int, converged: bool
     ) -> JointSolution:
         self.damping[:] = 0
-        self._linearise(for_errors=True)
+        kept = self._kept()
+        self._linearise(kept)
+        for shares, span in zip(() if kept is None else kept, self.places.smoothers, strict=False):
+            # Chosen curves keep their df under the lighter weights.
+            self.smoothers[span] = [
+                each.at(each.lam * shares.mean()) if is_automatic(each) else each
+                for each in self.smoothers[span]
+            ]
         data, estimate = self.stacked.likelihood, self.estimate
         solution = Solution(
             u=estimate.u,

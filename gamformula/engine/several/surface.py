@@ -73,17 +73,10 @@ class Surface:
         diagonal[:] = kept
         return Derivatives(score, information)
 
-    def marginal(self, etas: Floats, information: Floats) -> Floats:
-        """Return the information with what random effects take from that on the scale.
-
-        A row whose effects have the leverage h keeps (1 - h)^2. That leaves out what the rows of a
-        group say together, and so errs on the safe side for a variable that is constant in groups.
-        """
-        if self.spread is None:
-            return information
-        leverage = np.minimum(self.spread[0, 0] * information[0, 0], 0.99)
-        kept = 1 - leverage * (self.family.allowance(self.clipped(etas)) != 0)
-        return np.asarray(information * kept * kept[:, None])
+    def gains(self, etas: Floats) -> Floats:
+        """Return the derivatives of the log of the first predictor's information."""
+        clipped = self.clipped(etas)
+        return np.asarray(self.family.gains(clipped) * (clipped == etas))
 
     def observed(self, etas: Floats) -> Floats:
         """Return minus the derivatives of each row's score, by central differences."""

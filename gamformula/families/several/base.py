@@ -117,7 +117,7 @@ class Several(Family):
         """Return K x 2 values of the predictors, beyond which the likelihood is taken as flat."""
         return np.tile([-np.inf, np.inf], (len(levels), 1))
 
-    def allowance(self, etas: Floats) -> Floats:
+    def gains(self, etas: Floats) -> Floats:
         """Return the derivatives of the log of the first predictor's information, K x n."""
         return np.zeros_like(etas)
 

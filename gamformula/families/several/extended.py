@@ -212,7 +212,7 @@ class Extended(Several):
         score *= np.where(is_zero, is_own, 1.0)
         score[at] = np.where(is_zero, surprise, -extra)
 
-    def allowance(self, etas: Floats) -> Floats:
+    def gains(self, etas: Floats) -> Floats:
         slopes = np.zeros_like(etas)
         if self.has_dispersion or self._constant:
             gain = self._scale(etas[1:], np.ones(1)).gain(self.location(etas[0]))

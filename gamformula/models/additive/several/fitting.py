@@ -18,6 +18,7 @@ from gamformula.families.several.base import Parameter, Several, SharedPoint
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.algebra import sides
 from gamformula.formula.syntax.dependence import read_dependence
+from gamformula.inference.covariance import hat_values
 from gamformula.inference.sandwich import Clustered, NeweyWest
 from gamformula.inference.shapes import ShapedBackfit
 from gamformula.models.additive import fitting
@@ -86,7 +87,7 @@ class _Task:
     ) -> tuple[JointSolution, list[Solution], list[Holding]]:
         """Fit the model. If a free curve lacks its shape, fit again with every step held to it."""
         constants = [constant_predictor(self.data)] * self.data.family.parameter_count
-        fit = self._solve(JointProblem(self.data, problems + constants))
+        fit = self._solve(JointProblem(self.data, problems + constants, hat_values))
         solutions = self._solutions(fit)
         shapings = list(map(Shaping.of, designs, self.frames, problems, solutions))
         if all(each.is_met for each in shapings):
@@ -97,7 +98,9 @@ class _Task:
                 shape.after(blocks.start, own.start, len(places.parts)) for shape in each.shapes
             ]
         shaped = [each.problem for each in shapings] + constants
-        held = self._solve(JointProblem(self.data, shaped, backfit=ShapedBackfit(shapes)))
+        held = self._solve(
+            JointProblem(self.data, shaped, hat_values, backfit=ShapedBackfit(shapes))
+        )
         pairs = zip(shapings, self._solutions(held), strict=True)
         results = [each.result(own, self._projected(each, own)) for each, own in pairs]
         solutions = [solution for solution, _ in results]
@@ -125,7 +128,7 @@ class _Task:
                 else (sandwich.periods // (sandwich.lags + 1),)
             )
             first, *others = problem.predictors
-            mixed = JointProblem(self.data, [with_intercepts(first, clusters), *others])
+            mixed = JointProblem(self.data, [with_intercepts(first, clusters), *others], hat_values)
             rough = solve_jointly(mixed, replace(self.control, tolerance=0.01))
             for at, each in enumerate(problem.predictors):
                 pilot += rough.solution.smoothers[rough.places.smoothers[at]][: len(each.smoothers)]

@@ -9,6 +9,7 @@ from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control
 from gamformula.engine.several.scoring import JointProblem, solve_jointly
 from gamformula.families.several.base import Several
+from gamformula.inference.covariance import hat_values
 from gamformula.models.additive.several.joint import Joint, JointTesting
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.uncertainty import Share
@@ -83,7 +84,7 @@ class PredictorState(FitState):
         ones = np.ones((len(data.y), int(self.model.design.intercept)))
         constant = Parametric.of([ones], data.weights)
         null = [replace(each, parametric=constant, smoothers=[]) for each in fit.places.predictors]
-        return -2 * solve_jointly(JointProblem(data, null), Control()).marginal_llf
+        return -2 * solve_jointly(JointProblem(data, null, hat_values), Control()).marginal_llf
 
     @property
     def mean(self) -> Floats:
