@@ -11,7 +11,7 @@ that passes its time limit is stopped: its figures are "more than", and its answ
 The exit status is 1 if a job fails or the answers disagree. timings.md records the tables.
 
 It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071,
-lme4, survival, qgam, knitr and jsonlite. The jobs are in the files under timing/.
+lme4, survival, qgam, pscl, nnet, knitr and jsonlite. The jobs are in the files under timing/.
 """
 
 import argparse
@@ -23,13 +23,14 @@ from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
-from timing import additive, data, kernels, plots, studies, survival, uses
+from timing import additive, data, kernels, plots, predictors, studies, survival, uses
 from timing.clock import environment, measure
 from timing.job import ours
 
 JOBS = additive.JOBS + uses.JOBS + kernels.JOBS + plots.JOBS + studies.JOBS + survival.JOBS
+JOBS += predictors.JOBS
 SCALED = ["gam/four", "gam/logistic", "gam/mixed", "auto/four", "spline/loocv", "loess/one"]
-SCALED += ["local/linear", "kde/one"]
+SCALED += ["local/linear", "kde/one", "dispersion/chosen"]
 THREADED = ["gam/four/3000", "gam/logistic/100000", "auto/four/3000", "auto/logistic/100000"]
 THREADED += ["use/summary/100000", "loess/two/10000", "kde/two/100000", "mixture/em/100000"]
 DEPENDENCIES = "numpy, scipy.linalg, scipy.sparse, scipy.special, pandas, formulaic, tabulate"

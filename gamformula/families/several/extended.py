@@ -101,11 +101,13 @@ class Extended(Several):
     def constants(self, etas: Floats) -> dict[str, float]:
         if (own := self._constant) is None:
             return {}
-        value = float(own.inverse(np.clip(etas[-1], own.low, own.high)))
-        return {own.name: np.inf if etas[-1] >= own.high and value > 1e5 else value}
+        return {own.name: float(own.inverse(np.clip(etas[-1], own.low, own.high)))}
 
     def finished(self, etas: Floats) -> Self:
         values: dict[str, Any] = self.constants(etas[:, 0])
+        if (own := self._constant) and not own.low < (at := float(etas[-1, 0])) < own.high:
+            # At a bound it takes its limit, unless that is a theta of zero.
+            values[own.name] = float(own.inverse(at * np.inf)) or values[own.name]
         return replace(super().finished(etas), base=replace(self.base, **values))
 
     def levels(self, data: Likelihood, pilot: Point | None) -> Floats:

@@ -11,7 +11,13 @@ from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.engine.several.scoring import JointProblem, JointSolution, solve_jointly
-from gamformula.errors import ConvergenceWarning, DataError, collect_warnings, warn
+from gamformula.errors import (
+    ConvergenceWarning,
+    DataError,
+    SeparationWarning,
+    collect_warnings,
+    warn,
+)
 from gamformula.families.base import Family
 from gamformula.families.likelihood import Likelihood
 from gamformula.families.several.base import Parameter, Several, SharedPoint
@@ -27,7 +33,7 @@ from gamformula.models.additive.holding import Holding, Shaping
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.posing import pose
 from gamformula.models.additive.several.joint import Joint, stacked_sandwich
-from gamformula.models.additive.several.limits import check_spread, running_off
+from gamformula.models.additive.several.limits import at_its_end, check_spread, running_off
 from gamformula.models.additive.several.reading import learn_predictors
 from gamformula.models.additive.several.state import PredictorState
 from gamformula.numerics.smoother import Weighted
@@ -176,12 +182,18 @@ class _Task:
         designs = [each.design for each in models]
         joint = Joint(fit, stacked_sandwich(assumed.sandwich, *fit.etas.shape))
         arguments = fitting.kept_arguments(arguments, designs)
+        separations = [
+            running_off(fit, at, name, designs[at], frames[at])
+            for at, name in enumerate(family.components)
+        ]
+        for each in filter(None, separations):
+            warn(each.message, SeparationWarning)
         views: list[PredictorState] = []
         for at, (name, component) in enumerate(family.components.items()):
             view = PredictorState(
                 *(_relabelled(models[at], component), frames[at], problems[at], solutions[at]),
                 control=self.control,
-                separation=running_off(fit, at, name, designs[at], frames[at]),
+                separation=separations[at] or at_its_end(fit, at, name, designs[at]),
                 arguments=arguments,
                 holding=holdings[at],
                 assumed=assumed,
@@ -191,7 +203,7 @@ class _Task:
                 first=views[0] if at else None,
             )
             views.append(view)
-        if not (fit.solution.converged or any(each.separation for each in views)):
+        if not (fit.solution.converged or any(separations)):
             warn(
                 f"The fit did not converge in {fit.solution.iterations} iteration(s). Raise "
                 "max_iterations, or give the predictors after the first fewer terms.",

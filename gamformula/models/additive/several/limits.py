@@ -3,7 +3,7 @@
 import numpy as np
 
 from gamformula.engine.several.scoring import JointSolution
-from gamformula.errors import DataError, SeparationWarning, warn
+from gamformula.errors import DataError
 from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN, Extended
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows
@@ -49,22 +49,29 @@ def _at_limit(fit: JointSolution, at: int) -> Bools:
     if not family.single:
         share = family.outcome(fit.etas, at + 1)[0]
         return np.asarray(np.minimum(share, family.outcome(fit.etas, 0)[0]) < _PERFECT)
+    if at and not family.is_count:
+        return np.zeros(len(eta), dtype=bool)
     if at:
         low, high = fit.surface.bounds[at]
         return np.asarray((eta < low + 4) | (eta > high - 2))
     return np.asarray(family.closed & (family.location(eta) < _PERFECT * data.y.mean()))
 
 
+def at_its_end(fit: JointSolution, at: int, name: str, design: Design) -> Separation | None:
+    """Say so if a predictor is at its limit in every row, which is a simpler model and no fault."""
+    if fit.surface.family.single and name in _EVERYWHERE and _at_limit(fit, at).all():
+        return Separation(_EVERYWHERE[name], tuple(design.terms), design.names)
+    return None
+
+
 def running_off(
     fit: JointSolution, at: int, name: str, design: Design, frame: Frame
 ) -> Separation | None:
-    """Describe the coefficients of a predictor that are infinite. Only some rows' limit warns."""
+    """Describe the coefficients of a predictor that are infinite."""
     rows = _at_limit(fit, at)
-    if not rows.any():
+    if not rows.any() or at_its_end(fit, at, name, design):
         return None
     is_class = not fit.surface.family.single
-    if rows.all() and name in _EVERYWHERE and not is_class:
-        return Separation(_EVERYWHERE[name], tuple(design.terms), design.names)
     parametric, layout = fit.places.predictors[at].parametric, Layout.of(design)
     own = cholesky.inverse(parametric.factor(fit.stacking.factors[at].weights))
     form, terms, names = QuadraticForm(own, parametric.parts), [], []
@@ -91,5 +98,4 @@ def running_off(
         f"{' + '.join(terms)} are infinite and their tests mean nothing. Merge a level with "
         f"another, or leave the term out{'' if is_class or not at else f' of {name}='}."
     )
-    warn(message, SeparationWarning)
     return Separation(message, tuple(terms), tuple(names))

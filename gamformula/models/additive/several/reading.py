@@ -27,7 +27,7 @@ def other_formulas(formula: str, arguments: dict[str, Any]) -> dict[str, str]:
     for name in (DISPERSION, INFLATION):
         if (text := arguments[name]) is None:
             continue
-        if not isinstance(text, str):
+        if not isinstance(text, str) or "~" not in text:
             raise ValueError(f'{name} must be a formula such as "~ s(x) + g", not {text!r}.')
         response, right = sides(text)
         if response is not None:
