@@ -16,7 +16,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
 from gamformula.inference.distributions import boundary_tail, ratio, upper_tail
-from gamformula.models.additive.fit import GAM
+from gamformula.models.additive.fit import GAM, described
 from gamformula.models.additive.several.comparing import in_larger, nests
 from gamformula.models.additive.several.state import PredictorState
 from gamformula.models.additive.state import FitState
@@ -144,17 +144,11 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
 
 def _heading(measure: str, fits: Sequence[Any]) -> str:
     formulas = [
-        f"Model {at}: {fit.formula}"
-        + (_other_predictors(fit) if isinstance(fit, GAM) else "")
+        f"Model {at}: {described(fit) if isinstance(fit, GAM) else fit.formula}"
         + (f", span={fit.span:g}, degree={fit.degree}" if isinstance(fit, Loess) else "")
         for at, fit in enumerate(fits, 1)
     ]
     return f"Analysis of {measure} Table\n\n" + "\n".join(formulas)
-
-
-def _other_predictors(fit: GAM) -> str:
-    others = list(fit.components.items())[1:] * (not fit._model.family.classes)
-    return "".join(f", {name} ~{each.formula.partition('~')[2]}" for name, each in others)
 
 
 def _check_comparable(fits: list[tuple[Frame, Floats, Floats, object]]) -> None:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, special
 
 import gamformula as gf
+from gamformula.engine.several import scoring
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "predictors.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -84,11 +85,15 @@ def test_two_classes_are_the_binomial_model():
 def test_a_constant_dispersion_is_the_plain_model():
     plain = gf.gam('y ~ s(x, df="auto") + s(z, 3) + g', DATA, weights="w")
     fit = plain.update(dispersion="~ 1")
-    assert_allclose(fit.predict(se_fit=True), plain.predict(se_fit=True), atol=3e-3)
+    ours, theirs = fit.predict(se_fit=True), plain.predict(se_fit=True)
+    assert_allclose(ours["fit"], theirs["fit"], atol=3e-3)
+    # Its errors allow for the estimated scale, which the plain model leaves to the t distribution.
+    assert_allclose(ours["se"], theirs["se"] * np.sqrt(1 + 4 / plain.df_resid), rtol=3e-3)
     assert fit.components["dispersion"].predict().iloc[0] == pytest.approx(plain.scale**0.5, 1e-3)
 
 
-def test_random_effects_of_classes_have_the_dense_joint_covariance():
+def test_random_effects_of_classes_have_the_dense_joint_covariance(monkeypatch):
+    monkeypatch.setattr(scoring, "nudges", lambda *_: None)  # the variances are taken as known
     rng, groups = np.random.default_rng(0), np.arange(240) % 13
     utilities = rng.gumbel(size=(240, 3)) + rng.normal(size=(13, 3))[groups]
     data = DATA.assign(id=groups, choice=utilities.argmax(axis=1))

@@ -48,6 +48,9 @@ GAMS = {
     "lo-quadratic": ("amount ~ lo(x, z, span=1, degree=2)", {"family": "Gamma"}),
     "te": ("y ~ te(x, z)", {}),
     "re": ("count ~ re(site) + re(g) + x", {"family": "poisson"}),
+    "spread": ("y ~ s(x, 2)", {"family": "t(df=6)", "dispersion": "~ bend(z) + g"}),
+    "zeros": ("I(count * (v > 0.2)) ~ s(x, 2)", {"family": "nb", "zero_inflation": "~ z"}),
+    "classes": ("grade ~ s(x, 2) + z", {"family": "multinomial"}),
     "separated": ("I(x > 0.5) ~ x + s(z, 2)", {"family": "binomial"}),
     "text-response": ("answer ~ x", {"family": "binomial"}),
     "caller": ("y ~ s(bend(x), k) + I(z > at)", {"variables": {"k": 2, "at": 0.5}}),
@@ -141,6 +144,7 @@ def answers(fit):
     found = {
         f"{name}: {column}": [each if isinstance(each, float) else str(each) for each in values]
         for name, table in tables.items()
+        if table is not None
         for column, values in table.items()
     }
     printed = ("Call", "Null Deviance", "Residual Deviance", "AIC", "(Dispersion")

@@ -1,11 +1,14 @@
 """Fisher scoring for several predictors: each step backfits one stacked working regression."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gamformula.engine.additive.backfitting import Backfit, Estimate, Precision, backfit
+from gamformula.engine.additive.mixed import nudged, nudges
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve_roughly
 from gamformula.engine.additive.smoothness import Chooser
@@ -28,8 +31,12 @@ _SLACK = 0.04
 _LONGEST = 5.0
 # Steps are mixed once their squared length, in standard errors, is under this.
 _NEAR = 2.0
-_MOST_CHOICES = 25
-_MOST_LEVERAGE, _SAME_LEVERAGE = 0.99, 0.01
+# Leverages are not worth finding while the first few steps are longer than this.
+_FAR, _EARLY = 50.0, 5
+_MOST_CHOICES = 50
+# The tolerance of the fit at nudged variances.
+_NUDGED = 3e-4
+_MOST_LEVERAGE, _SAME_LEVERAGE = 0.99, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +91,7 @@ class JointSolution:
             self.solution,
             smoothers=[source.wrapped(each) for source, each in pairs],
             coefficients=[each for fit in own for each in fit.coefficients],
+            drift=None,
         )
         problem = replace(self.problem, smoothers=sources)
         return replace(self, places=places, problem=problem, solution=solution)
@@ -120,6 +128,13 @@ def _start(problem: JointProblem, places: Places, control: Control) -> tuple[Est
     return Estimate(places.joined(us), coefficients), levels
 
 
+class _Ending(NamedTuple):
+    last_step: Floats
+    iterations: int
+    sweeps: int
+    converged: bool
+
+
 class _Scoring:
     """The state of the iteration.
 
@@ -134,7 +149,8 @@ class _Scoring:
         self.offsets = np.array([each.offset for each in problem.predictors])
         self.etas, self.damping = self._predictors(self.estimate), np.zeros(len(levels))
         self.smoothers: list[Weighted] = []
-        self.leverage = np.zeros(self.etas.shape[1])
+        self.weights: Floats | None = None
+        self.leverage = self.guide = np.zeros(self.etas.shape[1])
         self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
         self.mixer, self.is_stiff, self.complexity = Mixer(), False, 0.0
 
@@ -151,6 +167,11 @@ class _Scoring:
     def _linearise(self, kept: Floats | None = None) -> None:
         """Form the stacked working regression, in which each row has ``kept`` some information."""
         self.score, information = self.surface.derivatives(self.etas)
+        gains = self.surface.gains(self.etas) * self._is_restricted
+        if kept is None and gains.any():
+            self._follow(information[0, 0])
+            # A row's residual has 1 - h of its variance.
+            kept = 1 - np.minimum(self.leverage, _MOST_LEVERAGE) * (gains != 0)
         if kept is not None:
             information *= np.sqrt(kept * kept[:, None])
         diagonal = np.einsum("kkn->kn", information)
@@ -161,8 +182,7 @@ class _Scoring:
         previous: Sequence[Weighted | None] = self.smoothers or [None] * len(self.sources)
         pairs = zip(self.sources, previous, strict=True)
         self.smoothers = [source.weighted(ones, last) for source, last in pairs]
-        self.gains = self.surface.gains(self.etas) * self._is_restricted
-        self.pull = self.score - self.leverage * self.gains / 2
+        self.pull = self.score - self.leverage * gains / 2
         self.residuals = self.stacking.residuals(self.pull)
         response = self.stacking.whitened(self.etas - self.offsets) + self.residuals
         self.stacked = replace(self.stacking.problem(self.places, response), smoothers=self.sources)
@@ -179,7 +199,17 @@ class _Scoring:
         smoothers = list(map(Source.unwrapped, self.sources[span], self.smoothers[span]))
         weights = self.stacking.factors[at].weights
         system = System(own.parametric, own.bases, smoothers, weights, np.zeros(len(weights)))
-        return np.clip(self.problem.hat_values(system), 0.0, _MOST_LEVERAGE)
+        return np.clip(self.problem.hat_values(system), 0.0, 1 - 1e-9)
+
+    def _follow(self, weights: Floats) -> None:
+        """Move the leverages with the weights: the odds of a row that stands alone follow its own.
+
+        Otherwise the scale of such a row would gain from falling without end.
+        """
+        if self.weights is not None:
+            odds = self.leverage * (weights / self.weights) ** self.leverage
+            self.leverage = odds / (odds + 1 - self.leverage)
+        self.weights = weights.copy()
 
     @property
     def _group_leverage(self) -> Floats | float:
@@ -187,10 +217,21 @@ class _Scoring:
         spread = self.surface.spread
         return 0.0 if spread is None else spread[0, 0] * self.stacking.factors[0].weights
 
-    def _restrict(self) -> bool:
-        """Renew the leverage with which the mean lowers the scale, and tell if it has settled."""
-        last, self.leverage = self.leverage, np.maximum(self._leverage(0) - self._group_leverage, 0)
-        return bool(np.abs(self.leverage - last).sum() < _SAME_LEVERAGE * self.leverage.sum())
+    def _restrict(self, is_rough: bool) -> bool:
+        """Renew the leverage with which the mean lowers the scale, and tell if it was up to date.
+
+        It follows each row's share of the weights times the df, which at first stands in for it.
+        """
+        own, weights = self.smoothers[self.places.smoothers[0]], self.stacking.factors[0].weights
+        df = len(self.places.coordinates[0]) + sum(each.df for each in own if not is_random(each))
+        guide = df * weights / weights.sum()
+        if is_rough:
+            self.guide, self.leverage = 0 * guide, np.minimum(guide, _MOST_LEVERAGE)
+            return False
+        if self.leverage @ np.abs(self.guide / guide - 1) < _SAME_LEVERAGE * self.leverage.sum():
+            return True
+        self.guide, self.leverage = guide, np.maximum(self._leverage(0) - self._group_leverage, 0)
+        return False
 
     def _kept(self) -> Floats | None:
         """Return the share of each row's information that is left when the others are estimated.
@@ -205,15 +246,18 @@ class _Scoring:
         kept, at = np.ones_like(gains), int(gains.any(axis=1).argmax())
         kept[at] = (1 - np.minimum(self.leverage + self._group_leverage, _MOST_LEVERAGE)) ** 2
         if self._is_restricted:
-            variances = self._leverage(at) / (kept[at] * self.stacking.factors[at].weights)
+            weights = self.stacking.factors[at].weights / (
+                1 - np.minimum(self.leverage, _MOST_LEVERAGE)
+            )
+            variances = self._leverage(at) / (kept[at] * weights)
             kept[0] = 1 / (1 + 2 * np.minimum(gains[at] ** 2 * variances, 1))
         return kept
 
-    def _choose(self, working: WorkingModel) -> bool:
+    def _choose(self, working: WorkingModel, held: bool) -> bool:
         """Choose the smoothness and the variances anew, and tell whether they have settled."""
         chooser, before, data = self.chooser, self.smoothers, self.stacked.likelihood
         chooser.problem, chooser.choices = self.stacked, chooser.choices + 1
-        aim = Aim(self._is_restricted)
+        aim = Aim(self._is_restricted, held=held)
         chosen = chooser.revise(working, data.at(data.y), data.y, aim, 1.0)[0]
         self.smoothers = working.smoothers = chosen
         moves = [
@@ -263,9 +307,9 @@ class _Scoring:
         else:
             self.mixer.forget()
 
-    def run(self) -> JointSolution:
-        """Step until the steps are small and the smoothness has settled."""
-        control, sweeps, settled, converged = self.control, 0, False, False
+    def climb(self, control: Control, held: bool = False) -> "_Ending":
+        """Step until the steps are small and the choices have settled; ``held`` variances stay."""
+        sweeps, settled, converged = 0, False, False
         tolerance = control.tolerance * (
             10 if any(e.smoothers for e in self.places.predictors) else 1
         )
@@ -279,7 +323,7 @@ class _Scoring:
             working.resume(stacked.likelihood.weights, self.smoothers)
             working.is_stiff = self.is_stiff
             chooses = not settled and any(is_automatic(s) or is_random(s) for s in self.smoothers)
-            settled = self._choose(working) if chooses else True
+            settled = self._choose(working, held) if chooses else True
             bases = stacked.bases
             fit = self.problem.backfit(
                 working, bases, start, start.curves(bases), self.residuals, precision
@@ -295,26 +339,42 @@ class _Scoring:
                 break
             if chooses:
                 self._average()
-            if not is_restricted:
-                is_restricted = (
-                    not self.gains.any() or self._restrict() or iteration > _MOST_CHOICES
-                )
+            has_gains = self._is_restricted and self.surface.gains(self.etas).any()
+            is_restricted = not has_gains or iteration > _MOST_CHOICES
+            is_restricted = is_restricted or self._restrict(size > _FAR and iteration < _EARLY)
             if size < _NEAR and not self.damping.any() and iteration < control.max_iterations:
                 self._mix(change)
             else:
                 self.mixer.forget()
-        return self._result(start, iteration, sweeps, converged)
+        return _Ending(self.estimate.u - start.u, iteration, sweeps, converged)
 
-    def _result(
-        self, last: Estimate, iterations: int, sweeps: int, converged: bool
-    ) -> JointSolution:
+    def _drift(self) -> Estimate | None:
+        """Return how the coefficients move with the variances, but for a normal mean's."""
+        single, first = self.problem.family.single, self.places.smoothers[0].stop
+        others = self.smoothers[first if single and single.is_least_squares else 0 :]
+        if not any(map(is_random, others)):
+            return None
+        moved = copy.copy(self)
+        moved.smoothers, moved.mixer, self.chooser.choices = nudged(self.smoothers), Mixer(), 2
+        if not moved.climb(replace(self.control, tolerance=_NUDGED), held=True).converged:
+            return None
+        if not (count := nudges(self.chooser.variances, self.smoothers)):
+            return None
+        pairs = zip(moved.estimate.coefficients, self.estimate.coefficients, strict=True)
+        return Estimate(moved.estimate.u - self.estimate.u, [a - b for a, b in pairs]).times(count)
+
+    def run(self) -> JointSolution:
+        """Return the fit, with the information from which its errors come."""
+        ending = self.climb(self.control)
+        moves = self._drift() if ending.converged else None
         self.damping[:] = 0
-        kept = self._kept()
+        before, kept = self.stacking.factors, self._kept()
         self._linearise(kept)
-        for shares, span in zip(() if kept is None else kept, self.places.smoothers, strict=False):
+        for at, span in enumerate(() if kept is None else self.places.smoothers):
+            share = self.stacking.factors[at].weights.sum() / before[at].weights.sum()
             # Chosen curves keep their df under the lighter weights.
             self.smoothers[span] = [
-                each.at(each.lam * shares.mean()) if is_automatic(each) else each
+                each.at(each.lam * share) if is_automatic(each) else each
                 for each in self.smoothers[span]
             ]
         data, estimate = self.stacked.likelihood, self.estimate
@@ -325,10 +385,8 @@ class _Scoring:
             smoothers=self.smoothers,
             working_weights=data.weights,
             working_residuals=self.residuals,
-            last_step=estimate.u - last.u,
-            iterations=iterations,
-            sweeps=sweeps,
-            converged=converged,
+            **ending._asdict(),
+            drift=moves,
         )
         linearised = self.stacking, self.stacked, solution, self.etas, self.pull
         return JointSolution(self.surface, self.places, *linearised, self.complexity)

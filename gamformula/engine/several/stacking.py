@@ -90,6 +90,11 @@ class _StackedBasis(Basis):
     def size(self) -> int:
         return self.own.size
 
+    @property
+    def support(self) -> range:
+        used, count = np.flatnonzero(self.factors.values.any(axis=1)), len(self.factors.weights)
+        return range(used[0] * count, (used[-1] + 1) * count)
+
     def dot(self, coefficients: Floats) -> Floats:
         return self.factors.spread(self.own.dot(coefficients))
 

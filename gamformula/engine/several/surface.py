@@ -12,9 +12,11 @@ import numpy as np
 from gamformula.engine.several.stacking import Places, lower_roots
 from gamformula.families.likelihood import Likelihood
 from gamformula.families.several.base import Derivatives, Several
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.groups import Groups
 from gamformula.numerics.quadratic import QuadraticForm
+
+_NEAR = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,10 @@ class Surface:
         """Return the predictors within their bounds."""
         return np.asarray(np.clip(etas, self.bounds[:, :1], self.bounds[:, 1:]))
 
+    def is_tied(self, etas: Floats) -> Bools:
+        """Mark the values that are far enough from their bounds to bear on the other predictors."""
+        return np.asarray((etas > self.bounds[:, :1] + _NEAR) & (etas < self.bounds[:, 1:] - _NEAR))
+
     def _moved(self, etas: Floats, shift: Floats | float) -> Floats:
         moved = self.clipped(etas + shift)
         if isinstance(shift, np.ndarray):  # beyond the edge of a link, the centre stands in
@@ -59,7 +65,7 @@ class Surface:
         return float(total) if np.isfinite(total) else -np.inf
 
     def derivatives(self, etas: Floats) -> Derivatives:
-        """Return its derivatives. A predictor that is at a bound has no score, and no ties."""
+        """Return its derivatives. A predictor that is at a bound has no score."""
         score, information = np.zeros_like(etas), np.zeros((len(etas), *etas.shape))
         for chance, shift in self.nodes:
             own = self.family.derivatives(self.data, self._moved(etas, shift))
@@ -67,9 +73,9 @@ class Surface:
             information += chance * own.information
         diagonal = np.einsum("kkn->kn", information)
         kept = np.maximum(diagonal, 1e-18 * diagonal.max(axis=1, keepdims=True) + 1e-200)
-        if not (inside := self.clipped(etas) == etas).all():
-            score *= inside
-            information *= inside * inside[:, None]
+        if not (is_tied := self.is_tied(etas)).all():
+            score *= self.clipped(etas) == etas
+            information *= is_tied * is_tied[:, None]
         diagonal[:] = kept
         return Derivatives(score, information)
 
@@ -89,9 +95,9 @@ class Surface:
             )
             below, above = (self.derivatives(etas + side * step * unit).score for side in (-1, 1))
             observed[at] = (below - above) / (2 * step)
-        is_inside = self.clipped(etas) == etas
+        is_tied = self.is_tied(etas)
         observed = (observed + observed.transpose(1, 0, 2)) / 2
-        return np.where(is_inside * is_inside[:, None], observed, information)
+        return np.where(is_tied * is_tied[:, None], observed, information)
 
     def averaged(self, places: Places, posterior: QuadraticForm) -> "Surface":
         """Return it averaged over the ``posterior`` of all the groupings, in their order."""

@@ -105,8 +105,8 @@ class Extended(Several):
 
     def finished(self, etas: Floats) -> Self:
         values: dict[str, Any] = self.constants(etas[:, 0])
-        if (own := self._constant) and not own.low < (at := float(etas[-1, 0])) < own.high:
-            # At a bound it takes its limit, unless that is a theta of zero.
+        if (own := self._constant) and not own.low + 1 < (at := float(etas[-1, 0])) < own.high - 1:
+            # Near a bound it takes its limit, unless that is a theta of zero.
             values[own.name] = float(own.inverse(at * np.inf)) or values[own.name]
         return replace(super().finished(etas), base=replace(self.base, **values))
 

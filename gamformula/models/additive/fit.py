@@ -88,7 +88,7 @@ class GAM(OnOneThread):
 
     def __repr__(self) -> str:
         return (
-            f"<GAM {self.formula}: {self.family}({self.link}), {self.nobs} rows, deviance "
+            f"<GAM {described(self)}: {self.family}({self.link}), {self.nobs} rows, deviance "
             f"{format_number(self.deviance)} on {format_number(self.df_resid)} df"
             f"{'' if self.converged else ', NOT converged'}>"
         )
@@ -1225,6 +1225,12 @@ class GAM(OnOneThread):
         Saved(
             self._model, evidence.covariance, evidence.centres, self._summary, evidence.shares, own
         ).write(path)
+
+
+def described(fit: GAM) -> str:
+    """Write a fit's formula, and those of its dispersion and its extra zeros."""
+    others = list(fit.components.items())[1:] * (not fit._model.family.classes)
+    return fit.formula + "".join(f", {k} ~{e.formula.partition('~')[2]}" for k, e in others)
 
 
 @on_one_thread

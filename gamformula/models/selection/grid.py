@@ -16,12 +16,18 @@ from gamformula.formula.syntax.parser import Node, parse
 MAX_CANDIDATES = 10_000
 
 
-def read_grid(formula: str, grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    """Return the distinct values of each parameter, as plain numbers, text and tuples."""
+def read_grid(
+    formula: str, grid: Mapping[str, Iterable[Any]], others: Iterable[str] = ()
+) -> dict[str, list[Any]]:
+    """Return the distinct values of each parameter, as plain numbers, text and tuples.
+
+    A parameter may be in the formula, or in the ``others`` of further linear predictors.
+    """
     left, right = sides(formula)
     if not isinstance(grid, Mapping) or not grid:
         raise ValueError('The grid must map names to values, such as {"d": range(1, 6)}.')
-    named = {node.value for node in right.walk() if node.kind == "name"}
+    nodes = (node for text in (formula, *others) for node in sides(text)[1].walk())
+    named = {node.value for node in nodes if node.kind == "name"}
     for name in grid:
         for node in left.walk() if left else ():
             if node.kind == "name" and node.value == name:

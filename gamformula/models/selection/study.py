@@ -111,7 +111,14 @@ class Study:
     frame: Frame
     _y: Floats
 
-    def __init__(self, formulas: Sequence[str], arguments: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        formulas: Sequence[str],
+        arguments: dict[str, Any],
+        changes: Sequence[dict[str, str]] = (),
+    ) -> None:
+        """Read the formulas. Each may have its own ``changes`` to those of further predictors."""
+        self._changes = changes or [{}] * len(formulas)
         self.source = Source(arguments["data"])
         self.arguments: dict[str, Any] = arguments | {"data": self.source.table}
         self.family = get_family(arguments["family"], arguments["link"])
@@ -119,7 +126,7 @@ class Study:
         self._constants: dict[str, Any] = {}
         self._trials: list[tuple[str, Sequence[Note]]] = []
         self._users = np.zeros(self.source.size, dtype=np.intp)
-        self._designs = [self._learn(formula) for formula in formulas]
+        self._designs = list(map(self._learn, formulas, self._changes))
         usable = sum(isinstance(design, Design) for design in self._designs)
         if not usable:
             raise no_candidate(formulas, self._designs[0])
@@ -132,11 +139,11 @@ class Study:
             self.frame.dropped.update(dropped)
             self.frame.dropped["missing"] = dropped.get("missing", 0) + int((~shared).sum())
 
-    def _learn(self, formula: str) -> Design | Refusal:
+    def _learn(self, formula: str, changes: dict[str, str]) -> Design | Refusal:
         reading = {name: self.arguments[name] for name in DESIGN_OPTIONS}
         try:
             with collect_warnings() as notes:
-                others = other_formulas(formula, self.arguments)
+                others = other_formulas(formula, self.arguments | changes)
                 beside = [formula, *others.values()]
                 design, frame = learn_design(formula, self.source.table, **reading, beside=beside)
                 for each in beside[1:]:
@@ -179,8 +186,8 @@ class Study:
     ) -> Iterator[Score | Refusal]:
         """Yield the score of each formula in turn, or why it has none."""
         plans = [
-            self._plan(design, folds) if isinstance(design, Design) else design
-            for design in self._designs
+            self._plan(design, changes, folds) if isinstance(design, Design) else design
+            for design, changes in zip(self._designs, self._changes, strict=True)
         ]
         ready = [plan for plan in plans if isinstance(plan, _Plan)]
         tasks = [task for plan in ready for task in plan.tasks(folds, self.frame.kept)]
@@ -196,17 +203,20 @@ class Study:
     def _refitting(self) -> dict[str, Any]:
         """The arguments that all candidates share."""
         formulas = [each.reader.expanded for each in self._designs if isinstance(each, Design)]
+        formulas += [
+            text for each in self._changes for text in formulas_among(self.arguments | each)
+        ]
         weights = self.arguments["weights"]
         return self.arguments | {
-            "data": narrow_table(self.source, formulas + formulas_among(self.arguments)),
+            "data": narrow_table(self.source, formulas),
             "subset": self.rows,
             "weights": None if weights is None else self.frame.spread(self.frame.weights),
         }
 
-    def _plan(self, design: Design, folds: Folds) -> "_Plan | Refusal":
+    def _plan(self, design: Design, changes: dict[str, str], folds: Folds) -> "_Plan | Refusal":
         reader, count = design.reader, len(folds.sizes)
         candidate = Candidate(
-            design, self._refitting | {"variables": self._constants | reader.constants}
+            design, self._refitting | changes | {"variables": self._constants | reader.constants}
         )
         is_linear = (
             folds.are_single_rows and self.family.is_least_squares and not self.arguments["errors"]

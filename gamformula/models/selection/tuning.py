@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import collect_warnings
-from gamformula.models.additive.fit import GAM, gam
+from gamformula.models.additive.fit import GAM, described, gam
+from gamformula.models.additive.several.reading import other_formulas
 from gamformula.models.options import check_choice
 from gamformula.models.selection.grid import combinations, fill_in, read_grid
 from gamformula.models.selection.notes import reason
@@ -102,7 +103,7 @@ class Tuning(Report):
         return [
             f"Tuning of {self.formula}\n{self._setting}",
             Table(table, notes=tuple(notes), shared=("error", "se"), index=False),
-            f"Chosen ({_RULES[self.rule]}): {self.fit.formula}",
+            f"Chosen ({_RULES[self.rule]}): {described(self.fit)}",
         ]
 
     def plot(self, ax: Where = None) -> Figure:
@@ -207,7 +208,8 @@ def tune(
     rule : {"min", "one_se"}
         Choose the least error, or the fewest df within one standard error of it.
     **options
-        The other arguments of ``gam``.
+        The other arguments of ``gam``. The grid's names may be in ``dispersion`` and
+        ``zero_inflation`` too.
 
     Returns
     -------
@@ -223,11 +225,16 @@ def tune(
     ({'d': 2}, 'wage ~ poly(age, 2)')
     """
     check_choice("rule", rule, tuple(_RULES))
-    values = read_grid(formula, grid)
+    arguments = gam_arguments(data, family, options)
+    others = {name: arguments[name] for name in other_formulas(formula, arguments)}
+    values = read_grid(formula, grid, others.values())
     if clashes := [name for name in values if name in _MEASURES]:
         raise ValueError(f"{clashes[0]} is a column of the table of results. Use another name.")
     formulas = [fill_in(formula, choice) for choice in combinations(values)]
-    study = Study(formulas, gam_arguments(data, family, options))
+    changes = [
+        {k: fill_in(text, each) for k, text in others.items()} for each in combinations(values)
+    ]
+    study = Study(formulas, arguments, changes)
     dealt = study.deal(folds, groups, seed)
     measures, refusals = np.full((len(formulas), 3), np.nan), {}
     for at, score in enumerate(study.scores(dealt, executor, progress)):
@@ -239,7 +246,9 @@ def tune(
         raise no_candidate(formulas, refusals[0])
     arguments = study.arguments | ({} if study.same_rows else {"subset": study.rows})
     with collect_warnings() as notes:
-        fit = gam(formulas[_choose(measures, rule)], **arguments)
+        best = _choose(measures, rule)
+        arguments.update(changes[best])
+        fit = gam(formulas[best], **arguments)
     study.notes += notes
     study.warn()
     reasons = tuple(reason(refusals[at]) if at in refusals else "" for at in range(len(formulas)))

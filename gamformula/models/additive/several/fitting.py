@@ -158,6 +158,7 @@ class _Task:
                     working_weights=weights,
                     working_residuals=residuals,
                     last_step=fit.solution.last_step[where],
+                    drift=None,
                 )
             )
         return solutions

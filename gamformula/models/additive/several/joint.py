@@ -79,7 +79,7 @@ class Joint:
             errors = Empirical(self.sandwich, self.fit.solution.working_residuals, 1.0)
         if not self.system.smoothers:
             errors = Observed(self._observed(), errors if self.sandwich else None)
-        form = covariance(self.system, errors)
+        form = covariance(self.system, errors, None if self.sandwich else self.fit.solution.drift)
         return replace(form, parts=tuple(form.parts[at] for at in self._order))
 
     def _observed(self) -> Floats:

@@ -49,11 +49,8 @@ def _at_limit(fit: JointSolution, at: int) -> Bools:
     if not family.single:
         share = family.outcome(fit.etas, at + 1)[0]
         return np.asarray(np.minimum(share, family.outcome(fit.etas, 0)[0]) < _PERFECT)
-    if at and not family.is_count:
-        return np.zeros(len(eta), dtype=bool)
     if at:
-        low, high = fit.surface.bounds[at]
-        return np.asarray((eta < low + 4) | (eta > high - 2))
+        return np.asarray(family.is_count & ~fit.surface.is_tied(fit.etas)[at])
     return np.asarray(family.closed & (family.location(eta) < _PERFECT * data.y.mean()))
 
 

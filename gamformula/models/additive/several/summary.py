@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.families.several.base import Several
+from gamformula.families.several.extended import Extended
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.several.state import PredictorState
@@ -70,8 +71,15 @@ def _overdispersion(state: PredictorState) -> list[str]:
     model = state.model
     if model.family_name not in ("poisson", "binomial") or model.errors or model.df_resid < 10:
         return []
-    weights = state.problem.likelihood.weights / state.sizes
-    squares = state.residuals("pearson") ** 2 / weights
+    assert isinstance(model.family, Extended)
+    data, base = state.problem.likelihood, model.family.base
+    rows = data.y > 0
+    y, mu, size = data.y[rows], state.solution.point.mu[rows], state.sizes[rows]
+    # Extra zeros leave the other counts their family's distribution, given that they are positive.
+    positive = np.maximum(1 - base.cdf(0 * y, mu, size), 1e-12)
+    variance = (base.variance(mu) / size + mu**2) / positive - (mu / positive) ** 2
+    weights = data.weights[rows] / size * positive
+    squares = (y - mu / positive) ** 2 / np.maximum(variance, 1e-12)
     level = float(weights @ squares / weights.sum())
     error = np.linalg.norm(weights * (squares - level)) / weights.sum()
     if level < _LEAST_DISPERSION or level - 1 < _PLAIN * error:
