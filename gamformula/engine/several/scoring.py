@@ -301,8 +301,10 @@ class _Scoring:
         mixed = self.mixer.next(np.concatenate(pieces), change)
         u, *coefficients = (mixed[span] for span in consecutive([len(each) for each in pieces]))
         etas = self._predictors(estimate := Estimate(u, coefficients))
-        is_near = np.square(self.stacking.whitened(etas - self.etas)).sum() < 4 * _NEAR
-        if is_near and self.problem.family.is_possible(etas[0]).all():
+        jump = self.stacking.whitened(etas - self.etas)
+        # Mixing finds a saddle as readily as a peak, by going back against the step.
+        is_sound = jump @ jump < 4 * _NEAR and (jump + change) @ change > 0
+        if is_sound and self.problem.family.is_possible(etas[0]).all():
             self.estimate, self.etas = estimate, etas
         else:
             self.mixer.forget()
