@@ -1,8 +1,8 @@
 """Several linear predictors on simulated data: error beside mgcv's, and the level of inference.
 
-    python benchmarks/predictors.py [--draws 1000] [--only accuracy|size]
+    python benchmarks/predictors.py [--draws 500] [--only accuracy|size]
 
-The tables are printed as Markdown. Accuracy takes a twenty-fifth of the draws, and needs mgcv.
+The tables are printed as Markdown. Accuracy takes a tenth of the draws, and needs mgcv.
 """
 
 import argparse
@@ -113,13 +113,13 @@ HEADINGS += ["Second: x needed", "slope covered", "curve covered", "Not converge
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=500)
     parser.add_argument("--only", choices=("accuracy", "size"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", gf.GAMWarning)
     if options.only != "size":
         kinds = ("gaussian", "Gamma", "poisson", "multinomial")
-        rows = [accuracy(kind, n, options.draws // 25) for kind in kinds for n in (300, 1500)]
+        rows = [accuracy(kind, n, options.draws // 10) for kind in kinds for n in (300, 1500)]
         headings = ["Family", "Rows", "First", "mgcv", "Ratio", "Second", "mgcv", "Ratio"]
         print(tabulate(rows, headings, "github", ".3f"), "\n", flush=True)
     if options.only != "accuracy":

@@ -143,8 +143,10 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
 
 
 def _heading(measure: str, fits: Sequence[Any]) -> str:
+    is_mixed = len({fit.family for fit in fits}) > 1
     formulas = [
         f"Model {at}: {described(fit) if isinstance(fit, GAM) else fit.formula}"
+        + f", {fit.family}" * is_mixed
         + (f", span={fit.span:g}, degree={fit.degree}" if isinstance(fit, Loess) else "")
         for at, fit in enumerate(fits, 1)
     ]

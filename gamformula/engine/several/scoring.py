@@ -10,14 +10,13 @@ import numpy as np
 from gamformula.engine.additive.backfitting import Backfit, Estimate, Precision, backfit
 from gamformula.engine.additive.mixed import nudged, nudges
 from gamformula.engine.additive.problem import Control, Problem, Solution
-from gamformula.engine.additive.search import solve_roughly
 from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.system import System
 from gamformula.engine.additive.variances import Aim
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.engine.several.stacking import Places, Source, Stacking, lower_roots
+from gamformula.engine.several.starts import starts
 from gamformula.engine.several.surface import Surface
-from gamformula.errors import DataError
 from gamformula.families.likelihood import Likelihood
 from gamformula.families.several.base import Several
 from gamformula.numerics.arrays import Floats, consecutive
@@ -34,6 +33,7 @@ _NEAR = 2.0
 # Leverages are not worth finding while the first few steps are longer than this.
 _FAR, _EARLY = 50.0, 5
 _MOST_CHOICES = 50
+_TRIFLING = 0.01
 # The tolerance of the fit at nudged variances.
 _NUDGED = 3e-4
 _MOST_LEVERAGE, _SAME_LEVERAGE = 0.99, 0.03
@@ -108,24 +108,15 @@ def solve_jointly(
     problem: JointProblem, control: Control, pilot: Sequence[Weighted] = ()
 ) -> JointSolution:
     """Fit a model, choosing whatever smoothness is not given, or taking it from a ``pilot`` fit."""
-    return _Scoring(problem, control, pilot).run()
-
-
-def _start(problem: JointProblem, places: Places, control: Control) -> tuple[Estimate, Floats]:
-    """Return constant predictors but for the first, which is fitted alone; and the constants."""
-    data, family, alone = problem.likelihood, problem.family, None
-    if family.single:
-        single = replace(data, family=family.single)
-        alone = solve_roughly(replace(problem.predictors[0], likelihood=single), control)
-        if alone.point.deviance <= 1e-26 * float(data.weights @ data.y**2) * family.is_additive:
-            raise DataError("The terms fit the response exactly, so it has no spread to model.")
-    levels = family.levels(data, alone.point if alone else None)
-    pairs = zip(problem.predictors, levels, strict=True)
-    us = [each.parametric.fit(data.weights, level - each.offset) for each, level in pairs]
-    coefficients = [np.zeros(basis.size) for each in problem.predictors for basis in each.bases]
-    if alone:
-        us[0], coefficients[places.smoothers[0]] = alone.u, alone.coefficients
-    return Estimate(places.joined(us), coefficients), levels
+    places, tries = Places(problem.predictors), list[tuple[float, _Scoring, _Ending]]()
+    for start in starts(problem.family, problem.likelihood, places, control):
+        scoring = _Scoring(problem, control, pilot, places, *start)
+        ending = scoring.climb(control)
+        # Two ways to one peak must not trade places on rounding, so the earlier has a head start.
+        criterion = scoring.criterion + _TRIFLING * (len(tries) + 2 * (not ending.converged))
+        tries.append((criterion, scoring, ending))
+    _, scoring, ending = min(tries, key=lambda each: each[0])
+    return scoring.result(ending)
 
 
 class _Ending(NamedTuple):
@@ -142,9 +133,16 @@ class _Scoring:
     its information a multiple of that information's root, which is zero again by the end.
     """
 
-    def __init__(self, problem: JointProblem, control: Control, pilot: Sequence[Weighted]) -> None:
-        self.problem, self.control, self.places = problem, control, Places(problem.predictors)
-        self.estimate, levels = _start(problem, self.places, control)
+    def __init__(
+        self,
+        problem: JointProblem,
+        control: Control,
+        pilot: Sequence[Weighted],
+        places: Places,
+        start: Estimate,
+        levels: Floats,
+    ) -> None:
+        self.problem, self.control, self.places, self.estimate = problem, control, places, start
         self.surface = Surface(problem.family, problem.likelihood, problem.family.bounds(levels))
         self.offsets = np.array([each.offset for each in problem.predictors])
         self.etas, self.damping = self._predictors(self.estimate), np.zeros(len(levels))
@@ -275,16 +273,21 @@ class _Scoring:
             learned = float(np.einsum("jrn,krn,jkn->", lower, lower, spread))
             self.complexity = elimination.log_determinant - learned
 
+    def _reach(self, move: Floats) -> Floats:
+        """Return how far predictors that have bounds move, in the rows where that matters."""
+        surface = self.surface
+        is_felt = surface.clipped(self.etas + move) != surface.clipped(self.etas)
+        return np.asarray(np.abs(move) * (is_felt & np.isfinite(surface.bounds[:, :1])))
+
     def _share(self, move: Floats, size: float, small: float) -> float:
         """Return how much of a move to take, by Armijo's rule, and set the next one's damping.
 
         As in ``irls``, the penalties are taken to have the slope that makes the whole move best.
         """
         surface, etas = self.surface, self.etas
-        reach = np.abs(surface.clipped(etas + move) - surface.clipped(etas))
-        reach *= np.isfinite(surface.bounds[:, :1])
+        reach = self._reach(move)
         farthest = np.arange(len(etas)), reach.argmax(axis=1)
-        roots, longest = self.roots[farthest], np.abs(move[farthest]) * (reach[farthest] > 0)
+        roots, longest = self.roots[farthest], reach[farthest]
         self.damping = np.maximum((self.damping + roots) * longest / (_LONGEST / 2) - roots, 0)
         share = _LONGEST / max(longest.max(), _LONGEST)
         before, gain = surface.value(etas), float(np.vdot(self.score, move))
@@ -304,6 +307,7 @@ class _Scoring:
         jump = self.stacking.whitened(etas - self.etas)
         # Mixing finds a saddle as readily as a peak, by going back against the step.
         is_sound = jump @ jump < 4 * _NEAR and (jump + change) @ change > 0
+        is_sound = is_sound and self._reach(etas - self.etas).max() < _LONGEST
         if is_sound and self.problem.family.is_possible(etas[0]).all():
             self.estimate, self.etas = estimate, etas
         else:
@@ -365,9 +369,13 @@ class _Scoring:
         pairs = zip(moved.estimate.coefficients, self.estimate.coefficients, strict=True)
         return Estimate(moved.estimate.u - self.estimate.u, [a - b for a, b in pairs]).times(count)
 
-    def run(self) -> JointSolution:
+    @property
+    def criterion(self) -> float:
+        """Akaike's, but for a constant, by which the ends of two climbs are compared."""
+        return 2 * (sum(each.df for each in self.smoothers) - self.surface.value(self.etas))
+
+    def result(self, ending: _Ending) -> JointSolution:
         """Return the fit, with the information from which its errors come."""
-        ending = self.climb(self.control)
         moves = self._drift() if ending.converged else None
         self.damping[:] = 0
         before, kept = self.stacking.factors, self._kept()

@@ -113,6 +113,10 @@ class Several(Family):
     def take(self, rows: Any) -> Self:
         return self if self.others is None else self.at(self.others[:, rows])
 
+    def other_starts(self, data: Likelihood) -> dict[int, Likelihood]:
+        """Return a likelihood for each predictor that should also start from a fit of its own."""
+        return {}
+
     def bounds(self, levels: Floats) -> Floats:
         """Return K x 2 values of the predictors, beyond which the likelihood is taken as flat."""
         return np.tile([-np.inf, np.inf], (len(levels), 1))

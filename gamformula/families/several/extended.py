@@ -9,7 +9,9 @@ import numpy as np
 from scipy import special
 
 from gamformula.families.base import TINY, Family
+from gamformula.families.binomial import Binomial
 from gamformula.families.likelihood import Likelihood, Point
+from gamformula.families.links import get_link
 from gamformula.families.parameters import Coordinate
 from gamformula.families.several.base import Derivatives, Parameter, Several
 from gamformula.families.several.scales import MOST_THETA, SCALES, Scale
@@ -59,7 +61,9 @@ class Extended(Several):
     @cached_property
     def components(self) -> dict[str, Parameter]:
         count, scale = self.parameter_count, self._kind.name
-        found = {MEAN: Parameter(self.link, "", self.base.ratio_name, count)}
+        # With extra zeros, the first predictor no longer gives the mean of the response.
+        label = ("mean_share" if self.is_share else "mean_count") * self.has_inflation
+        found = {MEAN: Parameter(self.link, label, self.base.ratio_name, count)}
         if self.has_dispersion:
             found[DISPERSION] = Parameter.of("log", scale, f"Ratio of {scale}", count)
         if self.has_inflation:
@@ -124,6 +128,13 @@ class Extended(Several):
             value = self._kind.guess(pilot) if own is _THETA else family.parameters[own.name]
             levels.append(own.forward(value))
         return np.array(levels)
+
+    def other_starts(self, data: Likelihood) -> dict[int, Likelihood]:
+        # Zeros may come from a small theta or be extra ones, and each account can have its peak.
+        if not (self.has_inflation and self._kind.name):
+            return {}
+        zeros = replace(data, family=Binomial(get_link("logit")), y=1.0 * (data.y == 0))
+        return {1 + self.has_dispersion: zeros}
 
     def bounds(self, levels: Floats) -> Floats:
         bounds: list[Any] = [(-np.inf, np.inf)]
