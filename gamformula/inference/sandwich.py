@@ -153,7 +153,7 @@ class Scores:
         return float(own[~np.isin(self.columns, random)].sum())
 
 
-def is_nested(inner: Ints, outer: Ints) -> bool:
+def is_nested(inner: Ints, outer: Ints | Floats) -> bool:
     """Tell whether rows that share an ``inner`` code always share the ``outer`` one."""
     seen = np.zeros(inner.max() + 1, outer.dtype)
     seen[inner] = outer

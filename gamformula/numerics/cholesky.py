@@ -54,7 +54,7 @@ def sequential_cholesky(gram: Floats, floors: Floats) -> tuple[Bools, Floats]:
     factor, failed = lapack.dpotrf(gram, lower=True, clean=True)
     if not failed and (np.diag(factor) ** 2 > floors).all():
         return np.ones(len(gram), dtype=bool), factor
-    if (np.diag(gram) <= floors).all():
+    if len(gram) == 1 or not (np.diag(gram) > floors).any():
         return np.zeros(len(gram), dtype=bool), np.zeros((0, 0))
     half = len(gram) // 2
     first, top = sequential_cholesky(gram[:half, :half], floors[:half])

@@ -51,6 +51,17 @@ def test_an_effect_for_every_row_is_refused(response, family):
         gf.gam(f"{response} ~ x + re(row)", DATA.assign(row=range(300)), family)
 
 
+def test_a_response_that_belongs_to_the_groups_is_refused():
+    data = DATA.assign(id=np.arange(300) // 10, y=np.sin(np.arange(300) // 10))
+    with pytest.raises(gf.DataError, match=r"same in all the rows of each level of \(1 \| id\)"):
+        gf.gam("y ~ s(x) + (1 | id)", data)
+
+
+def test_an_exact_fit_with_robust_errors_tests_nothing():
+    fit = gf.gam("I(2 * x) ~ s(x)", DATA, errors="robust")
+    assert fit.summary().terms["Pr(calibrated)"].isna().all()
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_chosen_df_leave_rows_for_the_residuals(seed):
     fit = gf.gam('y ~ s(x, df="auto") + s(z, df="auto")', table(8, seed))

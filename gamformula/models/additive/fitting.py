@@ -23,6 +23,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
 from gamformula.formula.syntax.dependence import read_dependence
+from gamformula.inference.sandwich import is_nested
 from gamformula.models.additive.aliases import find_aliases
 from gamformula.models.additive.dependence import Assumed
 from gamformula.models.additive.hazards import centred, check_hazards
@@ -36,7 +37,7 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.response import family_of, read_likelihood
 from gamformula.numerics.arrays import Floats, consecutive
-from gamformula.numerics.groups import is_random
+from gamformula.numerics.groups import Groups, is_random
 from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
@@ -57,6 +58,7 @@ def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
     while True:
         problem = with_smoothed_loss(pose(design, frame, response, conditioning), control)
         check_hazards(design, problem)
+        check_noise(design, problem)
         solution, holding = solve_with_shapes(design, frame, problem, control, assumed.solve)
         solution = centred(problem, _without_intercept(problem, solution))
         problem = replace(problem, likelihood=solution.point.likelihood)
@@ -157,6 +159,21 @@ def check_groups(design: Design, response: Likelihood, size: int | None = None) 
             )
 
 
+def check_noise(design: Design, problem: Problem) -> None:
+    """Refuse a response of unknown scale that is a property of the groups, and not of the rows."""
+    data, layout = problem.likelihood, Layout.of(design)
+    if data.family.known_scale or not np.ptp(data.y) or problem.offset.any():
+        return
+    for label in design.groupings:
+        groups = problem.smoothers[layout.smoothers(label)[0]]
+        assert isinstance(groups, Groups)
+        if not np.ptp(groups.values[:, 0]) and is_nested(groups.codes, data.y):
+            raise DataError(
+                f"The response is the same in all the rows of each level of {label}, so there is "
+                "no noise within the levels. Keep one row of each, and leave out the term."
+            )
+
+
 def _why_unfinished(solution: Solution) -> str:
     family, mu = solution.point.likelihood.family, solution.point.mu
     room = np.minimum(mu - family.limits[0], family.limits[1] - mu)
@@ -170,6 +187,11 @@ def _why_unfinished(solution: Solution) -> str:
         advice = (
             f"{family.limit} The likelihood may then have many peaks. Transform the response, try "
             "another family, or give the parameter a value."
+        )
+    elif any(map(is_random, solution.smoothers)) and not family.is_least_squares:
+        advice = (
+            "The variances of the random effects do not settle if the levels are few, or if many "
+            "have one outcome only. Simplify the random terms, or raise max_iterations."
         )
     return (
         f"The fit did not converge in {solution.iterations} iteration(s) and {solution.sweeps} "
