@@ -246,12 +246,17 @@ class Even(Sandwich):
     weights: Floats
 
     def meat(self, scores: Scores) -> tuple[Floats, Floats]:
+        meat, (information, squares) = self.squares(scores)
+        return meat * information / squares, scores.prior()
+
+    def squares(self, scores: Scores) -> tuple[Floats, Floats]:
+        """Return the rows' squares, with the sums of the working and the squared prior weights."""
         meat, working = np.zeros(scores.inverse.shape), scores.data.weights
-        factors = self.weights * np.sqrt(working.sum() / (self.weights @ self.weights) / working)
+        factors = self.weights / np.sqrt(working)
         for block in scores.data.slices():
             rows = scores.rows(block)[1] * factors[block, None]
             meat += rows.T @ rows
-        return meat, scores.prior()
+        return meat, np.array([working.sum(), self.weights @ self.weights])
 
     def joint(self, count: int, residual_df: float) -> tuple[float, float]:
         return 1.0, np.inf

@@ -17,6 +17,8 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
 from gamformula.inference.distributions import boundary_tail, ratio, upper_tail
 from gamformula.models.additive.fit import GAM, described
+from gamformula.models.additive.partitioned.comparing import check_same_rows, side_by_side
+from gamformula.models.additive.partitioned.state import Partitioned
 from gamformula.models.additive.several.comparing import in_larger, nests
 from gamformula.models.additive.several.state import PredictorState
 from gamformula.models.additive.state import FitState
@@ -97,16 +99,20 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
             return Anova("", summary.terms_table())
         smooth = len(summary.nonparametric)
         return Anova("", summary.nonparametric_table() if smooth else summary.parametric_table())
-    states = [fit._evidence.state("anova()") for fit in fits]
+    states = [fit._evidence.fitted("anova()") for fit in fits]
     for state in states:
         if isinstance(state.model.family, Parameter):
             state.model.family.require_distribution("analysis of deviance")
+    rows = states
+    if any(isinstance(each, Partitioned) for each in states):
+        check_same_rows(states)
+        rows = states[:1] * len(states)
     _check_comparable(
         [
             (
-                each.frame,
-                each.problem.likelihood.y,
-                each.problem.likelihood.weights,
+                own.frame,
+                own.problem.likelihood.y,
+                own.problem.likelihood.weights,
                 (
                     _widest(fit._model.family.title if not each.components else fit.family, states),
                     fit.link,
@@ -114,7 +120,7 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
                     _risk_sets(each),
                 ),
             )
-            for each, fit in zip(states, fits, strict=True)
+            for own, each, fit in zip(rows, states, fits, strict=True)
         ]
     )
     kinds = [{key: kind for key, (_, kind) in _smoothers(each).items()} for each in states]
@@ -297,7 +303,7 @@ def _doubt(first: FitState, second: FitState) -> str:
 
 def _is_within(small: FitState, large: FitState) -> bool:
     needed = _columns(small.model.design.reader.predictors)
-    if not np.array_equal(small.problem.offset, large.problem.offset):
+    if not small.has_offset_of(large):
         needed |= _columns(small.model.design.reader.offsets + large.model.design.reader.offsets)
     return needed <= _columns(large.model.design.reader.predictors)
 
@@ -348,8 +354,11 @@ def _calibrated(first: FitState, second: FitState) -> float:
     if isinstance(large, PredictorState):
         tests, response, is_same = in_larger(small, large)
         return compare(tests, large.testing.tests, partners, same, response, is_same).p
+    if isinstance(small, Partitioned) and isinstance(large, Partitioned):
+        both = side_by_side(small, large)
+        return compare(*both[:2], partners, same, both[2], True).p if both else np.nan
     problem, solution = large.regression
-    is_same = np.array_equal(large.problem.offset, small.problem.offset)
+    is_same = small.has_offset_of(large)
     response = (
         solution.working_response - (problem if large.solution.whitened else small.problem).offset
     )

@@ -105,7 +105,10 @@ class Sketch(Marginal):
         kept = np.arange(len(self.points))
         if len(kept) > self.room:
             ranks = (1 - np.cos(np.linspace(0, np.pi, self.room))) / 2 * self.up_to[-1]
-            kept = np.unique(self.up_to.searchsorted(ranks))
+            # A value that many rows share may well stand apart, so its neighbours are kept too.
+            heavy = np.flatnonzero(self.up_to - self.below > 4 * self.up_to[-1] / self.room)
+            near = np.concatenate((heavy - 1, heavy + 1)).clip(0, len(kept) - 1)
+            kept = np.union1d(self.up_to.searchsorted(ranks), near)
         drawn = least(hashes(self.drawn), self.room)
         ranked = self.points[kept], self.below[kept], self.up_to[kept]
         return Sketch(self.room, *ranked, self.drawn[drawn], self.repeats[drawn], self.moments)

@@ -10,22 +10,27 @@ _BINS = {1: 256, 2: 64, 3: 24, 4: 12}
 PLAIN = 4.0
 
 
-def excess_power(places: Floats, scores: Floats) -> Floats:
-    """Return z^2 - 1 for each product of cosines, where z standardises its sum with the ``scores``.
+def binned_scores(places: Floats, scores: Floats) -> Floats:
+    """Return the sums of the scores and of their squares on a grid. Those of other rows add.
 
-    ``places`` has a column for each variable, from 0 to 1. Entry [a, b] is for cos(a pi x)
-    cos(b pi z). With noise alone, the entries have mean 0 and variance 2.
+    ``places`` has a column for each variable, from 0 to 1.
     """
     count = places.shape[1]
     bins = _BINS[count]
     cells = np.ravel_multi_index(
         tuple((places * bins).astype(np.intp).T), (bins,) * count, mode="clip"
     )
-    scores = scores / max(np.abs(scores).max(), 1e-300)
-    sums, variances = (
-        np.bincount(cells, each, bins**count).reshape((bins,) * count)
-        for each in (scores, scores**2)
-    )
+    sums = [np.bincount(cells, each, bins**count) for each in (scores, scores**2)]
+    return np.array(sums, dtype=float).reshape(2, *(bins,) * count)
+
+
+def excess_power(binned: Floats) -> Floats:
+    """Return z^2 - 1 for each product of cosines, where z standardises its sum with the scores.
+
+    Entry [a, b] is for cos(a pi x) cos(b pi z). With noise alone, the entries have mean 0 and
+    variance 2.
+    """
+    (sums, variances), count, bins = binned, binned.ndim - 1, binned.shape[1]
     cosines = np.cos(np.pi * np.outer(np.arange(bins) + 0.5, np.arange(bins // 2)) / bins)
     for _ in range(count):
         sums = np.tensordot(sums, cosines, (0, 0))

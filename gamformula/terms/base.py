@@ -120,8 +120,17 @@ class Term(ABC):
         """Return the term with more knots if the non-linear df that were chosen need them."""
         return self
 
-    def enlarged(self, frame: Frame, scores: Floats) -> "Term":
-        """Return the term with a larger basis if the weighted residuals show what it cannot."""
+    @property
+    def may_grow(self) -> bool:
+        """Whether pattern in the residuals can make its basis larger."""
+        return False
+
+    def binned(self, frame: Frame, scores: Floats) -> Floats:
+        """Return the sums of some rows' weighted residuals by which a term ``may_grow``."""
+        return np.zeros(0)
+
+    def enlarged(self, frame: Frame, binned: Floats) -> "Term":
+        """Return the term with a larger basis if the ``binned`` residuals show what it cannot."""
         return self
 
     def restrictions(self, frame: Frame) -> list[Restriction]:

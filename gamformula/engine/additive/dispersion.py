@@ -34,25 +34,37 @@ class Overdispersion:
         return float(working_weights @ self.factors / working_weights.sum())
 
 
-def excess_of(point: Point, rank: float, smoothers: Sequence[Weighted]) -> Overdispersion | None:
+def excess_of(point: Point, rank: int, smoothers: Sequence[Weighted]) -> Overdispersion | None:
     """Estimate the excess variance at a fit with ``rank`` parametric columns, if any is evident.
 
     With an estimated scale, only a dispersion that grows with the counts is an excess.
     """
     likelihood, family = point.likelihood, point.likelihood.family
-    sizes, rows = likelihood.count_sizes, len(point.eta)
+    sizes, share = likelihood.count_sizes, unfitted_share(len(point.eta), rank, smoothers)
+    if sizes is None or not share:
+        return None
+    variance = family.variance(point.mu)
+    squares = sizes * (likelihood.y - point.mu) ** 2 / variance
+    return excess_among(sizes * variance, squares, 1.0, share, family.known_scale)
+
+
+def unfitted_share(rows: int, rank: int, smoothers: Sequence[Weighted]) -> float:
+    """Return the share of the df that are left to show an excess, or zero if none can be shown."""
     share = 1 - (rank + sum(each.df for each in smoothers)) / rows
     # Random effects for nearly every row are themselves the model of the excess.
     is_modelled = any(is_random(each) and each.source.levels > rows / 2 for each in smoothers)
-    if sizes is None or share * rows < 3 or is_modelled:
-        return None
-    variance = family.variance(point.mu)
-    m, squares = sizes * variance, sizes * (likelihood.y - point.mu) ** 2 / (share * variance)
+    return 0.0 if share * rows < 3 or is_modelled else share
+
+
+def excess_among(
+    m: Floats, squares: Floats, counts: Floats | float, share: float, known_scale: bool
+) -> Overdispersion | None:
+    """Do as ``excess_of``, given m and the mean squared Pearson residual of ``counts`` rows."""
     # A squared residual has the variance 2 + 1 / m, so small counts say little.
-    trust = m / (1 + 2 * m)
+    squares, trust = squares / share, counts * m / (1 + 2 * m)
     level = float(trust @ squares / trust.sum())
     evidence = (level - 1) * np.sqrt(trust.sum() * share)
-    if level <= 0 or (family.known_scale and evidence < _EVIDENT):
+    if level <= 0 or (known_scale and evidence < _EVIDENT):
         return None
     factors = np.full(len(m), level)
     for _ in range(4):
@@ -60,10 +72,10 @@ def excess_of(point: Point, rank: float, smoothers: Sequence[Weighted]) -> Overd
         mean, centre = (float(weights @ each / weights.sum()) for each in (squares, m))
         information = float(weights @ (m - centre) ** 2) + 1e-12 * centre**2 * weights.sum()
         slope = float(weights @ ((m - centre) * squares)) / information
-        least = min(1.0, mean) if family.known_scale else mean / 10
+        least = min(1.0, mean) if known_scale else mean / 10
         slope = min(max(slope, 0.0), (mean - least) / centre)
         factors = mean + slope * (m - centre)
-    if not family.known_scale:
+    if not known_scale:
         evidence = slope * np.sqrt(information) / level
     line = mean - slope * centre, slope
     return Overdispersion(factors, float(evidence), line) if evidence >= _EVIDENT else None

@@ -37,7 +37,7 @@ def irls(
     """
     family, parametric, bases = problem.likelihood.family, problem.parametric, problem.bases
     working = WorkingModel(parametric, problem.smoothers, _NEGLIGIBLE * control.tolerance)
-    estimate, point = _constant_fit(problem)
+    estimate, point = constant_fit(problem)
     guide = point if family.is_least_squares or start else _first_guess(problem)
     stepper = _Stepper(problem, control, point, guide)
     curves: list[Floats | float] = [0.0] * len(bases)
@@ -81,7 +81,7 @@ def irls(
         if converged or share == 0 or exhausted > 2 or family.is_least_squares:
             break
     if point.deviance == np.inf:
-        raise _no_valid_fit(family)
+        raise no_valid_fit(family)
     return Solution(
         u=estimate.u,
         coefficients=estimate.coefficients,
@@ -177,13 +177,13 @@ def _first_guess(problem: Problem) -> Point:
     eta = family.predictor(start)
     usable = np.isfinite(eta) & (eta > family.link.lowest)
     if not usable.any():
-        raise _no_valid_fit(family)
+        raise no_valid_fit(family)
     if not usable.all():
         eta = np.where(usable, eta, np.median(eta[usable]))
     return problem.likelihood.at(eta)
 
 
-def _constant_fit(problem: Problem) -> tuple[Estimate, Point]:
+def constant_fit(problem: Problem) -> tuple[Estimate, Point]:
     """Return the model that is closest to the mean response, for steps to fall back on."""
     likelihood, parametric = problem.likelihood, problem.parametric
     family, weights = likelihood.family, likelihood.weights
@@ -205,7 +205,8 @@ def _constant_fit(problem: Problem) -> tuple[Estimate, Point]:
     return estimate, problem.likelihood.at(eta)
 
 
-def _no_valid_fit(family: Family) -> DataError:
+def no_valid_fit(family: Family) -> DataError:
+    """Return the error for a model in which some row always has an impossible mean."""
     return DataError(
         f"No coefficients were found that give valid means for the {family.name} family with the "
         f"{family.link.name} link. Check the sign of the response, or use another link."

@@ -5,16 +5,17 @@ spread are taken to have one distribution, from which the rest follows.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from gamformula.engine.additive.problem import Control, Problem
+from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import solve_roughly
 from gamformula.errors import DataError, DataWarning, warn
 from gamformula.families.gamma import Gamma
 from gamformula.families.gaussian import Gaussian
-from gamformula.families.likelihood import Likelihood
+from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.links import get_link
 from gamformula.families.quantile import Quantile, Smoothed
 from gamformula.numerics.arrays import Floats
@@ -29,52 +30,128 @@ def with_smoothed_loss(problem: Problem, control: Control) -> Problem:
     data, family = problem.likelihood, problem.likelihood.family
     if not isinstance(family, Quantile):
         return problem
-    y, shares = data.y - problem.offset, data.weights / data.weights.mean()
-    if not np.ptp(y):
-        raise DataError(f"The response is {y[0]:g} in every row, so it has no quantiles to fit.")
-    low, high = np.quantile(y, (0.02, 0.98))
-    tamed = np.clip(y, 1.5 * low - high / 2, 1.5 * high - low / 2) if high > low else y
-    plain = replace(problem, offset=np.zeros(len(y)))
-    normal = Likelihood(Gaussian(get_link("identity")), tamed, shares, shares)
-    centre = solve_roughly(replace(plain, likelihood=normal), control)
-    gaps = y - centre.point.eta
-    sizes = np.abs(gaps)
-    usual = float(np.quantile(sizes, 0.9)) or float(sizes.max())
-    if usual < 1e-12 * np.abs(y).max():
-        raise DataError("The terms fit the response exactly, so it has no quantiles to fit.")
-    # Outliers and exact fits would decide the spread by themselves.
-    sizes = np.minimum(sizes / usual, 5) + 0.02
-    amounts = Likelihood(Gamma(get_link("log")), sizes, shares, shares)
-    spreads = usual * solve_roughly(replace(plain, likelihood=amounts), control).point.mu
+    pilots, centre, spread = Pilots.of(problem, control)
+    gaps, spreads, rows = (
+        data.y - problem.offset - centre.point.eta,
+        pilots.unit * spread.point.mu,
+        len(data.y),
+    )
     loss = _loss(data, family.q, gaps, spreads, centre.df)
     rough = solve_roughly(replace(problem, likelihood=loss), control)
-    # The fit draws each row towards itself, which would pass for a higher density.
-    gaps = data.y - rough.point.eta + rough.df / len(y) * rough.working_residuals
-    if (beyond := len(y) * min(family.q, 1 - family.q)) < _FEWEST_BEYOND * rough.df:
-        warn(
-            f"Only about {beyond:.1f} rows lie beyond the {family.q:g} quantile, for "
-            f"{rough.df:.1f} df, so its errors are not to be trusted. Model the distribution "
-            "with dispersion= and use predict_quantiles().",
-            DataWarning,
-        )
+    warn_of_few_beyond(family.q, rows, rough.df)
+    gaps = left_out_gaps(rough.point, rough.working_residuals, rough.df / rows)
     loss = _loss(data, family.q, gaps, spreads, rough.df)
     return replace(problem, likelihood=replace(loss, guide=rough.point.eta))
 
 
+class Pilots(NamedTuple):
+    """The likelihoods of the pilot fits, which have no offset.
+
+    For the location, responses are clipped to ``low`` and ``high``. Spreads are in a ``unit``, and
+    weights are divided by their ``mean_weight``.
+    """
+
+    low: float
+    high: float
+    mean_weight: float
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, problem: Problem, control: Control) -> tuple["Pilots", Solution, Solution]:
+        """Return them for a problem, with the fits of each row's location and of its spread."""
+        data, y = problem.likelihood, problem.likelihood.y - problem.offset
+        if not np.ptp(y):
+            raise DataError(
+                f"The response is {y[0]:g} in every row, so it has no quantiles to fit."
+            )
+        low, high = np.quantile(y, (0.02, 0.98))
+        low, high = (
+            (1.5 * low - high / 2, 1.5 * high - low / 2) if high > low else (-np.inf, np.inf)
+        )
+        pilots, plain = cls(low, high, data.weights.mean()), replace(problem, offset=0 * y)
+        normal = pilots.location(data, problem.offset)
+        centre = solve_roughly(replace(plain, likelihood=normal), control)
+        sizes = np.abs(y - centre.point.eta)
+        pilots = pilots._replace(unit=float(np.quantile(sizes, 0.9)) or float(sizes.max()))
+        if pilots.unit < 1e-12 * np.abs(y).max():
+            raise DataError("The terms fit the response exactly, so it has no quantiles to fit.")
+        amounts = pilots.spread(data, problem.offset + centre.point.eta)
+        return pilots, centre, solve_roughly(replace(plain, likelihood=amounts), control)
+
+    def location(self, data: Likelihood, offset: Floats) -> Likelihood:
+        """Return the likelihood for the location of some rows."""
+        tamed, shares = (
+            np.clip(data.y - offset, self.low, self.high),
+            data.weights / self.mean_weight,
+        )
+        return Likelihood(Gaussian(get_link("identity")), tamed, shares, shares)
+
+    def spread(self, data: Likelihood, location: Floats) -> Likelihood:
+        """Return the likelihood for their spread, given their ``location`` with its offset."""
+        # Outliers and exact fits would decide the spread by themselves.
+        sizes = np.minimum(np.abs(data.y - location) / self.unit, 5) + 0.02
+        shares = data.weights / self.mean_weight
+        return Likelihood(Gamma(get_link("log")), sizes, shares, shares)
+
+
+def left_out_gaps(point: Point, working_residuals: Floats, leverage: float) -> Floats:
+    """Return how far each response lies above a fit, allowing for the rows' mean ``leverage``."""
+    # The fit draws each row towards itself, which would pass for a higher density.
+    return point.likelihood.y - point.eta + leverage * working_residuals
+
+
+def warn_of_few_beyond(q: float, rows: int, df: float) -> None:
+    """Warn if too few rows lie beyond a quantile for its df."""
+    if (beyond := rows * min(q, 1 - q)) < _FEWEST_BEYOND * df:
+        warn(
+            f"Only about {beyond:.1f} rows lie beyond the {q:g} quantile, for "
+            f"{df:.1f} df, so its errors are not to be trusted. Model the distribution "
+            "with dispersion= and use predict_quantiles().",
+            DataWarning,
+        )
+
+
+class Kernel(NamedTuple):
+    """The smoothing of the loss in units of each row's spread, where the quantile is ``at``."""
+
+    at: float
+    width: float
+    level: float
+    density: float
+    gain: float
+
+    @classmethod
+    def of(
+        cls, q: float, scaled: Floats, shares: Floats, df: float, rows: int, precision: float
+    ) -> "Kernel":
+        """Choose it for gaps that are ``scaled`` by the spreads, with these ``shares`` of weight.
+
+        ``precision`` is the sum of the weights over the spreads, divided by that of their squares.
+        """
+        share = min((df + np.log(rows)) / rows, 0.5) ** (1 / 3)
+        # The distance between two quantiles near q says how wide the distribution is there.
+        places = special.ndtri(q) + np.array([-0.5, 0.0, 0.5])
+        below, at, above = np.quantile(
+            scaled, special.ndtr(places), weights=shares, method="inverted_cdf"
+        )
+        width = _WIDTH * share * max(float(above - below), 0.01)
+        under = special.expit((at - scaled) / width)
+        level, density = float(shares @ under), float(shares @ (under * (1 - under))) / width
+        return cls(
+            at, width, level, density, density * precision / float(shares @ (under - level) ** 2)
+        )
+
+    def loss(self, data: Likelihood, spreads: Floats, guide: Floats) -> Smoothed:
+        """Return the loss of some rows."""
+        own = data.family, data.y, data.weights, data.trials
+        return Smoothed(
+            *own, self.width * spreads, self.level, self.density / spreads, self.gain, guide
+        )
+
+
 def _loss(data: Likelihood, q: float, gaps: Floats, spreads: Floats, df: float) -> Smoothed:
     """Return the loss, given how far each response lies above a pilot fit."""
-    rows, shares, scaled = len(gaps), data.weights / data.weights.sum(), gaps / spreads
-    share = min((df + np.log(rows)) / rows, 0.5) ** (1 / 3)
-    # The distance between two quantiles near q says how wide the distribution is there.
-    places = special.ndtri(q) + np.array([-0.5, 0.0, 0.5])
-    below, at, above = np.quantile(
-        scaled, special.ndtr(places), weights=shares, method="inverted_cdf"
-    )
-    width = _WIDTH * share * max(float(above - below), 0.01)
-    under = special.expit((at - scaled) / width)
-    level, density = float(shares @ under), float(shares @ (under * (1 - under))) / width
-    densities = density / spreads
-    variance = float(shares @ (under - level) ** 2)
-    gain = float(data.weights @ densities) / (variance * float(data.weights @ data.weights))
-    guide, own = data.y - gaps + at * spreads, (data.family, data.y, data.weights, data.trials)
-    return Smoothed(*own, width * spreads, level, densities, gain, guide)
+    weights = data.weights
+    precision = float(weights @ (1 / spreads) / (weights @ weights))
+    kernel = Kernel.of(q, gaps / spreads, weights / weights.sum(), df, len(gaps), precision)
+    return kernel.loss(data, spreads, data.y - gaps + kernel.at * spreads)

@@ -1,6 +1,6 @@
 """The clean rows of one table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -142,6 +142,15 @@ class Frame:
     def matrix(self, labels: Iterable[str]) -> Floats:
         """Return numeric variables side by side, n x d."""
         return np.column_stack([self.numbers(label) for label in labels])
+
+    def points(self, labels: Sequence[str]) -> Floats:
+        """Return numeric variables to place knots by, d x n, at the quantiles of any ``whole``."""
+        points = np.array([self.numbers(label) for label in labels])
+        for row, label in zip(points, labels if self.whole else (), strict=False):
+            values = np.sort(self.marginal(label).values)
+            ranks = np.linspace(0, len(values) - 1, self.size).round().astype(np.intp)
+            row[row.argsort(kind="stable")] = values[ranks]
+        return points
 
     def take(self, rows: Ints | Bools | slice) -> "Frame":
         """Return some of the rows."""

@@ -13,6 +13,7 @@ import pandas as pd
 from narwhals.dependencies import (
     get_polars,
     get_pyarrow,
+    is_dask_dataframe,
     is_polars_dataframe,
     is_polars_series,
     is_pyarrow_table,
@@ -49,6 +50,11 @@ def as_dataframe(data: Any, copy: bool = True) -> pd.DataFrame:
         names, index = _labels(data)
         arrays = {name: _series(data, name).array for name in names if names.count(name) == 1}
         return pd.DataFrame(arrays, index, copy=False)
+    if is_dask_dataframe(data):
+        raise DataError(
+            "This needs a table in memory. Only gam() and the predictions of its fit take a Dask "
+            "table, so pass data.compute(), or a sample such as data.sample(frac=0.01).compute()."
+        )
     table = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(table, nw.DataFrame):
         raise DataError(

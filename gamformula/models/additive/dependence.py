@@ -159,19 +159,29 @@ def chooses(problem: Problem) -> bool:
 
 
 def with_intercepts(problem: Problem, clusters: tuple[Ints, ...]) -> Problem:
-    """Give the clusters random intercepts, unless they have them or are too small or too many."""
+    """Give random intercepts to the clusters that lack them."""
     rows, groups = len(problem.offset), [s for s in problem.smoothers if isinstance(s, Groups)]
-    added: list[Groups] = []
-    for codes in sorted(clusters, key=lambda codes: -codes.max()):
-        counts = [int(codes.max()) + 1, *(each.levels for each in groups + added)]
+    added = [
+        Groups(clusters[at], np.ones((rows, 1)), int(clusters[at].max()) + 1, np.ones((1, 1, 1)))
+        for at in lacking_intercepts(clusters, groups, rows)
+    ]
+    return replace(problem, smoothers=[*problem.smoothers, *added])
+
+
+def lacking_intercepts(clusters: tuple[Ints, ...], groups: list[Groups], rows: int) -> list[int]:
+    """List the clusterings that have no random intercepts, and are not too small or too many."""
+    levels = [int(codes.max()) + 1 for codes in clusters]
+    added: list[int] = []
+    for at, codes in sorted(enumerate(clusters), key=lambda each: -levels[each[0]]):
+        counts = [levels[at], *(each.levels for each in groups), *(levels[each] for each in added)]
         is_there = any(is_nested(codes, g.codes) and is_nested(g.codes, codes) for g in groups)
         if (
             not is_there
             and counts[0] < 0.9 * rows
             and sum(counts) - max(counts) < MOST_DENSE_EFFECTS / 5
         ):
-            added.append(Groups(codes, np.ones((rows, 1)), counts[0], np.ones((1, 1, 1))))
-    return replace(problem, smoothers=[*problem.smoothers, *added])
+            added.append(at)
+    return added
 
 
 def _clustered(errors: Dependence, frame: Frame) -> Clustered:

@@ -1,9 +1,12 @@
-"""Send a call of ``gam`` to the fit of one predictor or to that of several."""
+"""Send a call of ``gam`` to the fit of one predictor, of several, or of a Dask table."""
 
 from typing import Any
 
+from narwhals.dependencies import is_dask_dataframe
+
 from gamformula.families.several.base import Several
 from gamformula.models.additive.fitting import estimate
+from gamformula.models.additive.partitioned.fitting import estimate_partitioned
 from gamformula.models.additive.several.fitting import estimate_several
 from gamformula.models.additive.several.reading import other_formulas
 from gamformula.models.additive.state import FitState
@@ -13,6 +16,8 @@ from gamformula.models.response import family_of
 def fit_state(formula: str, arguments: dict[str, Any]) -> FitState:
     """Fit ``formula``, given all the other arguments of ``gam`` by name."""
     family = family_of(formula, arguments["family"], arguments["link"])
+    if is_dask_dataframe(arguments["data"]):
+        return estimate_partitioned(formula, arguments, family)
     if other_formulas(formula, arguments) or isinstance(family, Several):
         return estimate_several(formula, arguments, family)
     return estimate(formula, arguments)

@@ -21,7 +21,7 @@ from gamformula.inference.effects import Quantity
 from gamformula.inference.satterthwaite import reference
 from gamformula.models.additive.aliases import unknown_rows
 from gamformula.models.additive.model import Centres, Model
-from gamformula.models.additive.saved import Saved
+from gamformula.models.additive.saved import Rowless, Saved
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice
 from gamformula.models.prediction import headings
@@ -74,7 +74,7 @@ class Interval:
 class Estimates:
     """The values of rows of a model, and their uncertainty."""
 
-    evidence: FitState | Saved
+    evidence: FitState | Saved | Rowless
 
     @property
     def model(self) -> Model:
@@ -85,6 +85,11 @@ class Estimates:
     def components(self) -> list["Estimates"]:
         """Those of each linear predictor by itself, if there are several."""
         return [Estimates(each) for each in self.evidence.components]
+
+    @cached_property
+    def sampled(self) -> "Estimates":
+        """The same, with the rows for plots and diagnostics: a sample, if the table is Dask's."""
+        return self if self.evidence.sample is self.evidence else Estimates(self.evidence.sample)
 
     def family_at(self, frame: Frame, without: Sequence[Sequence[str]] = ()) -> Family:
         """Return the family, with the values of any further predictors at some rows."""

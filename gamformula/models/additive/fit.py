@@ -38,6 +38,8 @@ from gamformula.models.additive.dispatch import fit_state
 from gamformula.models.additive.estimates import Estimates, Interval
 from gamformula.models.additive.lag_effects import lag_effect
 from gamformula.models.additive.model import Model
+from gamformula.models.additive.partitioned.averages import over_partitions
+from gamformula.models.additive.partitioned.lazy import by_partition
 from gamformula.models.additive.saved import Saved
 from gamformula.models.additive.several.state import PredictorState
 from gamformula.models.additive.several.summary import summarise_several
@@ -211,11 +213,13 @@ class GAM(OnOneThread):
         return pd.DataFrame({"lower": self.params - margin, "upper": self.params + margin})
 
     @property
+    @by_partition
     def fittedvalues(self) -> pd.Series[float]:
         """The fitted means of the rows used. Unordered classes have ``predict_proba`` instead."""
         return self._estimates.by_row(self._evidence.state("fittedvalues").mean, "fit")
 
     @property
+    @by_partition
     def linear_predictor(self) -> pd.Series[float]:
         """The fitted values on the link scale, with any offset."""
         return self._estimates.by_row(
@@ -223,6 +227,7 @@ class GAM(OnOneThread):
         )
 
     @property
+    @by_partition
     def hatvalues(self) -> pd.Series[float]:
         """The weight of each row's working response in its own linear predictor."""
         return self._estimates.by_row(self._evidence.state("hatvalues").hat_values, "hat")
@@ -293,6 +298,7 @@ class GAM(OnOneThread):
         """
         return copy.deepcopy(self._summary)
 
+    @by_partition
     def predict(
         self,
         newdata: Any = None,
@@ -344,6 +350,7 @@ class GAM(OnOneThread):
             self._estimates, newdata, type, se_fit, interval, level, weights, seed, exclude
         )
 
+    @by_partition
     def predict_proba(self, newdata: Any = None) -> pd.DataFrame:
         """Return the probability of each class of the response, by its label.
 
@@ -369,6 +376,7 @@ class GAM(OnOneThread):
         """
         return distribution.plot_proba(self._estimates, term, ax)
 
+    @by_partition
     def predict_quantiles(
         self, newdata: Any = None, q: Any = (0.03, 0.5, 0.97), *, weights: Any = None
     ) -> pd.DataFrame:
@@ -404,7 +412,7 @@ class GAM(OnOneThread):
         >>> fit.plot_quantiles("age").axes[0].get_ylabel()
         'wage'
         """
-        return centiles.plot_quantiles(self._estimates, x, q, at, newdata, ax)
+        return centiles.plot_quantiles(self._estimates.sampled, x, q, at, newdata, ax)
 
     def survival(
         self,
@@ -505,7 +513,7 @@ class GAM(OnOneThread):
         >>> gf.gam("y ~ s(x1)", gf.datasets.additive(300, "poisson"), "nb").rootogram(5).shape
         (6, 2)
         """
-        return distribution.rootogram(self._estimates, largest)
+        return distribution.rootogram(self._estimates.sampled, largest)
 
     def plot_rootogram(self, largest: int | None = None, *, ax: Where = None) -> Figure:
         """Draw ``rootogram``: bars that end below zero are counts that the fit expects too seldom.
@@ -517,8 +525,9 @@ class GAM(OnOneThread):
         >>> len(fit.plot_rootogram().axes)
         1
         """
-        return distribution.plot_rootogram(self._estimates, largest, ax)
+        return distribution.plot_rootogram(self._estimates.sampled, largest, ax)
 
+    @by_partition
     def simulate(
         self, nsim: int = 1, *, newdata: Any = None, weights: Any = None, seed: int = 0
     ) -> pd.DataFrame:
@@ -758,7 +767,8 @@ class GAM(OnOneThread):
         (4, 6)
         """
         request = marginal.Request(type, at, newdata, level, True, by, weights, times)
-        return marginal.predictions(self._estimates, request)
+        estimates, request = over_partitions(self._estimates, request)
+        return marginal.predictions(estimates, request)
 
     def avg_slopes(
         self,
@@ -798,7 +808,8 @@ class GAM(OnOneThread):
         ['age', 'hours']
         """
         request = marginal.Request(type, at, newdata, level, True, by, weights, times)
-        return marginal.slopes(self._estimates, variables, slope, request)
+        estimates, request = over_partitions(self._estimates, request)
+        return marginal.slopes(estimates, variables, slope, request)
 
     def avg_comparisons(
         self,
@@ -839,7 +850,8 @@ class GAM(OnOneThread):
         ['40 / 30']
         """
         request = marginal.Request(type, at, newdata, level, True, by, weights, times)
-        return marginal.comparisons(self._estimates, variables, comparison, request)
+        estimates, request = over_partitions(self._estimates, request)
+        return marginal.comparisons(estimates, variables, comparison, request)
 
     def slopes(
         self,
@@ -892,6 +904,7 @@ class GAM(OnOneThread):
         """Return the covariance matrix of ``full_params``, from which all standard errors come."""
         return matrices.full_cov(self._estimates)
 
+    @by_partition
     def design_matrix(self, newdata: Any = None) -> pd.DataFrame:
         """Return the matrix that, times ``full_params`` and plus any offset, is the link.
 
@@ -993,6 +1006,7 @@ class GAM(OnOneThread):
         """Return one row of figures about the whole fit, under broom's names."""
         return frames.glance(self._summary, self.bic)
 
+    @by_partition
     def residuals(
         self, type: str = "deviance", *, seed: int = 0
     ) -> pd.Series[float] | pd.DataFrame:
@@ -1015,6 +1029,7 @@ class GAM(OnOneThread):
         """
         return diagnostics.residuals(self._estimates, type, seed)
 
+    @by_partition
     def cooks_distance(self) -> pd.Series[float]:
         """Return how far each row moves the fit, as R does, with the edf for the rank.
 
@@ -1048,7 +1063,7 @@ class GAM(OnOneThread):
         >>> list(gf.gam("y ~ s(x1) + s(x2)", gf.datasets.additive(300)).concurvity())
         ['worst', 'observed']
         """
-        return diagnostics.concurvity(self._estimates, pairwise)
+        return diagnostics.concurvity(self._estimates.sampled, pairwise)
 
     def check(self) -> Table:
         """Test whether each term leaves pattern along its predictor in the residuals.
@@ -1065,7 +1080,7 @@ class GAM(OnOneThread):
         >>> print(gf.gam("y ~ s(x3, 2)", gf.datasets.additive(3000)).check().notes[0])
         s(x3, 2) leaves pattern in the residuals: try s(x3, df="auto").
         """
-        return diagnostics.check(self._estimates)
+        return diagnostics.check(self._estimates.sampled)
 
     def plot(
         self,
@@ -1108,7 +1123,7 @@ class GAM(OnOneThread):
         2
         """
         return plots.plot(
-            self._estimates, terms, type, residuals, rug, interval, level, ax, reference
+            self._estimates.sampled, terms, type, residuals, rug, interval, level, ax, reference
         )
 
     def plot_predictions(
@@ -1153,7 +1168,7 @@ class GAM(OnOneThread):
         'wage'
         """
         return prediction_plot.plot_predictions(
-            self._estimates, x, by, at, interval, level, points, weights, newdata, ax
+            self._estimates.sampled, x, by, at, interval, level, points, weights, newdata, ax
         )
 
     def plot_diagnostics(self, *, seed: int = 0, ax: Where = None) -> Figure:
@@ -1176,7 +1191,7 @@ class GAM(OnOneThread):
         >>> len(gf.gam("wage ~ s(age)", gf.datasets.wages()).plot_diagnostics().axes)
         4
         """
-        return residual_plots.plot_diagnostics(self._estimates, seed, ax)
+        return residual_plots.plot_diagnostics(self._estimates.sampled, seed, ax)
 
     def update(self, formula: str | None = None, **changes: Any) -> GAM:
         """Refit with a changed formula or other arguments.
@@ -1199,7 +1214,7 @@ class GAM(OnOneThread):
             self._model.family.require_distribution("update()")
         reader, arguments = (
             self._model.design.reader,
-            dict(self._evidence.state("update()").arguments),
+            dict(self._evidence.fitted("update()").arguments),
         )
         for name in ("weights", "subset"):
             by_row = not isinstance(arguments[name], str | None)
@@ -1261,7 +1276,8 @@ def gam(
     ----------
     formula : str
         An R formula, such as ``"y ~ s(age, df=5) + ns(year, 4) + lo(x, span=0.3) + cut(z, 4)"``.
-    data : DataFrame, polars or pyarrow table, or dict of arrays
+    data : DataFrame, polars or pyarrow table, dict of arrays, or Dask DataFrame
+        A Dask table is read a partition at a time, in a few passes.
     family : str
         gaussian, binomial, poisson, Gamma, inverse.gaussian, quasibinomial, quasipoisson, nb,
         tweedie, beta, t, ordinal, multinomial or quantile, in R's call syntax: ``"nb(theta=2)"``,

@@ -95,10 +95,21 @@ def warn_if_unfinished(solution: Solution, separation: Separation | None) -> Non
 
 def refined(model: Model, frame: Frame, solution: Solution) -> Design:
     """Return the model's design, or another if some terms need larger bases."""
-    design, scores = model.design, solution.working_weights * solution.working_residuals
+    binned = {}
+    if growing := [term for term in model.design.terms.values() if term.may_grow]:
+        scores = solution.working_weights * solution.working_residuals
+        scores /= max(np.abs(scores).max(), 1e-300)
+        binned = {term.label: term.binned(frame, scores) for term in growing}
+    return refined_by(model, frame, binned)
+
+
+def refined_by(model: Model, frame: Frame, binned: dict[str, Floats]) -> Design:
+    """Do as ``refined``, given the ``binned`` residuals of the terms that may grow."""
+    design = model.design
+    larger = {label: design.terms[label].enlarged(frame, own) for label, own in binned.items()}
     terms = {
-        label: term.enlarged(frame, scores).refined(frame, model.smoother_df[label])
-        for label, term in design.terms.items()
+        label: term.refined(frame, model.smoother_df[label])
+        for label, term in (design.terms | larger).items()
     }
     return design if terms == design.terms else replace(design, terms=terms)
 

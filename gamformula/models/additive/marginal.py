@@ -1,7 +1,7 @@
 """Predictions, slopes and comparisons of variables: for each row, or averaged over rows."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,12 +30,17 @@ from gamformula.report.effects import VALUES, Effects, Meaning
 from gamformula.report.tables import P_VALUE
 
 _MOST_SETTINGS = 10_000
+_WEIGHTS = "weights must be finite numbers, none negative and not all zero."
+_Answers = dict[tuple[Question, int], dict[str, Floats]]
 _RESERVED = ("term", "contrast", *VALUES, P_VALUE)
 
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments that all effects of variables share. Without ``average``, each row has one."""
+    """The arguments that all effects of variables share. Without ``average``, each row has one.
+
+    If the rows are not at hand, ``summing`` takes the sums over them.
+    """
 
     type: str
     at: Any
@@ -45,17 +50,18 @@ class Request:
     by: Any = None
     weights: Any = None
     times: Any = None
+    summing: Callable[["Inquiry", list[Question]], "Totals"] | None = None
 
 
 def predictions(estimates: Estimates, request: Request) -> Effects:
     """Return the average prediction."""
-    study = _Study.of(estimates, request, "avg_predictions()")
+    study = Inquiry.of(estimates, request, "avg_predictions()")
     return study.table([contrasts.Prediction("", "")], "prediction", None)
 
 
 def slopes(estimates: Estimates, variables: Any, slope: str, request: Request) -> Effects:
     """Return the derivative of the prediction in each variable."""
-    study = _Study.of(estimates, request, "avg_" * request.average + "slopes()")
+    study = Inquiry.of(estimates, request, "avg_" * request.average + "slopes()")
     questions = contrasts.slopes_of(study.population, variables, slope)
     return study.table(questions, "slope" if slope == "dydx" else "elasticity", 0.0)
 
@@ -64,29 +70,48 @@ def comparisons(estimates: Estimates, variables: Any, comparison: str, request: 
     """Return the prediction at one value of each variable, against that at another."""
     check_choice("comparison", comparison, tuple(contrasts.MEASURES))
     measure = contrasts.MEASURES[comparison]
-    study = _Study.of(estimates, request, "avg_" * request.average + "comparisons()")
+    study = Inquiry.of(estimates, request, "avg_" * request.average + "comparisons()")
     questions = contrasts.comparisons_of(study.population, variables, measure)
     return study.table(questions, measure.noun, float(measure.is_ratio))
 
 
-class _Groups(NamedTuple):
-    """The group of each row, its share of that group's average, and each group's ``by`` values."""
+class Totals(NamedTuple):
+    """Weighted sums within the groups of ``by``.
 
-    codes: Ints
-    shares: Floats
-    size: int
-    labels: dict[str, Any]
+    Attributes
+    ----------
+    labels
+        A raw column for each ``by``, with a value for each group.
+    weights, sides
+        The sum of the weights, and of each quantity of each question in each setting.
+    """
+
+    labels: dict[str, Column]
+    weights: Floats
+    sides: list[list[Quantity]]
+
+
+def grouped(columns: dict[str, Column], size: int) -> tuple[Ints, Ints]:
+    """Return the group of each row, in the order of the levels, and each group's first row."""
+    codes, first = np.zeros(size, dtype=np.intp), np.zeros(1, dtype=np.intp)
+    for column in columns.values():
+        factor = as_factor(column)
+        # Rows whose label is missing are a group of their own, which comes last.
+        pairs = codes * (len(factor.levels) + 1) + factor.codes % (len(factor.levels) + 1)
+        _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
+    return codes, first
 
 
 @dataclass(frozen=True, eq=False)
-class _Study:
+class Inquiry:
     """Some rows, and the settings and groups in which to put questions to them."""
 
     population: Population
     request: Request
 
     @classmethod
-    def of(cls, estimates: Estimates, request: Request, purpose: str) -> "_Study":
+    def of(cls, estimates: Estimates, request: Request, purpose: str) -> "Inquiry":
+        """Check a request, and read its rows."""
         check_choice("type", request.type, ("response", "link"))
         critical_value(request.level, np.inf)
         return cls(Population.of(estimates, request.newdata, purpose), request)
@@ -101,24 +126,12 @@ class _Study:
             )
         return [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
 
-    @cached_property
-    def groups(self) -> _Groups:
-        """The groups of ``by``, in the order of their levels. A column of ``at`` is one already."""
-        by, source, kept = self.request.by, self.population.source, self.population.frame.kept
+    @property
+    def by(self) -> list[str]:
+        """The columns within whose groups to average. A column of ``at`` has one group already."""
+        by = self.request.by
         names = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
-        names = [name for name in dict.fromkeys(map(str, names)) if name not in self.settings[0]]
-        columns = {name: source.column(name).take(kept) for name in names}
-        codes, first = np.zeros(len(kept), dtype=np.intp), np.zeros(1, dtype=np.intp)
-        for column in columns.values():
-            factor = as_factor(column)
-            # Rows whose label is missing are a group of their own, which comes last.
-            pairs = codes * (len(factor.levels) + 1) + factor.codes % (len(factor.levels) + 1)
-            _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
-        weights = self._weights()
-        totals = np.bincount(codes, weights)
-        shares = weights / np.where(totals > 0, totals, np.nan)[codes]
-        labels = {name: shown(column.take(first)) for name, column in columns.items()}
-        return _Groups(codes, shares, len(first), labels)
+        return [name for name in dict.fromkeys(map(str, names)) if name not in self.settings[0]]
 
     def _weights(self) -> Floats:
         frame, given = self.population.frame, self.request.weights
@@ -126,8 +139,8 @@ class _Study:
             return np.ones(frame.size)
         column = read_per_row("weights", given, self.population.source, Caller(None, None))
         values = column.values[frame.kept] if isinstance(column, Numeric) else np.full(1, np.nan)
-        if not (np.isfinite(values) & (values >= 0)).all() or not values.any():
-            raise DataError("weights must be finite numbers, none negative and not all zero.")
+        if not (np.isfinite(values) & (values >= 0)).all():
+            raise DataError(_WEIGHTS)
         return values
 
     def table(self, questions: list[Question], noun: str, null: float | None) -> Effects:
@@ -138,8 +151,12 @@ class _Study:
             tables = []
             for name, population in self._outcomes():
                 study = replace(self, population=population)
-                answers = (study._averages if self.request.average else study._by_row)(questions)
-                tables += [self._part(*at, answers[at], null, len(questions), name) for at in cases]
+                if self.request.average:
+                    labels, answers = study._averages(questions)
+                else:
+                    labels, answers = {}, study._by_row(questions)
+                rest = null, len(questions), name, labels
+                tables += [self._part(q, at, answers[q, at], *rest) for q, at in cases]
         table = pd.concat(tables, ignore_index=self.request.average)
         keys = tuple(str(name) for name in table if name not in (*VALUES, P_VALUE))
         for key in keys:
@@ -188,18 +205,36 @@ class _Study:
                 for question in questions:
                     yield block, (question, position), question.sides(scenario, self.request.type)
 
-    def _averages(self, questions: list[Question]) -> dict[tuple[Question, int], dict[str, Floats]]:
-        groups = self.groups
+    def totals(self, questions: list[Question]) -> tuple[Totals, Ints]:
+        """Return the sums over the rows, and the place in the table of a row of each group."""
+        source, kept, weights = self.population.source, self.population.frame.kept, self._weights()
+        columns = {name: source.column(name).take(kept) for name in self.by}
+        codes, first = grouped(columns, len(kept))
         totals: dict[tuple[Question, int], list[Quantity]] = {}
         for block, case, sides in self._sides(questions):
-            codes, shares = groups.codes[block], groups.shares[block]
-            sums = [(side * shares).sums(codes, groups.size) for side in sides]
+            sums = [(side * weights[block]).sums(codes[block], len(first)) for side in sides]
             if case in totals:
                 sums = [(a + b).collected() for a, b in zip(totals[case], sums, strict=True)]
             totals[case] = sums
-        return {case: self._limits(case[0], sides) for case, sides in totals.items()}
+        labels = {name: column.take(first) for name, column in columns.items()}
+        return Totals(
+            labels, np.bincount(codes, weights).astype(float), list(totals.values())
+        ), kept[first]
 
-    def _by_row(self, questions: list[Question]) -> dict[tuple[Question, int], dict[str, Floats]]:
+    def _averages(self, questions: list[Question]) -> tuple[dict[str, Any], _Answers]:
+        summing = self.request.summing
+        totals = summing(self, questions) if summing else self.totals(questions)[0]
+        if not totals.weights.any():
+            raise DataError(_WEIGHTS)
+        shares = 1 / np.where(totals.weights > 0, totals.weights, np.nan)
+        cases = [(question, at) for at in range(len(self.settings)) for question in questions]
+        answers = {
+            case: self._limits(case[0], [side * shares for side in sides])
+            for case, sides in zip(cases, totals.sides, strict=True)
+        }
+        return {name: shown(column) for name, column in totals.labels.items()}, answers
+
+    def _by_row(self, questions: list[Question]) -> _Answers:
         found: dict[tuple[Question, int], list[dict[str, Floats]]] = {}
         for _, case, sides in self._sides(questions):
             found.setdefault(case, []).append(self._limits(case[0], sides))
@@ -223,8 +258,9 @@ class _Study:
         null: float | None,
         questions: int,
         outcome: Any,
+        own: dict[str, Any],
     ) -> pd.DataFrame:
-        """Return the lines of one question in one setting."""
+        """Return the lines of one question in one setting. Averages have their ``own`` labels."""
         population, frame = self.population, self.population.frame
         if null == 1:
             values = as_ratios(values)
@@ -233,9 +269,7 @@ class _Study:
             low, high = (0, 1) if is_share else population.estimates.model.family.limits
             values |= {name: values[name].clip(low, high) for name in ("lower", "upper")}
         index: Any = None
-        if self.request.average:
-            own = self.groups.labels
-        else:
+        if not self.request.average:
             index, rows = frame.index, frame.kept
             if not population.is_training:
                 values = {name: frame.spread(column) for name, column in values.items()}

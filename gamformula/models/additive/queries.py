@@ -1,5 +1,6 @@
 """The effects of a fit's terms, as tidy DataFrames."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,15 +84,21 @@ def derivative(
 ) -> Effects:
     """Return the slope of a term's effect, on the link scale; for dates, per day."""
     effect, band = _effect(estimates, term), Interval(interval, level, seed)
-    grid: Frame
+    work, grid = partial(_slopes, term, along, average), None
     if average and at is None:
-        grid = estimates.evidence.state("an average without at=").frame
+        slopes = estimates.evidence.summed("an average without at=", work) * (
+            1 / estimates.model.nobs
+        )
     else:
         grid = effect.grid(at)
-    rows = effect.slope(grid, along)
+        slopes = work(estimates.evidence, grid) * (1 / grid.size if average else 1.0)
     label = f"{'Average slope' if average else 'Slope'} of {effect.term.label}"
-    slopes = Quantity.linear(estimates.values(rows), rows)
-    if average:
-        slopes = slopes.sums(np.zeros(grid.size, dtype=np.intp), 1) * (1 / grid.size)
     values = estimates.limits(slopes, band, tested=True)
     return effect.table(None if average else grid, values, _meaning(label, "link", band))
+
+
+def _slopes(term: str, along: str | None, summed: bool, evidence: Any, grid: Frame) -> Quantity:
+    estimates = Estimates(evidence)
+    rows = _effect(estimates, term).slope(grid, along)
+    slopes = Quantity.linear(estimates.values(rows), rows)
+    return slopes.sums(np.zeros(grid.size, dtype=np.intp), 1) if summed else slopes

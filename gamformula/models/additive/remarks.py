@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gamformula.engine.additive.dispersion import excess_of
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.diagnostics import pattern_test
 from gamformula.models.additive.diagnostics import probes, remedy
@@ -57,7 +56,7 @@ def _dispersion(state: FitState, missed: Floats) -> list[str]:
         return []
     point = state.problem.likelihood.at(solution.point.eta + missed)
     point = min(solution.point, point, key=lambda each: each.deviance)
-    excess = excess_of(point, len(solution.u), solution.smoothers)
+    excess = state.excess_at(point)
     if excess is None or excess.evidence < _PLAIN or excess.factors.mean() < _LEAST_DISPERSION:
         return []
     return [

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn, Self
 
 from gamformula.errors import DataError
 from gamformula.formula.data.frame import Frame
@@ -17,8 +17,49 @@ from gamformula.numerics.quadratic import QuadraticForm
 from gamformula.saving import files
 
 
+class _WithoutRows:
+    def state(self, purpose: str) -> NoReturn:
+        """Refuse a ``purpose`` that needs the training rows."""
+        raise DataError(f"A loaded model has no training rows, which {purpose} needs.")
+
+    def fitted(self, purpose: str) -> NoReturn:
+        """Refuse a ``purpose`` that needs more of the fit than is kept."""
+        self.state(purpose)
+
+    def summed(self, purpose: str, work: Any) -> NoReturn:
+        """Refuse a sum over the training rows."""
+        self.state(purpose)
+
+    def bases_at(self, frame: Frame) -> list[Basis]:
+        """Return no bases, since no rows are kept."""
+        return []
+
+    @property
+    def sample(self) -> Self:
+        """Itself, since no rows are kept."""
+        return self
+
+
 @dataclass(frozen=True, eq=False)
-class Saved:
+class Rowless(_WithoutRows):
+    """Only what it takes to predict from a fit, for sending to workers."""
+
+    model: Model
+    covariance: QuadraticForm
+    centres: Centres
+    shares: tuple[Share, ...]
+    components: Sequence["Rowless"]
+
+    @classmethod
+    def of(cls, fit: Any) -> "Rowless":
+        """Take it from the state of a fit, or from one that was saved."""
+        return cls(
+            fit.model, fit.covariance, fit.centres, fit.shares, list(map(cls.of, fit.components))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Saved(_WithoutRows):
     """A model with all that was worked out from its rows, but none of them."""
 
     model: Model
@@ -47,14 +88,6 @@ class Saved:
     def null_deviance(self) -> float:
         """The deviance without any term."""
         return self.summary.null_deviance
-
-    def state(self, purpose: str) -> NoReturn:
-        """Refuse a ``purpose`` that needs the training rows."""
-        raise DataError(f"A loaded model has no training rows, which {purpose} needs.")
-
-    def bases_at(self, frame: Frame) -> list[Basis]:
-        """Return no bases, since no rows are kept."""
-        return []
 
     @property
     def llf(self) -> float:

@@ -158,7 +158,7 @@ class Population:
         """The rows that say what is typical of a column; for a loaded model, those at hand."""
         if self.is_training or not isinstance(self.estimates.evidence, FitState):
             return self
-        return Population.of(self.estimates, None, "")
+        return Population.of(self.estimates.sampled, None, "")
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -220,7 +220,10 @@ class Population:
     def typical(self, name: str) -> Column:
         """Return a raw column of the model on the training rows."""
         if name not in self._typical:
-            self._typical[name] = self._training.column(name)
+            column, whole = self._training.column(name), self._training.frame.whole
+            if whole and (known := whole.marginals.get((quote_name(name), "", ""))):
+                column = Numeric(known.values, cast(Numeric, column).unit)
+            self._typical[name] = column
         return self._typical[name]
 
     @cached_property

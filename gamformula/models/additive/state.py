@@ -1,6 +1,6 @@
 """A fit together with its training rows, from which all inference is worked out on demand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,10 @@ from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.system import System
 from gamformula.errors import DataError
+from gamformula.families.likelihood import Point
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.covariance import Errors, Independent, Observed, covariance, hat_values
+from gamformula.inference.effects import Quantity
 from gamformula.inference.parameters import Coupled
 from gamformula.inference.ratios import is_too_skewed
 from gamformula.inference.sandwich import Empirical
@@ -61,7 +63,7 @@ class FitState:
 
     def curve(self, label: str) -> Floats:
         """Return a term's non-linear part on the training rows."""
-        curve = np.zeros(self.frame.size)
+        curve = np.zeros(len(self.problem.offset))
         for at in self.model.layout.smoothers(label):
             curve += self.problem.smoothers[at].basis.dot(self.solution.coefficients[at])
         return curve
@@ -69,6 +71,14 @@ class FitState:
     def state(self, purpose: str) -> "FitState":
         """Return itself, where a loaded model would refuse the ``purpose``."""
         return self
+
+    def fitted(self, purpose: str) -> "FitState":
+        """Do as ``state``, for a ``purpose`` that needs the fit but not all its rows at once."""
+        return self
+
+    def summed(self, purpose: str, work: Callable[[Any, Frame], Quantity]) -> Quantity:
+        """Return the sum over the training rows that ``work`` makes of the fit and some of them."""
+        return work(self, self.frame)
 
     @property
     def components(self) -> Sequence["FitState"]:
@@ -160,13 +170,20 @@ class FitState:
     @cached_property
     def overdispersion(self) -> Overdispersion | None:
         """The excess variance of counts, if it is evident and the tests are to allow for it."""
-        solution = self.solution
         if self.assumed.errors:
             return None
         # With fixed df, a quasi-family is taken at its word, as in R.
-        if self.model.family.is_quasi and not any(map(is_automatic, solution.smoothers)):
+        if self.model.family.is_quasi and not any(map(is_automatic, self.solution.smoothers)):
             return None
-        return excess_of(solution.point, len(solution.u), solution.smoothers)
+        return self.excess_at(self.solution.point)
+
+    def has_offset_of(self, other: "FitState") -> bool:
+        """Tell whether another fit to the same rows has the same offset."""
+        return np.array_equal(self.problem.offset, other.problem.offset)
+
+    def excess_at(self, point: Point) -> Overdispersion | None:
+        """Return the excess variance of the counts around some means."""
+        return excess_of(point, len(self.solution.u), self.solution.smoothers)
 
     @cached_property
     def testing(self) -> Testing:
@@ -254,11 +271,16 @@ class FitState:
         return self.model.family.mean(self.solution.point.eta)
 
     @property
+    def has_trials(self) -> bool:
+        """Whether the responses are counts of several trials, if they are shares at all."""
+        return self.problem.likelihood.count_sizes is not None
+
+    @property
     def sizes(self) -> Floats:
         """What sets the spread of each response. The weights of 0/1 rows are not trials."""
         likelihood, family = self.problem.likelihood, self.model.family
         is_binary = family.is_share and self.frame.failures is None
-        if is_binary and likelihood.count_sizes is None:
+        if is_binary and not self.has_trials:
             return np.ones(self.frame.size)
         return family.sizes(likelihood.trials, self.model.scale)
 

@@ -41,13 +41,8 @@ class LoessTerm(Term):
         """Scale the predictors and place the vertices."""
         labels = [variable.label for variable in call.variables]
         span, degree = call.number("span", 0, MAX_SPAN), call.integer("degree", 1, 2)
-        x = np.array([frame.numbers(label) for label in labels])
-        if frame.whole:
-            x = (
-                frame.marginal(labels[0]).distinct()[0][None]
-                if len(x) == 1
-                else _matched(frame, labels)
-            )
+        is_pooled = frame.whole and len(labels) == 1
+        x = frame.marginal(labels[0]).distinct()[0][None] if is_pooled else frame.points(labels)
         learned = LoessBasis.learn(x, labels, span, degree, call.flag("normalize"))
         return cls(call.label, call.variables, learned)
 
@@ -143,13 +138,3 @@ class LoessTerm(Term):
 
     def _predictors(self, frame: Frame) -> Floats:
         return np.array([frame.numbers(variable.label) for variable in self.variables])
-
-
-def _matched(frame: Frame, labels: Sequence[str]) -> Floats:
-    """Return the rows at hand, with each predictor moved to the quantiles of the whole table."""
-    points = np.empty((len(labels), frame.size))
-    for row, label in zip(points, labels, strict=True):
-        values = np.sort(frame.marginal(label).values)
-        ranks = np.linspace(0, len(values) - 1, frame.size).round().astype(np.intp)
-        row[np.argsort(frame.numbers(label), kind="stable")] = values[ranks]
-    return points

@@ -16,7 +16,7 @@ from gamformula.formula.syntax.blame import listing
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.basis import Basis, sparse_rows
 from gamformula.numerics.smoother import Smoother
-from gamformula.numerics.spectrum import excess_power
+from gamformula.numerics.spectrum import binned_scores, excess_power
 from gamformula.numerics.splines.ridge import RidgeSmoother
 from gamformula.numerics.splines.rows import scaled
 from gamformula.terms.base import Matrix, Term
@@ -230,13 +230,16 @@ class LowRank(Term):
             if at not in self.absent:
                 yield at, frame if scale is None else frame.take(scale != 0), scale
 
-    def _excess_power(self, frame: Frame, scores: Floats) -> Floats:
-        """Return the pattern that is left at each frequency, over all the copies."""
+    def binned(self, frame: Frame, scores: Floats) -> Floats:
         found = [
-            excess_power(self._places(rows), scores if by is None else (scores * by)[by != 0])
+            binned_scores(self._places(rows), scores if by is None else (scores * by)[by != 0])
             for _, rows, by in self._copies(frame)
         ]
-        return np.asarray(sum(found) / np.sqrt(len(found)))
+        return np.array(found)
+
+    def _excess_power(self, binned: Floats) -> Floats:
+        """Return the pattern that is left at each frequency, over all the copies."""
+        return np.asarray(sum(map(excess_power, binned)) / np.sqrt(len(binned)))
 
     def _places(self, frame: Frame) -> Floats:
         """Return the inputs from 0 to 1, on the scale on which the basis is evenly detailed."""

@@ -10,6 +10,7 @@ from gamformula.errors import DataError, DataWarning, FormulaError, warn
 from gamformula.formula import writing
 from gamformula.formula.data.columns import Column
 from gamformula.formula.data.frame import Frame
+from gamformula.formula.expressions.variable import Variable
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.dense import DenseBasis
@@ -54,7 +55,7 @@ class Surface(LowRank):
         roomy = min(int(frame.whole_size**0.42), 128, MOST_VALUES // frame.size)
         size = typed or (plain if is_unpenalised(call) else max(plain, roomy))
         check_size(size, size, frame.size)
-        distinct = distinct_points(frame.matrix(each.label for each in call.variables))
+        distinct = _distinct(frame, call.variables)
         _check_spread(call, distinct, order)
         plate = ThinPlate.of(distinct, order, size)
         return cls(call.label, call.variables, plate, grows=not typed)._completed(call, frame)
@@ -63,10 +64,12 @@ class Surface(LowRank):
         is_crowded = self.grows and max(dfs) > _CROWDED * self.k
         return self._resized(frame, 2 * self.k) if is_crowded else self
 
-    def enlarged(self, frame: Frame, scores: Floats) -> "Surface":
-        if not self.grows:
-            return self
-        excess = self._excess_power(frame, scores)
+    @property
+    def may_grow(self) -> bool:
+        return self.grows
+
+    def enlarged(self, frame: Frame, binned: Floats) -> "Surface":
+        excess = self._excess_power(binned)
         ranges = np.array([np.ptp(each.range) for each in self.inputs])
         frequencies = np.indices(excess.shape).reshape(excess.ndim, -1).T * (ranges.min() / ranges)
         slowest = np.argsort(np.square(frequencies).sum(axis=1), kind="stable")[:_MOST_SIZE]
@@ -78,7 +81,7 @@ class Surface(LowRank):
         size = min(wanted, _MOST_SIZE, frame.size // 3, MOST_VALUES // frame.size)
         if size <= self.k:
             return self
-        distinct = distinct_points(frame.matrix(each.label for each in self.inputs))
+        distinct = _distinct(frame, self.inputs)
         larger = replace(self, plate=ThinPlate.of(distinct, self.plate.order, size))
         return larger if larger.k > self.k else self
 
@@ -145,6 +148,10 @@ class Surface(LowRank):
         count = max(len(self.by.levels), 1)
         constants, others = coefficients[:count], coefficients[count:].reshape(count, -1)
         return np.append(constants[(copy - 1) % count], others[copy])
+
+
+def _distinct(frame: Frame, variables: Sequence[Variable]) -> Floats:
+    return distinct_points(np.ascontiguousarray(frame.points([each.label for each in variables]).T))
 
 
 def _check_spread(call: Call, distinct: Floats, order: int) -> None:

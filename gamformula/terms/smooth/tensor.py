@@ -93,10 +93,12 @@ class Tensor(LowRank):
             return self
         return self._resized(frame, [int(1.5 * size) + 1 for size in self.k])
 
-    def enlarged(self, frame: Frame, scores: Floats) -> Self:
-        if not self.grows:
-            return self
-        excess = self._excess_power(frame, scores)
+    @property
+    def may_grow(self) -> bool:
+        return self.grows
+
+    def enlarged(self, frame: Frame, binned: Floats) -> Self:
+        excess = self._excess_power(binned)
         counted = np.ones(excess.shape)
         counted[tuple(slice(size - 1) for size in self.k)] = 0
         self._leave_out(counted)
