@@ -289,6 +289,9 @@ def _likelihoods(states: list[FitState]) -> pd.DataFrame:
 def _doubt(first: FitState, second: FitState) -> str:
     """Return why the test between two fits may mean nothing, if there is a reason."""
     ours, theirs = _predictors(first), _predictors(second)
+    is_amount = first.model.family_name in ("Gamma", "inverse.gaussian")
+    if is_amount and first.model.weighted and len(ours) != len(theirs):
+        return 'weights enter these likelihoods differently. Give the smaller fit dispersion="~ 1".'
     pairs = [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
     for pair in pairs:
         changed = pair[0].model.design.terms.keys() ^ pair[1].model.design.terms.keys()

@@ -74,11 +74,6 @@ class Basis:
         """The number of basis functions, k."""
         return int((self.rows if self.mapping is None else self.mapping).shape[1])
 
-    @property
-    def support(self) -> range | None:
-        """The rows outside which it is known to be zero, if there are any."""
-        return None
-
     @cached_property
     def _transposes(self) -> tuple[Any, Any]:
         return self.rows.T, None if self.mapping is None else self.mapping.T

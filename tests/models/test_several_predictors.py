@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gamformula as gf
+from gamformula.engine.additive import gram
 from gamformula.sklearn import GAMClassifier, GAMRegressor
 from tests.simulated import EVERY_TERM, table
 from tests.written import from_text, in_duckdb, in_sqlite, quietly
@@ -120,6 +121,18 @@ def test_every_term_can_be_in_a_later_predictor(term):
     assert spread.summary().terms["Pr(calibrated)"].between(0, 1).all()
 
 
+@pytest.mark.parametrize("family", ["gaussian", "multinomial"])
+def test_paired_splines_give_what_dense_columns_do(family, monkeypatch):
+    data = simulated(1600)
+    terms, found = 's(x, df="auto") + s(z, 3, by=g) + s(round(v, 1)) + g + (1 | site)', []
+    options = {"dispersion": '~ s(z, df="auto")'} if family == "gaussian" else {}
+    for is_paired in (False, True):
+        monkeypatch.setattr(gram, "pairs_repay", lambda bases, answer=is_paired: answer)
+        fit = gf.gam(f"{'fan' if options else 'choice'} ~ {terms}", data, family, **options)
+        found.append(fit.predict(se_fit=True))
+    assert_allclose(*found, atol=1e-5)
+
+
 def test_a_shape_holds_in_any_predictor():
     fit = gf.gam('fan ~ s(x, shape="concave")', DATA, dispersion='~ s(z, 8, shape="increasing")')
     mean, spread = (
@@ -171,6 +184,7 @@ def test_classes_have_effects_equations_and_plots():
     fit = fitted("classes")
     shares, slopes = fit.predict_proba(NEW), fit.avg_slopes("x", newdata=NEW)
     pd.testing.assert_frame_equal(fit.predict(NEW), shares)
+    pd.testing.assert_frame_equal(fit.fittedvalues.head(len(NEW)), shares)
     above, below = (quietly(fit.predict, NEW.assign(x=NEW.x + step)) for step in (1e-6, -1e-6))
     assert slopes["class"].tolist() == list(shares) == ["p", "q", "r"]
     assert_allclose(slopes["fit"], (above - below).mean() / 2e-6, atol=1e-5)
@@ -183,7 +197,7 @@ def test_classes_have_effects_equations_and_plots():
     assert_allclose(sum(line.get_ydata() for line in fit.plot_proba("x").axes[0].lines), 1)
     assert [ax.get_ylabel() for ax in fit.plot_predictions("x").axes] == ["P(p)", "P(q)", "P(r)"]
     assert [ax.get_title() for ax in fit.plot("x").axes] == ["q", "r"]
-    for call in (fit.to_sql, fit.predict_quantiles, lambda: fit.fittedvalues):
+    for call in (fit.to_sql, fit.predict_quantiles):
         with pytest.raises(ValueError, match="class"):
             call()
 
@@ -211,6 +225,8 @@ def test_anova_and_compare_set_the_plain_model_beside_it():
     zeros = fitted("zeros").update(zero_inflation="~ 1")
     row = gf.anova(zeros.update(zero_inflation=None), zeros).table.iloc[1]
     assert row["Pr(>Chi)"] == pytest.approx(stats.chi2.sf(row["Chisq"], 1) / 2, rel=0.01)
+    amounts = gf.gam("amount ~ x", DATA, "Gamma", weights="w")
+    assert "weights enter" in str(gf.anova(amounts, amounts.update(dispersion="~ z")))
     cells = gf.compare(plain, fit).table
     assert [label for label in cells.index if "[" in label] == ["[mean]", "[dispersion]"]
     assert cells.loc["s(z, 3)"].tolist() == ["", "edf 3.0***"]

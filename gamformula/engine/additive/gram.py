@@ -1,9 +1,8 @@
 """Weighted cross-products of blocks of columns: the one dense pass over the rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -32,16 +31,10 @@ def check_width(columns: int, purpose: str, most: int = MOST_COLUMNS) -> None:
 
 @dataclass(frozen=True)
 class DenseBlock:
-    """Dense columns that are made some rows at a time, and are zero outside any ``support``."""
+    """Dense columns that are made some rows at a time."""
 
     width: int
     rows: Callable[[Any], Floats]
-    support: range | None = field(default=None, kw_only=True)
-
-    def reaches(self, rows: slice) -> bool:
-        """Tell whether it can be other than zero in some of these rows."""
-        own = self.support
-        return own is None or (own.start < rows.stop and rows.start < own.stop)
 
     @classmethod
     def of(cls, matrix: Floats) -> "DenseBlock":
@@ -85,9 +78,7 @@ def reduced_basis(
     if directions is None or sparse.issparse(directions):
         return basis.tocsr() if directions is None else sparse.csr_array(basis.tocsr() @ directions)
     local = np.ascontiguousarray(basis.local(directions))
-    lazy = DenseBlock(
-        directions.shape[1], partial(_rows_times, basis, local), support=basis.support
-    )
+    lazy = DenseBlock(directions.shape[1], partial(_rows_times, basis, local))
     if isinstance(basis, BandedBasis):
         return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, smoother)
     return lazy
@@ -244,29 +235,21 @@ def _dense_products(
     lazy: list[DenseBlock], wide: dict[int, ReducedBasis | sparse.csr_array], weights: Floats
 ) -> tuple[Floats, dict[int, Floats]]:
     """Return the products of the dense columns with themselves, and with each block's rows."""
-    widths = [block.width for block in lazy]
-    count = sum(widths)
+    slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
     products = np.zeros((count, count))
     mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
     entries = 200_000 if wide else 60_000
     for rows in row_blocks(len(weights), min(count, 100), entries) if lazy else ():
-        present = [block.reaches(rows) for block in lazy]
-        live = list(compress(lazy, present))
-        used: Any = slice(None) if all(present) else np.flatnonzero(np.repeat(present, widths))
         # One column to a row of memory, so that the weights run along it.
-        dense, root = (
-            np.empty((sum(map(width, live)), rows.stop - rows.start)),
-            np.sqrt(weights[rows]),
-        )
-        for block, columns in zip(live, consecutive(list(map(width, live))), strict=True):
+        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
+        for block, columns in zip(lazy, slices, strict=True):
             np.multiply(block.rows(rows).T, root, out=dense[columns])
         # BLAS's matrix product is slow on a few long rows.
         is_thin = count <= 10 and dense.shape[1] > 1000
-        among = (used, used) if all(present) else np.ix_(used, used)
-        products[among] += np.vecdot(dense[:, None], dense) if is_thin else dense @ dense.T
+        products += np.vecdot(dense[:, None], dense) if is_thin else dense @ dense.T
         weighted = np.multiply(dense.T, root[:, None], order="C") if wide else dense
         for position, sparse_block in wide.items():
-            mixed[position][:, used] += take_rows(_sparse_rows(sparse_block), rows).T @ weighted
+            mixed[position] += take_rows(_sparse_rows(sparse_block), rows).T @ weighted
     return products, mixed
 
 

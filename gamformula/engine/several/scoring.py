@@ -14,6 +14,7 @@ from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.system import System
 from gamformula.engine.additive.variances import Aim
 from gamformula.engine.additive.working import WorkingModel
+from gamformula.engine.several.restriction import Leverage, kept_by_mean
 from gamformula.engine.several.stacking import Places, Source, Stacking, lower_roots
 from gamformula.engine.several.starts import starts
 from gamformula.engine.several.surface import Surface
@@ -36,7 +37,6 @@ _MOST_CHOICES = 50
 _TRIFLING = 0.01
 # The tolerance of the fit at nudged variances.
 _NUDGED = 3e-4
-_MOST_LEVERAGE, _SAME_LEVERAGE = 0.99, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +147,7 @@ class _Scoring:
         self.offsets = np.array([each.offset for each in problem.predictors])
         self.etas, self.damping = self._predictors(self.estimate), np.zeros(len(levels))
         self.smoothers: list[Weighted] = []
-        self.weights: Floats | None = None
-        self.leverage = self.guide = np.zeros(self.etas.shape[1])
+        self.leverage = Leverage(*np.zeros((2, self.etas.shape[1])))
         self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
         self.mixer, self.is_stiff, self.complexity = Mixer(), False, 0.0
 
@@ -167,9 +166,8 @@ class _Scoring:
         self.score, information = self.surface.derivatives(self.etas)
         gains = self.surface.gains(self.etas) * self._is_restricted
         if kept is None and gains.any():
-            self._follow(information[0, 0])
-            # A row's residual has 1 - h of its variance.
-            kept = 1 - np.minimum(self.leverage, _MOST_LEVERAGE) * (gains != 0)
+            self.leverage = self.leverage.at(information[0, 0])
+            kept = np.where(gains != 0, self.leverage.left, 1.0)
         if kept is not None:
             information *= np.sqrt(kept * kept[:, None])
         diagonal = np.einsum("kkn->kn", information)
@@ -180,7 +178,7 @@ class _Scoring:
         previous: Sequence[Weighted | None] = self.smoothers or [None] * len(self.sources)
         pairs = zip(self.sources, previous, strict=True)
         self.smoothers = [source.weighted(ones, last) for source, last in pairs]
-        self.pull = self.score - self.leverage * gains / 2
+        self.pull = self.score - self.leverage.values * gains / 2
         self.residuals = self.stacking.residuals(self.pull)
         response = self.stacking.whitened(self.etas - self.offsets) + self.residuals
         self.stacked = replace(self.stacking.problem(self.places, response), smoothers=self.sources)
@@ -191,23 +189,13 @@ class _Scoring:
         single, kinds = self.problem.family.single, set(map(is_random, self.smoothers))
         return False in kinds or bool(kinds and single and single.is_least_squares)
 
-    def _leverage(self, at: int) -> Floats:
+    def _hat_values(self, at: int) -> Floats:
         """Return the hat values of one predictor's own working regression."""
         span, own = self.places.smoothers[at], self.places.predictors[at]
         smoothers = list(map(Source.unwrapped, self.sources[span], self.smoothers[span]))
         weights = self.stacking.factors[at].weights
         system = System(own.parametric, own.bases, smoothers, weights, np.zeros(len(weights)))
-        return np.clip(self.problem.hat_values(system), 0.0, 1 - 1e-9)
-
-    def _follow(self, weights: Floats) -> None:
-        """Move the leverages with the weights: the odds of a row that stands alone follow its own.
-
-        Otherwise the scale of such a row would gain from falling without end.
-        """
-        if self.weights is not None:
-            odds = self.leverage * (weights / self.weights) ** self.leverage
-            self.leverage = odds / (odds + 1 - self.leverage)
-        self.weights = weights.copy()
+        return self.problem.hat_values(system)
 
     @property
     def _group_leverage(self) -> Floats | float:
@@ -216,39 +204,28 @@ class _Scoring:
         return 0.0 if spread is None else spread[0, 0] * self.stacking.factors[0].weights
 
     def _restrict(self, is_rough: bool) -> bool:
-        """Renew the leverage with which the mean lowers the scale, and tell if it was up to date.
-
-        It follows each row's share of the weights times the df, which at first stands in for it.
-        """
+        """Renew the mean's leverage if a scale needs it, and tell whether it was up to date."""
+        if not (self._is_restricted and self.surface.gains(self.etas).any()):
+            return True
         own, weights = self.smoothers[self.places.smoothers[0]], self.stacking.factors[0].weights
         df = len(self.places.coordinates[0]) + sum(each.df for each in own if not is_random(each))
-        guide = df * weights / weights.sum()
-        if is_rough:
-            self.guide, self.leverage = 0 * guide, np.minimum(guide, _MOST_LEVERAGE)
-            return False
-        if self.leverage @ np.abs(self.guide / guide - 1) < _SAME_LEVERAGE * self.leverage.sum():
-            return True
-        self.guide, self.leverage = guide, np.maximum(self._leverage(0) - self._group_leverage, 0)
-        return False
+        exact = None if is_rough else lambda: self._hat_values(0) - self._group_leverage
+        last, self.leverage = (
+            self.leverage,
+            self.leverage.renewed(df * weights / weights.sum(), exact),
+        )
+        return self.leverage is last
 
     def _kept(self) -> Floats | None:
-        """Return the share of each row's information that is left when the others are estimated.
-
-        A scale keeps (1 - h)^2 where the mean has the leverage h. That leaves out what rows say
-        together, and so errs on the safe side. An error of variance v in the log of a weight makes
-        the mean's variance 1 + 2v times what it seems, as Kenward and Roger found.
-        """
+        """Return the share of each row's information that is left when the others are estimated."""
         gains = self.surface.gains(self.etas)
         if not (gains.any() and self.smoothers):
             return None
         kept, at = np.ones_like(gains), int(gains.any(axis=1).argmax())
-        kept[at] = (1 - np.minimum(self.leverage + self._group_leverage, _MOST_LEVERAGE)) ** 2
+        kept[at] = self.leverage.kept_by_scale(self._group_leverage)
         if self._is_restricted:
-            weights = self.stacking.factors[at].weights / (
-                1 - np.minimum(self.leverage, _MOST_LEVERAGE)
-            )
-            variances = self._leverage(at) / (kept[at] * weights)
-            kept[0] = 1 / (1 + 2 * np.minimum(gains[at] ** 2 * variances, 1))
+            information = kept[at] * self.stacking.factors[at].weights / self.leverage.left
+            kept[0] = kept_by_mean(gains[at] ** 2 * self._hat_values(at).clip(0, 1) / information)
         return kept
 
     def _choose(self, working: WorkingModel, held: bool) -> bool:
@@ -345,9 +322,8 @@ class _Scoring:
                 break
             if chooses:
                 self._average()
-            has_gains = self._is_restricted and self.surface.gains(self.etas).any()
-            is_restricted = not has_gains or iteration > _MOST_CHOICES
-            is_restricted = is_restricted or self._restrict(size > _FAR and iteration < _EARLY)
+            is_rough = size > _FAR and iteration < _EARLY
+            is_restricted = iteration > _MOST_CHOICES or self._restrict(is_rough)
             if size < _NEAR and not self.damping.any() and iteration < control.max_iterations:
                 self._mix(change)
             else:

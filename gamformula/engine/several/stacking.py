@@ -19,6 +19,7 @@ from gamformula.families.gaussian import Gaussian
 from gamformula.families.likelihood import Likelihood
 from gamformula.families.links import get_link
 from gamformula.numerics.arrays import Floats, Ints, consecutive
+from gamformula.numerics.banded import Banded, BandedBasis
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.groups import Groups, is_random
 from gamformula.numerics.quadratic import Part
@@ -90,11 +91,6 @@ class _StackedBasis(Basis):
     def size(self) -> int:
         return self.own.size
 
-    @property
-    def support(self) -> range:
-        used, count = np.flatnonzero(self.factors.values.any(axis=1)), len(self.factors.weights)
-        return range(used[0] * count, (used[-1] + 1) * count)
-
     def dot(self, coefficients: Floats) -> Floats:
         return self.factors.spread(self.own.dot(coefficients))
 
@@ -106,6 +102,21 @@ class _StackedBasis(Basis):
 
     def take(self, block: slice) -> Any:
         return Basis(take_rows(self.rows, block), self.mapping)
+
+
+class _StackedSplines(_StackedBasis, BandedBasis):
+    """The same for splines, whose products with each other keep their shortcut."""
+
+    own: BandedBasis
+
+    def take(self, block: slice) -> Any:
+        return replace(self.own, rows=take_rows(self.rows, block))
+
+    def banded(self) -> Banded:
+        return replace(self.own, rows=self.rows).banded()
+
+    def to_banded(self, coefficients: Floats) -> Floats:
+        return self.own.to_banded(coefficients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +140,8 @@ class Source:
     @cached_property
     def basis(self) -> Basis:
         """B, at the stacked rows."""
-        return _StackedBasis(self.own.basis, self.factors)
+        is_banded = isinstance(self.own.basis, BandedBasis)
+        return (_StackedSplines if is_banded else _StackedBasis)(self.own.basis, self.factors)
 
     def weighted(self, weights: Floats, previous: Any = None) -> Weighted:
         """Prepare it under its predictor's own weights, since those of the stacked rows are 1."""
@@ -168,6 +180,9 @@ class _Wrapped(Weighted):
 
     def keeps_digits(self) -> bool:
         return bool(self.own.keeps_digits())
+
+    def information(self, directions: Floats) -> Floats | None:
+        return cast(Weighted, self.own).information(directions)
 
     def reduced(self) -> Reduced:
         reduced: Reduced = self.own.reduced()

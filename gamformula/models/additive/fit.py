@@ -214,8 +214,11 @@ class GAM(OnOneThread):
 
     @property
     @by_partition
-    def fittedvalues(self) -> pd.Series[float]:
-        """The fitted means of the rows used. Unordered classes have ``predict_proba`` instead."""
+    def fittedvalues(self) -> Prediction:
+        """The fitted means of the rows used; for a multinomial model, the probabilities."""
+        if self._model.family.mixes:
+            self._evidence.state("fittedvalues")
+            return self.predict()
         return self._estimates.by_row(self._evidence.state("fittedvalues").mean, "fit")
 
     @property
