@@ -20,7 +20,7 @@ def respond(rng, family, eta):
 
 
 def censored(rng, eta):
-    """Draw Weibull times with the cumulative hazard t^1.5 exp(eta); about a quarter are censored."""
+    """Draw Weibull times with the cumulative hazard t^1.5 exp(eta), and censor a quarter."""
     times, ends = (rng.exponential(np.exp(-eta))) ** (1 / 1.5), rng.exponential(2.5, len(eta))
     return {"y": np.minimum(times, ends), "status": 1.0 * (times <= ends)}
 

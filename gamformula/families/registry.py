@@ -79,6 +79,7 @@ def _arguments(kind: type[Family], args: tuple[Node, ...]) -> dict[str, Any]:
         node = arg.args[0] if arg.kind == "keyword" else arg
         is_number = node.kind == "constant" and not isinstance(node.value, str | bool | None)
         unnamed = [name for name in kind.ranges if name not in values] if is_number else ["link"]
+        unnamed = [] if node.is_call("c") else unnamed  # which is neither one number nor a link
         name = arg.value if arg.kind == "keyword" else next(iter(unnamed), arg.label)
         if name in values or name not in (*kind.ranges, "link"):
             takes = ", ".join((*kind.ranges, "link"))

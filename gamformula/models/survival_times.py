@@ -8,12 +8,15 @@ import numpy as np
 from gamformula.errors import DataError
 from gamformula.families.base import Family
 from gamformula.families.cox import Survival
-from gamformula.formula.data.columns import Column, Factor, Numeric
+from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.variable import Variable
 from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.blame import listing
 from gamformula.numerics.arrays import Floats, Ints
+
+# The names of censoring and of an event.
+_CODINGS = (("false", "true"), ("0", "1"), ("1", "2"))
 
 
 def read_survival(reader: Reader, frame: Frame, family: Family) -> Survival:
@@ -27,8 +30,9 @@ def read_survival(reader: Reader, frame: Frame, family: Family) -> Survival:
                 f"The time {label} is negative {frame.where(negative)}. Correct or leave out "
                 "those rows."
             )
-    *starts, stop = (frame.aside[f"Surv({each.label})"] for each in reader.times)
-    start, end = cast(Numeric, starts[0]).values if starts else None, cast(Numeric, stop).values
+    columns = [frame.aside[f"Surv({each.label})"] for each in reader.times]
+    *starts, end = (rounded(cast(Numeric, column).values) for column in columns)
+    start = starts[0] if starts else None
     if start is not None and (empty := end <= start).any():
         raise DataError(
             f"The stop time {reader.times[1].label} is not after the start time "
@@ -37,9 +41,15 @@ def read_survival(reader: Reader, frame: Frame, family: Family) -> Survival:
     assert reader.response is not None
     assert frame.response is not None
     status = _status(reader.response, frame.response)
-    columns = {each.label: frame.aside[f"strata({each.label})"] for each in reader.strata}
-    strata = stratum_codes(columns, frame.size)
+    factors = {each.label: frame.aside[f"strata({each.label})"] for each in reader.strata}
+    strata = stratum_codes(factors, frame.size)
     return Survival(family, status, frame.weights, frame.weights, start, end, strata)
+
+
+def rounded(times: Floats) -> Floats:
+    """Keep 11 digits, so that times which differ only by the rounding of arithmetic are tied."""
+    scale = 10.0 ** (10 - np.floor(np.log10(np.clip(times, 1e-290, 1e290))))
+    return np.asarray(np.round(times * scale) / scale)
 
 
 def stratum_codes(columns: Mapping[str, Column], rows: int) -> Ints:
@@ -56,12 +66,14 @@ def stratum_codes(columns: Mapping[str, Column], rows: int) -> Ints:
 def _status(variable: Variable, column: Column) -> Floats:
     label = variable.label
     if isinstance(column, Factor):
-        if not all(isinstance(level, bool) for level in column.levels):
+        names = [level_name(level).lower() for level in column.levels]
+        coding = next((each for each in _CODINGS if set(names) <= set(each)), None)
+        if coding is None:
             raise DataError(
                 f"The status {label} has the levels {listing(column.levels)}. Say which is the "
                 f"event, as in {label} == {column.levels[-1]!r}."
             )
-        return np.array(column.levels, dtype=float)[column.codes]
+        return np.array([float(name == coding[1]) for name in names])[column.codes]
     status = column.values - (variable.range[1] == 2)
     if not np.isin(status, (0, 1)).all():
         found = listing([f"{value:g}" for value in np.unique(column.values)], 6)

@@ -61,6 +61,8 @@ def test_a_smooth_fit_has_the_naive_partial_likelihood():
 
 def test_every_coding_of_the_status_gives_one_fit():
     forms = ["stop, event", "stop, event + 1", "stop, event == 1", "event=event, time=stop / 7"]
+    forms += ["stop, factor(event)", 'stop, factor(event + 1), type="right"']
+    forms += ["(stop / 10 + x) - x, event"]  # whose ties differ by rounding
     assert np.ptp([gf.gam(f"Surv({form}) ~ x", DATA).llf for form in forms]) < 1e-9
 
 
@@ -68,6 +70,7 @@ def test_curves_quantiles_and_draws_agree_and_are_saved(tmp_path):
     fit, new = gf.gam("Surv(stop, event) ~ s(x) + strata(s)", DATA), DATA.head(3)
     curves = fit.survival(new, [0, 3, 8, 1e4])
     assert (curves[0] == 1).all()
+    assert fit.survival(new, [pd.Timedelta(days=3)])[3].equals(curves[3])
     assert curves[1e4].isna().all()
     assert_allclose((fit.simulate(8000, newdata=new) > 3).mean(axis=1), curves[3], atol=0.02)
     median = fit.predict_quantiles(new[1:2], 0.5).to_numpy().item()

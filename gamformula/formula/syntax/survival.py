@@ -12,13 +12,19 @@ _ELSEWHERE = {
 }
 
 
+def _is_usual_type(arg: Node) -> bool:
+    is_type = arg.kind == "keyword" and arg.value == "type"
+    return is_type and arg.args[0].kind == "constant" and arg.args[0].value in ("right", "counting")
+
+
 def survival_parts(text: str, left: Node | None, parts: Sequence[Node]) -> list[Node]:
     """Return the status and then the times, if the left side of a formula is a call of Surv."""
     if left is None or not left.is_call("Surv"):
         return []
-    names = ["time", "time2", "event"] if len(left.args) == 3 else ["time", "event"]
-    given = {arg.value: arg.args[0] for arg in left.args if arg.kind == "keyword"}
-    if len(left.args) not in (2, 3) or not given.keys() <= set(names):
+    args = [arg for arg in left.args if not _is_usual_type(arg)]
+    names = ["time", "time2", "event"] if len(args) == 3 else ["time", "event"]
+    given = {arg.value: arg.args[0] for arg in args if arg.kind == "keyword"}
+    if len(args) not in (2, 3) or not given.keys() <= set(names):
         raise left.error(
             text,
             "Write Surv(time, status) or Surv(start, stop, event). Only right censoring and "

@@ -6,9 +6,10 @@ so far, and has a variance of its own besides.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from gamformula.errors import DataError
@@ -32,11 +33,12 @@ def require_cox(estimates: Estimates, purpose: str) -> Baseline:
     return estimates.model.baseline
 
 
-def as_times(times: object) -> Floats:
+def as_times(times: Any) -> Floats:
     """Check the times at which survival is wanted."""
-    given = np.atleast_1d(np.asarray(times))
-    if given.ndim != 1 or given.dtype.kind not in "iuf" or not (given >= 0).all():
-        raise ValueError("times must be numbers that are not negative; for durations, days.")
+    given = pd.Index(np.atleast_1d(np.asarray(times)).ravel())
+    given = np.asarray(given / pd.Timedelta(days=1) if given.dtype.kind == "m" else given)
+    if np.ndim(times) > 1 or given.dtype.kind not in "iuf" or not (given >= 0).all():
+        raise ValueError("times must be numbers or durations that are not negative.")
     return given
 
 

@@ -25,6 +25,7 @@ from gamformula.models.additive.estimates import Estimates, Interval, as_ratios
 from gamformula.models.additive.scenarios import Population, Scenario, reads, set_to, shown
 from gamformula.models.options import check_choice
 from gamformula.models.response import mean_label
+from gamformula.models.survival_times import rounded
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.report.effects import VALUES, Effects, Meaning
 from gamformula.report.tables import P_VALUE
@@ -193,7 +194,9 @@ class Inquiry:
         if request.type != "response":
             raise ValueError('times= gives probabilities, so it needs type="response".')
         drifts = Drifts(rows.estimates)
-        return [(t, replace(rows, horizon=Horizon(drifts, t))) for t in as_times(request.times)]
+        times = as_times(request.times)
+        horizons = (Horizon(drifts, each) for each in rounded(times))
+        return [(t, replace(rows, horizon=own)) for t, own in zip(times, horizons, strict=True)]
 
     def _sides(
         self, questions: list[Question]

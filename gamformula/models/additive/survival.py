@@ -21,7 +21,7 @@ from gamformula.models.additive.predictions import linear_predictor
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.prediction import row_table
-from gamformula.models.survival_times import stratum_codes
+from gamformula.models.survival_times import rounded, stratum_codes
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.report.effects import MOST_BANDS
 from gamformula.report.formats import format_number
@@ -99,7 +99,7 @@ def survival(
             f"The result would have {subjects.frame.size:,} rows and {len(given):,} times. "
             "Pass fewer of either."
         )
-    values, columns = _curves(estimates, subjects, given, interval, level), pd.Index(given)
+    values, columns = _curves(estimates, subjects, rounded(given), interval, level), pd.Index(given)
     if interval:
         columns = pd.MultiIndex.from_product([["fit", "se", "lower", "upper"], given])
     return row_table(subjects.frame, np.hstack(values), columns, newdata is None)
