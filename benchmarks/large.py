@@ -120,6 +120,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         cpu, clock, peak, remark = measure(how, int(millions), family, Path(folder))
     print(
-        f"{how}, {millions} million rows, {family}: {cpu:.1f} CPU s ({cpu / int(millions):.2f} µs a "
-        f"row), {clock:.1f} s on the clock, peak {peak:.0f} MB; {remark}"
+        f"{how}, {millions} million rows, {family}: {cpu:.1f} CPU s ({cpu / int(millions):.2f} µs "
+        f"a row), {clock:.1f} s on the clock, peak {peak:.0f} MB; {remark}"
     )

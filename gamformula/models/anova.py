@@ -99,7 +99,7 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
             return Anova("", summary.terms_table())
         smooth = len(summary.nonparametric)
         return Anova("", summary.nonparametric_table() if smooth else summary.parametric_table())
-    states = [fit._evidence.fitted("anova()") for fit in fits]
+    states = [fit._evidence.fitted("anova()").at_once for fit in fits]
     for state in states:
         if isinstance(state.model.family, Parameter):
             state.model.family.require_distribution("analysis of deviance")

@@ -24,11 +24,14 @@ class Whole(NamedTuple):
         name a ``by`` and its level; a numeric ``by`` has one level, where it is not zero.
     most_knots
         How many knots a curve may start with.
+    rows
+        All of them, if they are in memory after all. They then give every marginal.
     """
 
     size: int
     marginals: Mapping[tuple[str, str, str], Marginal]
     most_knots: int | None = None
+    rows: "Frame | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,8 @@ class Frame:
 
         A numeric ``by`` is on wherever it is not zero. If it never is, one row stands in.
         """
+        if self.whole and self.whole.rows:
+            return self.whole.rows.marginal(label, by, code)
         column, x = self.columns.get(by), self.numbers(label)
         level = level_name(column.levels[code]) if isinstance(column, Factor) else ""
         if self.whole and (label, by, level) in self.whole.marginals:

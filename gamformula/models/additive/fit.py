@@ -1328,4 +1328,4 @@ def gam(
     2987
     """
     arguments = dict(locals())
-    return GAM(fit_state(arguments.pop("formula"), arguments))
+    return GAM(fit_state(arguments.pop("formula"), arguments, may_block=True))

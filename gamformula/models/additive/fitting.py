@@ -42,18 +42,35 @@ from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
 
 
-def estimate(formula: str, arguments: dict[str, Any]) -> FitState:
-    """Fit ``formula``, given all the other arguments of ``gam`` by name."""
-    family = family_of(formula, arguments["family"], arguments["link"])
-    control = read_control(arguments)
-    options = {name: arguments[name] for name in DESIGN_OPTIONS}
-    design, frame = learn_design(formula, arguments["data"], **options)
-    errors = read_dependence(arguments["errors"])
-    refuse(Asked(family, design, errors))
-    response = read_likelihood(design.reader, frame, family)
-    response = replace(response, family=response.family.started(response.y, response.weights))
-    check_groups(design, response)
-    assumed = Assumed.under(family, errors, design, frame)
+class Learned(NamedTuple):
+    """A model that has been checked against its rows, and is ready to be fitted."""
+
+    design: Design
+    frame: Frame
+    response: Likelihood
+    assumed: Assumed
+    control: Control
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, formula: str, arguments: dict[str, Any]) -> "Learned":
+        """Read ``formula``, given all the other arguments of ``gam`` by name."""
+        family = family_of(formula, arguments["family"], arguments["link"])
+        control = read_control(arguments)
+        options = {name: arguments[name] for name in DESIGN_OPTIONS}
+        design, frame = learn_design(formula, arguments["data"], **options)
+        errors = read_dependence(arguments["errors"])
+        refuse(Asked(family, design, errors))
+        response = read_likelihood(design.reader, frame, family)
+        response = replace(response, family=response.family.started(response.y, response.weights))
+        check_groups(design, response)
+        assumed = Assumed.under(family, errors, design, frame)
+        return cls(design, frame, response, assumed, control, arguments)
+
+
+def estimate(learned: Learned) -> FitState:
+    """Fit a model to all its rows at once."""
+    design, frame, response, assumed, control, arguments = learned
     conditioning = response.weights
     while True:
         problem = with_smoothed_loss(pose(design, frame, response, conditioning), control)

@@ -74,7 +74,8 @@ def _serial(state: FitState, residuals: Floats, dfs: dict[str, float]) -> list[s
         rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
         if min(rises, falls) < 0.1 * max(rises + falls, 30):
             continue
-        products, variance = series[1:] * series[:-1], series @ series / state.model.df_resid
+        left = state.model.df_resid * len(series) / state.model.nobs  # the rows may be a sample
+        products, variance = series[1:] * series[:-1], series @ series / left
         # Each df that follows the series takes the slow noise with it, and leaves the opposite
         # sign.
         excess = products.sum() + variance * _df_along(state, order, dfs)

@@ -91,6 +91,11 @@ class FitState:
         return self
 
     @property
+    def at_once(self) -> "FitState":
+        """The fit with the bases of all its rows at hand, if the table is in memory."""
+        return self
+
+    @property
     def regression(self) -> tuple[Problem, Solution]:
         """The weighted least squares that the fit solves: whitened, if its errors are an AR(1)."""
         whitened = self.solution.whitened

@@ -40,7 +40,7 @@ def over_partitions(estimates: Estimates, request: Request) -> tuple[Estimates, 
         raise refusal(what, "it takes typical values from the sample of a fit to one", advice)
     if not isinstance(request.weights, str | None):
         raise refusal("An array for weights=", "it is not split as the rows are", "Name a column.")
-    rows = state.study.rows
+    rows = state.study.partitioned
     partitions, read = rows.partitions, rows.reading.frame
     if table is not None:
         reader = state.model.design.reader

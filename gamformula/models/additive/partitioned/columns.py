@@ -90,7 +90,7 @@ class Catalogue:
         )
         blocks = catalogue.blocks(matrices, frame)
         count = sum(width(each) for key, each in blocks.items() if key != catalogue.absorbed)
-        check_width(count, "A fit to a Dask table")
+        check_width(count, "Summing the rows in blocks")
         return catalogue
 
     @cached_property

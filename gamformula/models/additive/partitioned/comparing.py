@@ -42,9 +42,9 @@ def side_by_side(
     There are none if the smaller has a column or an offset of its own.
     """
     study, design = large.study, small.model.design
-    reading, variables = study.rows.reading, design.reader.variables
+    reading, variables = study.partitioned.reading, design.reader.variables
     names = {name for each in variables for name, _ in each.sources}
-    if not (names <= study.rows.partitions.names and small.has_offset_of(large)):
+    if not (names <= study.partitioned.partitions.names and small.has_offset_of(large)):
         return None
     further = tuple(each for each in variables if each.label not in study.sample.columns)
     table, rows = Source(study.table), study.sample.kept
@@ -53,7 +53,9 @@ def side_by_side(
     catalogue = Catalogue.of(
         large.model.design.terms | terms, replace(study.sample, columns=columns)
     )
-    study = replace(study, rows=replace(study.rows, reading=replace(reading, further=further)))
+    study = replace(
+        study, rows=replace(study.partitioned, reading=replace(reading, further=further))
+    )
     source = Condensed.of(study, large.testing.working(catalogue))
     return _on(small, source, _SMALL), _on(large, source, ""), source.response
 

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control, Problem, Solution
@@ -15,6 +14,7 @@ from gamformula.models.additive.holding import Holding
 from gamformula.models.additive.model import Centres
 from gamformula.models.additive.partitioned.lifting import Lifted
 from gamformula.models.additive.partitioned.predictor import Predictor
+from gamformula.models.additive.partitioned.reading import blocks_of
 from gamformula.models.additive.saved import Rowless
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.uncertainty import Share
@@ -41,7 +41,7 @@ class Portable:
     has_trials: bool
     leverage: Leverage | None = None
 
-    def on(self, table: pd.DataFrame, frame: Frame) -> "Excerpt":
+    def on(self, table: Any, frame: Frame) -> "Excerpt":
         """Return the fit on the rows of a ``table`` that a ``frame`` has, without any smoothers."""
         point, none = self.predictor.point(frame), np.zeros(0)
         parametric = Parametric(np.zeros((frame.size, 0)), None, (), none > 0, none.astype(int))
@@ -79,10 +79,13 @@ class Excerpt(FitState):
 
     @cached_property
     def hat_values(self) -> Floats:
+        return np.concatenate([self._hat_values(each) for each in blocks_of(self.frame)])
+
+    def _hat_values(self, frame: Frame) -> Floats:
         leverage = self.fit.leverage
         assert leverage is not None
-        loadings, _, weights = leverage.loadings.on(self.frame)
-        rows: dict[int, Any] = dict(self.model.rows(self.frame))
+        loadings, _, weights = leverage.loadings.on(frame)
+        rows: dict[int, Any] = dict(self.model.rows(frame))
         rows |= {
             at: loadings[:, span] for at, span in enumerate(consecutive(leverage.widths), len(rows))
         }

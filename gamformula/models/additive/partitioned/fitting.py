@@ -1,7 +1,7 @@
 """From a formula and a Dask table to a solved model."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from gamformula.models.additive.partitioned.predictor import Predictor
 from gamformula.models.additive.partitioned.quantiles import smoothed_guesses
 from gamformula.models.additive.partitioned.sandwiches import by_passes
 from gamformula.models.additive.partitioned.scoring import Guess, Scoring, Step, first_guesses
-from gamformula.models.additive.partitioned.state import Partitioned
+from gamformula.models.additive.partitioned.state import Partitioned, Summed
 from gamformula.models.additive.partitioned.study import Study
 from gamformula.models.additive.partitioned.totals import Totals
 from gamformula.models.additive.posing import pose
@@ -34,6 +34,8 @@ from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import Design
 from gamformula.terms.smooth.random import Random
 
+State = TypeVar("State", bound=Summed)
+
 # A last step that is small in standard errors, and yet moves a row this far, shows separation.
 _RUNNING_OFF = 0.3
 
@@ -45,20 +47,27 @@ def estimate_partitioned(formula: str, arguments: dict[str, Any], family: Family
     opened = open_table(formula, arguments, family)
     with opened.partitions.watched():
         study, design = Study.of(opened, arguments, family)
-        return _fit(study, design, family, control, arguments)
+        refuse(Asked(family, design, read_dependence(arguments["errors"])))
+        kept = read_likelihood(design.reader, study.kept, family)
+        fitting.check_groups(design, kept, study.rows.count)
+        arguments |= {"variables": opened.rule.variables, "functions": opened.rule.functions}
+        return fit_study(Partitioned, study, design, kept.family, control, arguments)
 
 
-def _fit(
-    study: Study, design: Design, family: Family, control: Control, arguments: dict[str, Any]
-) -> Partitioned:
+def fit_study(
+    kind: type[State],
+    study: Study,
+    design: Design,
+    family: Family,
+    control: Control,
+    arguments: dict[str, Any],
+) -> State:
+    """Fit a design by passes over the rows, with a ``family`` that has read their response."""
     errors = read_dependence(arguments["errors"])
-    refuse(Asked(family, design, errors))
-    kept = read_likelihood(design.reader, study.kept, family)
-    fitting.check_groups(design, kept, study.rows.count)
     assumed = Assumed.under(family, errors, design, study.kept)
     with collect_warnings():
         data = read_likelihood(design.reader, study.sample, family)
-    data = replace(data, family=kept.family.started(data.y, data.weights))
+    data = replace(data, family=family.started(data.y, data.weights))
     guesses: tuple[Guess, Guess | None] = (
         smoothed_guesses if isinstance(family, Quantile) else first_guesses
     )(study, design, data, control)
@@ -80,15 +89,14 @@ def _fit(
     columns = {label: own[0] for label, own in step.problem.source.matrices.items()}
     model = fitting.with_aliases(model, study.kept, step.problem, columns)
     fitting.warn_if_unfinished(shown, separation)
-    rule = study.rows.reading.rule
-    return Partitioned(
+    return kind(
         model=model,
         frame=study.sample,
         problem=step.problem,
         solution=solution,
         control=control,
         separation=separation,
-        arguments=arguments | {"variables": rule.variables, "functions": rule.functions},
+        arguments=arguments,
         holding=step.holding,
         assumed=replace(assumed, sandwich=by_passes(assumed.sandwich, step.problem.source)),
         predictor=predictor,
@@ -129,7 +137,7 @@ def _with_clusters(study: Study, design: Design, assumed: Assumed) -> Design | N
         return None
     groups = [each for each in smoothers if isinstance(each, Groups)]
     places = lacking_intercepts(assumed.sandwich.clusterings, groups, study.rows.count)
-    clusters = [study.rows.reading.clusters[at] for at in places]
+    clusters = [study.partitioned.reading.clusters[at] for at in places]
     added = {
         f"cluster({each.label})": Random(f"cluster({each.label})", (each,)) for each in clusters
     }

@@ -77,8 +77,8 @@ def _on_own_rows(call: _Call, state: Partitioned) -> Any:
     fit, study = state.with_leverage if call.name in _LEVERAGED else state.portable, state.study
     with collect_warnings():
         like = call(fit.on(study.table, study.sample.take(slice(0, 2))), (0, 0)).iloc[:0]
-    work = functools.partial(_own_rows, call, fit, study.rows.reading, like)
-    return study.rows.partitions.map(work, like)
+    work = functools.partial(_own_rows, call, fit, study.partitioned.reading, like)
+    return study.partitioned.partitions.map(work, like)
 
 
 def _own_rows(

@@ -13,6 +13,7 @@ from gamformula.families.likelihood import Likelihood, Point
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.partitioned.columns import Matrices, matrices_of
+from gamformula.models.additive.partitioned.reading import blocks_of
 from gamformula.models.response import read_response
 from gamformula.numerics.arrays import Floats
 from gamformula.terms.design import Design
@@ -64,7 +65,8 @@ class Predictor:
 
     def point(self, frame: Frame, matrices: Matrices | None = None) -> Point:
         """Return the likelihood of some rows at the linear predictor."""
-        terms = self.terms(matrices or self.matrices(frame))
+        blocks = [matrices] if matrices else map(self.matrices, blocks_of(frame))
+        terms = np.concatenate([self.terms(each) for each in blocks])
         return (
             self.loss(frame, terms)
             if self.loss

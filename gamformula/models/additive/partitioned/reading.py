@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from gamformula.engine.additive.gram import Gram
-from gamformula.errors import DataError
+from gamformula.errors import DataError, collect_warnings
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.variable import Variable
@@ -104,6 +104,27 @@ class Rows:
                 "must not change, so write it to Parquet or call persist()."
             )
         return result  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """Training rows that are all in one ``frame``."""
+
+    frame: Frame
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return self.frame.size
+
+    def total(
+        self,
+        work: Callable[[Frame], Result],
+        split: Callable[[Frame], Iterator[Frame]] | None = None,
+    ) -> Result:
+        """Return the sum of ``work`` over the blocks."""
+        with collect_warnings():
+            return reduce(_add, map(work, (split or blocks_of)(self.frame)))
 
 
 def blocks_of(frame: Frame, rows: int = BLOCK_ROWS) -> Iterator[Frame]:

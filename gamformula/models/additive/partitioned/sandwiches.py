@@ -144,7 +144,7 @@ class _Clustered(Clustered):
     def squares(
         self, scores: Scores, ways: tuple[int, ...], nested: list[Ints]
     ) -> tuple[Floats, Floats, int]:
-        rows, scorer = self.source.study.rows, _Scorer.of(scores, self.source)
+        rows, scorer = self.source.study.partitioned, _Scorer.of(scores, self.source)
         variables = [rows.reading.clusters[at] for at in ways]
         cells = _Cells({each.label: len(each.levels) for each in variables})
         if cells.count * len(scores.inverse) ** (1 + (self.type == "CR3")) > _MOST_SUMS:

@@ -1,4 +1,4 @@
-"""A fit to a Dask table, whose inference runs on its condensed rows."""
+"""A fit by passes over the rows, whose inference runs on its condensed rows."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -51,7 +51,7 @@ from gamformula.terms.design import Design
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Partitioned(FitState):
+class Summed(FitState):
     """Its ``frame`` is the sample, and its ``problem`` and ``solution`` are on condensed rows.
 
     Attributes
@@ -72,13 +72,6 @@ class Partitioned(FitState):
     def study(self) -> Study:
         """The table."""
         return self.problem.source.study
-
-    def state(self, purpose: str) -> NoReturn:
-        """Refuse a ``purpose`` that needs all the rows at once."""
-        advice = "Fit the model to a sample in memory, such as data.sample(frac=0.01).compute()."
-        if purpose.endswith(" without newdata"):
-            advice = "Pass some rows in memory as newdata."
-        raise refusal(purpose, "it needs all the rows at once", advice)
 
     def bases_at(self, frame: Frame) -> list[Basis]:
         return []
@@ -211,6 +204,18 @@ class Partitioned(FitState):
     @property
     def deviance_residuals(self) -> Floats:
         return np.asarray(self.totals["residuals"].values)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Partitioned(Summed):
+    """A fit to a Dask table."""
+
+    def state(self, purpose: str) -> NoReturn:
+        """Refuse a ``purpose`` that needs all the rows at once."""
+        advice = "Fit the model to a sample in memory, such as data.sample(frac=0.01).compute()."
+        if purpose.endswith(" without newdata"):
+            advice = "Pass some rows in memory as newdata."
+        raise refusal(purpose, "it needs all the rows at once", advice)
 
 
 def _deviance(predictor: Predictor, frame: Frame) -> float:

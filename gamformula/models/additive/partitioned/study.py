@@ -16,7 +16,7 @@ from gamformula.formula.syntax.parser import parse
 from gamformula.formula.training import Learner
 from gamformula.models.additive.partitioned.columns import Catalogue
 from gamformula.models.additive.partitioned.opening import Opened
-from gamformula.models.additive.partitioned.reading import BESIDE, Reading, Rows, Rule
+from gamformula.models.additive.partitioned.reading import BESIDE, Held, Reading, Rows, Rule
 from gamformula.models.additive.partitioned.survey import Survey, survey
 from gamformula.numerics.smoother import Smoother
 from gamformula.terms.base import Term
@@ -35,12 +35,13 @@ class Study:
     ----------
     table, kept
         The rows that were kept, as they came and as a frame. They have every level and range.
+        If the rows are held, the table has them all.
     sample
         Those of them that were drawn at random.
     """
 
-    rows: Rows
-    table: pd.DataFrame
+    rows: Rows | Held
+    table: Any
     kept: Frame
     sample: Frame
     _smoothers: dict[Term, list[Smoother]] = field(default_factory=dict)
@@ -67,6 +68,12 @@ class Study:
         sample = replace(kept.take(found.is_drawn), dropped=found.dropped).standing_for(whole)
         rows = Rows(partitions, Reading(rule, design.reader, clusters), found.count)
         return cls(rows, table, kept, sample), design
+
+    @property
+    def partitioned(self) -> Rows:
+        """The rows, for what only a fit to a Dask table does."""
+        assert isinstance(self.rows, Rows)
+        return self.rows
 
     def catalogue(self, design: Design) -> Catalogue:
         """List the columns of a design."""

@@ -185,28 +185,13 @@ class _Surveyor:
                 for level, values in _by_level(x.values, columns.get(by)):
                     yield (label, by, level), Sketch.of(values, room)
 
-    def _thinned(self, found: Survey, columns: dict[str, Column], clusters: list[Any]) -> Survey:
+    def _thinned(self, found: Survey, columns: dict[str, Any], clusters: list[Any]) -> Survey:
         """Keep only the rows that could be kept from the whole table."""
         keys, roles = found.keys, {label: role for label, (_, role) in self.requests}
-        sample = np.zeros(len(keys), dtype=bool)
-        sample[least(keys, self.sample_rows)] = True
-        drawn, kept, groupings = sample.copy(), sample.copy(), []
-        for label, column in columns.items():
-            if isinstance(column, Numeric):
-                for ties in (np.flatnonzero(column.values == end) for end in column.extent):
-                    kept[ties[keys[ties].argmin()]] = True
-            elif roles[label] == "group":
-                groupings.append(column)
-            else:
-                count = np.clip(self.sample_rows // len(column.levels), 1, _PER_LEVEL)
-                drawn[_firsts(column.codes, keys, int(count), sample)] = True
-        for factor in groupings + clusters:
-            kept[_firsts(factor.codes, keys, 1, sample)] = True
-        for factor, cluster in ((a, _column_keys(b)) for a in groupings for b in clusters):
-            # A level that reaches into two clusters must be seen to do so.
-            for side in (cluster, ~cluster):
-                kept[_firsts(factor.codes, side, 1, np.zeros_like(sample))] = True
-        rows = np.flatnonzero(kept | drawn)
+        groupings = [column for label, column in columns.items() if roles[label] == "group"]
+        others = [column for label, column in columns.items() if roles[label] != "group"]
+        kept, drawn = rows_to_keep(keys, self.sample_rows, others, groupings, clusters)
+        rows = np.flatnonzero(kept)
         rows = rows[keys[rows].argsort(kind="stable")]
         assert found.table is not None
         return replace(
@@ -217,6 +202,29 @@ class _Surveyor:
             is_drawn=drawn[rows],
             levels=max((len(each.levels) for each in groupings + clusters), default=0),
         )
+
+
+def rows_to_keep(
+    keys: Keys, size: int, columns: list[Column], groupings: list[Factor], clusters: list[Factor]
+) -> tuple[Bools, Bools]:
+    """Mark the rows to keep, and those among them that make a sample of about this ``size``."""
+    sample = np.zeros(len(keys), dtype=bool)
+    sample[least(keys, size)] = True
+    drawn, kept = sample.copy(), sample.copy()
+    for column in columns:
+        if isinstance(column, Numeric):
+            for ties in (np.flatnonzero(column.values == end) for end in column.extent):
+                kept[ties[keys[ties].argmin()]] = True
+        else:
+            count = np.clip(size // len(column.levels), 1, _PER_LEVEL)
+            drawn[_firsts(column.codes, keys, int(count), sample)] = True
+    for factor in groupings + clusters:
+        kept[_firsts(factor.codes, keys, 1, sample)] = True
+    for factor, cluster in ((a, _column_keys(b)) for a in groupings for b in clusters):
+        # A level that reaches into two clusters must be seen to do so.
+        for side in (cluster, ~cluster):
+            kept[_firsts(factor.codes, side, 1, np.zeros_like(sample))] = True
+    return kept | drawn, drawn
 
 
 def _by_level(x: Floats, by: Column | None) -> Iterator[tuple[str, Floats]]:
