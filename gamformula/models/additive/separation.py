@@ -66,7 +66,8 @@ def find_separation(
         cause, remedy = "the response is the same in every row", "Check the response."
     else:
         culprits = [label for label in terms if reach[label] > 0.25 * largest]
-        cause = f"{' + '.join(culprits)} fits {count_rows(int(rows.sum()))} perfectly"
+        among = f" of a sample of {frame.size:,}" if frame.whole else ""
+        cause = f"{' + '.join(culprits)} fits {count_rows(int(rows.sum()))}{among} perfectly"
         remedy = "Lower its df, or leave it out."
     if rows.all():
         terms, names = tuple(design.terms), design.names
