@@ -32,12 +32,15 @@ def level_totals(basis: Basis, values: Floats, weights: Floats) -> Floats:
     return basis.transpose_dot(values * weights[:, None]).reshape(-1, *values.shape[1:] * 2)
 
 
-def inverse_roots(blocks: Floats) -> Floats:
-    """Return the inverse of each block's lower Cholesky factor, working on all blocks at once."""
+def inverse_roots(blocks: Floats, least: float = 0.0) -> Floats:
+    """Return the inverse of each block's lower Cholesky factor, working on all blocks at once.
+
+    ``least`` is what a pivot must be but for rounding.
+    """
     width = blocks.shape[1]
     rest, inverse = blocks.transpose(1, 2, 0).copy(), np.zeros((width, width, len(blocks)))
     for at in range(width):
-        pivot = rest[at, at] ** -0.5
+        pivot = np.maximum(rest[at, at], least) ** -0.5
         inverse[at, at] += 1
         inverse[at] *= pivot
         column = rest[at + 1 :, at] * pivot
@@ -139,7 +142,7 @@ class WeightedGroups(Weighted):
     @cached_property
     def posterior_roots(self) -> Floats:
         """R for each level, such that R'R is the inverse of ``spherical`` plus the identity."""
-        return inverse_roots(self.spherical + np.eye(len(self.root)))
+        return inverse_roots(self.spherical + np.eye(len(self.root)), 1.0)
 
     @cached_property
     def posterior(self) -> sparse.csr_array:

@@ -312,3 +312,19 @@ def test_a_component_refuses_what_needs_the_whole_model():
     for call in (part.simulate, part.update, part.predict_quantiles, lambda: gf.anova(part, part)):
         with pytest.raises(ValueError, match="Ask the whole fit"):
             call()
+
+
+def test_a_rare_class_leaves_the_variances_finite():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.lognormal(size=600), "g": rng.integers(25, size=600)}
+    data["y"] = rng.choice(3, 600, p=[0.8, 0.19, 0.01])
+    fit = gf.gam("y ~ x + (x | g)", data, "multinomial")
+    assert all(each.random_effects["sd"].max() < 3 for each in fit.components.values())
+
+
+def test_classes_that_belong_to_their_groups_have_like_and_large_variances():
+    x, group = np.random.default_rng(0).normal(size=240), np.arange(240) // 20
+    fit = gf.gam("y ~ x + (1 | g)", {"x": x, "g": group, "y": group % 3}, "multinomial")
+    first, second = (each.random_effects["sd"].item() for each in fit.components.values())
+    assert first == pytest.approx(second, rel=0.05)
+    assert first > 5

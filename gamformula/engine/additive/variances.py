@@ -36,11 +36,14 @@ class Aim:
         For each grouping in turn, what the criterion's derivative in Sigma lacks of the true one.
     held
         Whether to keep the variances as they come.
+    longest
+        For each grouping in turn, a limit on the length of its theta.
     """
 
     restricted: bool = True
     tilts: tuple[Floats, ...] = ()
     held: bool = False
+    longest: tuple[float, ...] = ()
 
 
 class Variances:
@@ -72,6 +75,9 @@ class Variances:
         spans = consecutive([len(each.theta) for each in self.groups.values()])
         pairs = zip(self.groups.items(), spans, strict=True)
         groups = {at: replace(each, theta=theta[span]) for (at, each), span in pairs}
+        for (at, each), limit in zip(groups.items(), self.aim.longest, strict=False):
+            if (length := np.linalg.norm(each.theta)) > limit:
+                groups[at] = replace(each, theta=each.theta * limit / length)
         return Variances(self.gram, groups, self.profile, self.trial.rho, self.aim)
 
     @property

@@ -7,7 +7,6 @@ A row's information is one number in a family. With classes it is the sum over p
 w p_j p_k (e_j - e_k)(e_j - e_k)', and only those factors are kept, which no rounding can cancel.
 """
 
-import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from gamformula.families.base import Family
 from gamformula.numerics.arrays import Bools, Floats
+from gamformula.numerics.classes import class_information, pair_information, shares_of
 
 # A mean at the limit of its range, which no linear predictor reaches, is moved in by this share.
 _INSIDE = 1e-14
@@ -132,19 +132,13 @@ class Multinomial:
 
     def mean(self, eta: Floats) -> Floats:
         """Return the probabilities."""
-        odds = eta - eta.max(axis=0)
-        np.exp(odds.clip(-300.0, 0.0, out=odds), out=odds)
-        odds *= 1 / odds.sum(axis=0)
-        return np.asarray(odds)
+        return shares_of(eta)
 
     def derivatives(self, eta: Floats, weights: Floats, totals: Floats) -> tuple[Floats, Floats]:
         """As ``FamilyLikelihood.derivatives``."""
         shares = self.mean(eta)
         expected = weights * shares
-        factors = np.empty((math.comb(len(eta), 2), *expected.shape[1:]))
-        for k in range(1, len(eta)):
-            np.multiply(shares[:k], expected[k], out=factors[math.comb(k, 2) :][:k])
-        return totals - expected, factors
+        return totals - expected, pair_information(shares, expected)
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
         """Return each row's deviance at weight 1."""
@@ -156,10 +150,4 @@ Likelihood: TypeAlias = FamilyLikelihood | Multinomial
 
 def information_matrix(factors: Floats, responses: int) -> Floats:
     """Turn the factors of the information, or any sums of them, into c x c x ...."""
-    if responses == 1:
-        return factors[None]
-    matrix = np.zeros((responses, responses, *factors.shape[1:]))
-    lower, diagonal = np.tri(responses, k=-1, dtype=bool), np.arange(responses)
-    matrix[lower] = matrix.swapaxes(0, 1)[lower] = -factors
-    matrix[diagonal, diagonal] = -matrix.sum(axis=1)
-    return matrix
+    return factors[None] if responses == 1 else class_information(factors, responses)

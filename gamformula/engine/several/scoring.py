@@ -33,7 +33,9 @@ _LONGEST = 5.0
 _NEAR = 2.0
 # Leverages are not worth finding while the first few steps are longer than this.
 _FAR, _EARLY = 50.0, 5
-_MOST_CHOICES = 50
+_UNDAMPED, _MOST_CHOICES = 8, 50
+# The largest standard deviation of random effects on a log or logit scale.
+_WIDEST = 15.0
 _TRIFLING = 0.01
 # The tolerance of the fit at nudged variances.
 _NUDGED = 3e-4
@@ -150,6 +152,7 @@ class _Scoring:
         self.leverage = Leverage(*np.zeros((2, self.etas.shape[1])))
         self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
         self.mixer, self.is_stiff, self.complexity = Mixer(), False, 0.0
+        self.is_swinging = False
 
     def _predictors(self, estimate: Estimate) -> Floats:
         etas, places = self.offsets.copy(), self.places
@@ -232,20 +235,43 @@ class _Scoring:
         """Choose the smoothness and the variances anew, and tell whether they have settled."""
         chooser, before, data = self.chooser, self.smoothers, self.stacked.likelihood
         chooser.problem, chooser.choices = self.stacked, chooser.choices + 1
-        aim = Aim(self._is_restricted, held=held)
+        aim = Aim(self._is_restricted, held=held, longest=self._longest())
         chosen = chooser.revise(working, data.at(data.y), data.y, aim, 1.0)[0]
         self.smoothers = working.smoothers = chosen
         moves = [
             abs(new.df - old.df) / (1 + new.df) * (10 if is_random(new) else 1)
             for new, old in zip(chosen, before, strict=True)
         ]
+        self.is_swinging = max(moves) > 0.3
         return (chooser.choices > 1 and max(moves) < 0.003) or chooser.choices >= _MOST_CHOICES
+
+    def _longest(self) -> tuple[float, ...]:
+        """Return how large each grouping's effects may become in one step.
+
+        The working response of a rare class is wild, and would ask for variances without end.
+        """
+        single = self.problem.family.single
+        free = self.places.smoothers[0].stop if single and single.link.name == "identity" else 0
+        return tuple(
+            np.inf if at < free else min(1.5 * float(np.linalg.norm(each.theta)) + 0.5, _WIDEST)
+            for at, each in enumerate(self.smoothers)
+            if is_random(each)
+        )
+
+    @property
+    def _is_endless(self) -> bool:
+        """Whether some variance has been stopped only by its limit."""
+        lengths = (np.linalg.norm(each.theta) for each in self.smoothers if is_random(each))
+        pairs = zip(lengths, self._longest(), strict=True)
+        return any(limit < np.inf and length > 0.99 * _WIDEST for length, limit in pairs)
 
     def _average(self) -> None:
         """Take up the posterior of the random effects from the last choice."""
         elimination = self.chooser.variances.elimination
         if elimination.groups:
-            self.surface = self.surface.averaged(self.places, elimination.form(None, {}))
+            # Under large variances, the spread and the effects can swing against each other.
+            kept = 0.5 * (self.chooser.choices > _UNDAMPED)
+            self.surface = self.surface.averaged(self.places, elimination.form(None, {}), kept)
             lower, spread = self.stacking.lower, np.asarray(self.surface.spread)
             learned = float(np.einsum("jrn,krn,jkn->", lower, lower, spread))
             self.complexity = elimination.log_determinant - learned
@@ -328,6 +354,7 @@ class _Scoring:
                 self._mix(change)
             else:
                 self.mixer.forget()
+        converged &= not (self.is_swinging or self._is_endless)
         return _Ending(self.estimate.u - start.u, iteration, sweeps, converged)
 
     def _drift(self) -> Estimate | None:

@@ -30,7 +30,8 @@ def starts(
     if family.single:
         single = replace(data, family=family.single)
         pilots[0] = solve_roughly(replace(predictors[0], likelihood=single), control)
-        if pilots[0].point.deviance <= 1e-26 * float(data.weights @ data.y**2) * family.is_additive:
+        rounding = data.weights @ (1e-26 * data.y**2 + 1e-16 * (data.y - data.y.mean()) ** 2)
+        if pilots[0].point.deviance <= rounding * family.is_additive:
             raise DataError("The terms fit the response exactly, so it has no spread to model.")
     levels = family.levels(data, pilots[0].point if pilots else None)
     estimates = [

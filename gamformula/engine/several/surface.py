@@ -99,8 +99,11 @@ class Surface:
         observed = (observed + observed.transpose(1, 0, 2)) / 2
         return np.where(is_tied * is_tied[:, None], observed, information)
 
-    def averaged(self, places: Places, posterior: QuadraticForm) -> "Surface":
-        """Return it averaged over the ``posterior`` of all the groupings, in their order."""
+    def averaged(self, places: Places, posterior: QuadraticForm, kept: float) -> "Surface":
+        """Return it averaged over the ``posterior`` of all the groupings, in their order.
+
+        The share ``kept`` of the spread stays as it was.
+        """
         positions, count = itertools.count(), len(places.predictors)
         rows = [
             {next(positions): each.basis for each in problem.smoothers if isinstance(each, Groups)}
@@ -113,6 +116,8 @@ class Surface:
         for a, b in itertools.combinations(live, 2):
             both = posterior.diagonal(rows[a] | rows[b])
             spread[a, b] = spread[b, a] = (both - spread[a, a] - spread[b, b]) / 2
+        if self.spread is not None:
+            spread += kept * (self.spread - spread)
         # These nodes have the normal's moments up to the third, or for few axes the fifth on each.
         square, lower = max(len(live), 3), lower_roots(spread)
         shifts = [side * np.sqrt(square) * lower[:, at] for at in live for side in (-1, 1)]

@@ -10,12 +10,17 @@ from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.several.base import Derivatives, Parameter, Several
 from gamformula.formula.data.columns import level_name
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.classes import class_information, pair_information, shares_of
 from gamformula.numerics.symbols import Expression, call, number, total
+
+
+def _with_base(etas: Floats) -> Floats:
+    return np.concatenate((np.zeros_like(etas[:1]), etas))
 
 
 def _log_shares(etas: Floats) -> Floats:
     """Return the log probability of every class, the first among them."""
-    logs = np.concatenate((np.zeros_like(etas[:1]), etas))
+    logs = _with_base(etas)
     logs -= logs.max(axis=0)
     return np.asarray(logs - np.log(np.exp(logs).sum(axis=0)))
 
@@ -55,12 +60,12 @@ class Multinomial(Several):
         return np.asarray(data.weights * own)
 
     def derivatives(self, data: Likelihood, etas: Floats) -> Derivatives:
-        logs = _log_shares(etas)[1:]
-        shares, rest = np.exp(logs), -np.expm1(logs)
-        information = -data.weights * shares * shares[:, None]
-        np.einsum("kkn->kn", information)[:] = data.weights * shares * rest
-        is_own = data.y == np.arange(2, len(etas) + 2)[:, None]
-        return Derivatives(data.weights * np.where(is_own, rest, -shares), information)
+        shares = shares_of(_with_base(etas))
+        pairs = pair_information(shares, data.weights * shares)
+        is_own = data.y == np.arange(1, len(shares) + 1)[:, None]
+        # The others' probabilities keep their digits where one less a row's own would not.
+        score = np.where(is_own, (shares * ~is_own).sum(axis=0), -shares)
+        return Derivatives(data.weights * score[1:], class_information(pairs, len(shares))[1:, 1:])
 
     def levels(self, data: Likelihood, pilot: Point | None) -> Floats:
         totals = np.bincount(data.y.astype(np.intp), data.weights)
@@ -86,7 +91,7 @@ class Multinomial(Several):
         return call("/", 1, total([1, *odds]))
 
     def probabilities(self, mu: Floats) -> Floats:
-        return np.moveaxis(np.exp(_log_shares(self.with_first(mu))), 0, -1)
+        return np.moveaxis(shares_of(_with_base(self.with_first(mu))), 0, -1)
 
     def _no_order(self, purpose: str) -> NoReturn:
         raise ValueError(

@@ -68,6 +68,12 @@ class Learned(NamedTuple):
         return cls(design, frame, response, assumed, control, arguments)
 
 
+UNSETTLED_VARIANCES = (
+    "The variances of the random effects do not settle if the levels are few, or if many have one "
+    "outcome only. Simplify the random terms, or raise max_iterations."
+)
+
+
 def estimate(learned: Learned) -> FitState:
     """Fit a model to all its rows at once."""
     design, frame, response, assumed, control, arguments = learned
@@ -217,10 +223,7 @@ def _why_unfinished(solution: Solution) -> str:
             "another family, or give the parameter a value."
         )
     elif any(map(is_random, solution.smoothers)) and not family.is_least_squares:
-        advice = (
-            "The variances of the random effects do not settle if the levels are few, or if many "
-            "have one outcome only. Simplify the random terms, or raise max_iterations."
-        )
+        advice = UNSETTLED_VARIANCES
     return (
         f"The fit did not converge in {solution.iterations} iteration(s) and {solution.sweeps} "
         f"sweep(s). {advice}"

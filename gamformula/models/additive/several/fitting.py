@@ -33,7 +33,12 @@ from gamformula.models.additive.holding import Holding, Shaping
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.posing import pose
 from gamformula.models.additive.several.joint import Joint, stacked_sandwich
-from gamformula.models.additive.several.limits import at_its_end, check_spread, running_off
+from gamformula.models.additive.several.limits import (
+    at_its_end,
+    check_spread,
+    running_off,
+    why_unfinished,
+)
 from gamformula.models.additive.several.reading import learn_predictors
 from gamformula.models.additive.several.state import PredictorState
 from gamformula.numerics.smoother import Weighted
@@ -205,11 +210,7 @@ class _Task:
             )
             views.append(view)
         if not (fit.solution.converged or any(separations)):
-            warn(
-                f"The fit did not converge in {fit.solution.iterations} iteration(s). Raise "
-                "max_iterations, or give the predictors after the first fewer terms.",
-                ConvergenceWarning,
-            )
+            warn(why_unfinished(fit), ConvergenceWarning)
         model = replace(
             models[0],
             family_name=family.name,

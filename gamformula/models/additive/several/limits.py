@@ -7,11 +7,13 @@ from gamformula.errors import DataError
 from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN, Extended
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows
+from gamformula.models.additive.fitting import UNSETTLED_VARIANCES
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.separation import Separation
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Bools
 from gamformula.numerics.basis import as_dense
+from gamformula.numerics.groups import is_random
 from gamformula.numerics.quadratic import QuadraticForm
 from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import Design
@@ -19,6 +21,8 @@ from gamformula.terms.design import Design
 _PERFECT = 1e-6
 # A coefficient is lost if one standard error of it moves the predictor this far.
 _LOST = 100.0
+# A range of the log of the spread that no data bear out.
+_COLLAPSING = 12.0
 _WHERE = {
     MEAN: "the mean falls to zero",
     DISPERSION: "theta is infinite, as for Poisson counts,",
@@ -42,6 +46,20 @@ def check_spread(fit: JointSolution, frame: Frame) -> None:
             "and the dispersion formula can single them out. Merge a level that has one row or "
             "one value, or lower the df."
         )
+
+
+def why_unfinished(fit: JointSolution) -> str:
+    """Say what keeps the iteration from ending."""
+    family = fit.surface.family
+    advice = "Raise max_iterations, or give the predictors after the first fewer terms."
+    if family.single and not family.is_count and np.ptp(fit.etas[1]) > _COLLAPSING:
+        advice = (
+            "The spread keeps falling in some rows, as it does where many responses are equal. "
+            "Try a family for counts or for exact zeros, or fewer terms in dispersion=."
+        )
+    elif any(map(is_random, fit.solution.smoothers)):
+        advice = UNSETTLED_VARIANCES
+    return f"The fit did not converge in {fit.solution.iterations} iteration(s). {advice}"
 
 
 def _at_limit(fit: JointSolution, at: int) -> Bools:
