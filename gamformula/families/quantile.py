@@ -14,6 +14,8 @@ from gamformula.numerics.nuisance import Nuisance
 
 # The share of the mean curvature that every row has in a step, so that a gap has a finite one.
 _STEADY = 0.03
+# Fewer equal responses than this are a coincidence of a small sample.
+_HEAP = 10
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,14 @@ class Checked(Point):
     def _below(self) -> Floats:
         """How far each response counts as lying below the fit, from 0 to 1."""
         return np.asarray(special.expit((self.eta - self.likelihood.y) / self.likelihood.widths))
+
+    def heap(self) -> float | None:
+        """Return the value of the response that most rows at the fit share, if there is one."""
+        data = self.likelihood
+        values, codes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+        near = np.bincount(codes, data.weights * self._below * (1 - self._below))
+        at = near.argmax()
+        return float(values[at]) if near[at] > near.sum() / 2 and counts[at] >= _HEAP else None
 
     @property
     def row_deviances(self) -> Floats:

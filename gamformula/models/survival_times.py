@@ -1,6 +1,6 @@
 """From ``Surv()`` and ``strata()`` to the likelihood of Cox's model."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -10,8 +10,9 @@ from gamformula.families.base import Family
 from gamformula.families.cox import Survival
 from gamformula.formula.data.columns import Column, Factor, Numeric, level_name
 from gamformula.formula.data.frame import Frame
+from gamformula.formula.data.source import Source
 from gamformula.formula.expressions.variable import Variable
-from gamformula.formula.reader import Reader
+from gamformula.formula.reader import Reader, missing_rows
 from gamformula.formula.syntax.blame import listing
 from gamformula.numerics.arrays import Floats, Ints
 
@@ -21,8 +22,8 @@ _CODINGS = (("false", "true"), ("0", "1"), ("1", "2"))
 
 def read_survival(reader: Reader, frame: Frame, family: Family) -> Survival:
     """Check the times and the status of some rows."""
-    times = {each.label: frame.aside[f"Surv({each.label})"] for each in reader.times}
-    for label, column in times.items():
+    columns = [frame.aside[f"Surv({each.label})"] for each in reader.times]
+    for label, column in zip((each.label for each in reader.times), columns, strict=True):
         if isinstance(column, Factor) or column.unit.kind == "date":
             raise DataError(f"{label} must be a length of time, such as I(end - begin) for dates.")
         if (negative := column.values < 0).any():
@@ -30,7 +31,6 @@ def read_survival(reader: Reader, frame: Frame, family: Family) -> Survival:
                 f"The time {label} is negative {frame.where(negative)}. Correct or leave out "
                 "those rows."
             )
-    columns = [frame.aside[f"Surv({each.label})"] for each in reader.times]
     *starts, end = (rounded(cast(Numeric, column).values) for column in columns)
     start = starts[0] if starts else None
     if start is not None and (empty := end <= start).any():
@@ -41,8 +41,7 @@ def read_survival(reader: Reader, frame: Frame, family: Family) -> Survival:
     assert reader.response is not None
     assert frame.response is not None
     status = _status(reader.response, frame.response)
-    factors = {each.label: frame.aside[f"strata({each.label})"] for each in reader.strata}
-    strata = stratum_codes(factors, frame.size)
+    strata = _codes([frame.aside[f"strata({each.label})"] for each in reader.strata], frame.size)
     return Survival(family, status, frame.weights, frame.weights, start, end, strata)
 
 
@@ -52,13 +51,23 @@ def rounded(times: Floats) -> Floats:
     return np.asarray(np.round(times * scale) / scale)
 
 
-def stratum_codes(columns: Mapping[str, Column], rows: int) -> Ints:
+def with_strata(reader: Reader, source: Source, frame: Frame) -> Frame:
+    """Return those of some new rows whose strata are not missing."""
+    missing = missing_rows(source, (each for v in reader.strata for each in v.inputs(source)))
+    return frame if missing is None else frame.take(~missing[frame.kept])
+
+
+def strata_of(reader: Reader, source: Source, rows: Ints | None = None) -> Ints:
+    """Return the stratum of some complete rows, numbered as in training."""
+    size = source.size if rows is None else len(rows)
+    return _codes([each.evaluate(source, rows) for each in reader.strata], size)
+
+
+def _codes(columns: Sequence[Column], rows: int) -> Ints:
     """Number each combination of the levels of some factors."""
-    factors = [cast(Factor, column) for column in columns.values()]
+    factors = cast(Sequence[Factor], columns)
     if not factors:
         return np.zeros(rows, dtype=np.intp)
-    if any((each.codes < 0).any() for each in factors):
-        raise DataError("A stratum is missing in some of the rows.")
     shape = [len(each.levels) for each in factors]
     return np.asarray(np.ravel_multi_index([each.codes for each in factors], shape))
 

@@ -31,6 +31,13 @@ def test_a_quantile_follows_the_units_and_the_sign_of_the_response():
     assert_allclose((5 - turned.predict()) / 1e6, fit.predict(), atol=0.01)
 
 
+def test_a_quantile_among_tied_responses_is_warned_of():
+    censored = "I(y * (y > 0.5)) ~ x"
+    with pytest.warns(gf.DataWarning, match="have the same response, 0. "):
+        gf.gam(censored, FAN, "quantile(0.1)")
+    assert gf.gam(censored, FAN, "quantile(0.9)").converged
+
+
 def test_cross_validation_scores_the_check_loss():
     found = gf.cross_validate("y ~ x", FAN, "quantile(0.9)", folds=3)
     assert found.error == pytest.approx(2 * 1.2 * stats.norm.pdf(stats.norm.ppf(0.9)), rel=0.08)

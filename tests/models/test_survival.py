@@ -56,7 +56,13 @@ def test_a_smooth_fit_has_the_naive_partial_likelihood():
         gone = tied["risk"].sum() * np.arange(len(tied)) / len(tied)
         total += np.log(tied["risk"]).sum() - np.log(at_risk.sum() - gone).sum()
     assert fit.llf == pytest.approx(total)
-    assert fit.predict(type="link").mean() == pytest.approx(DATA["w"].mean())
+    assert fit.predict(type="link").mean() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_constant_in_the_offset_changes_nothing():
+    plain, far = (gf.gam(f"Surv(stop, event) ~ x + offset(z + {c})", DATA) for c in (0, 1000))
+    assert_allclose(far.predict(DATA), plain.predict(DATA))
+    assert_allclose(far.survival(DATA, 8), plain.survival(DATA, 8))
 
 
 def test_every_coding_of_the_status_gives_one_fit():
@@ -122,6 +128,30 @@ def test_average_survival_is_that_of_its_rows():
     assert list(gaps)[:4] == ["term", "contrast", "s", "time"]
     with pytest.raises(ValueError, match="is for Cox models"):
         gf.gam("stop ~ x", DATA).avg_slopes(times=3)
+
+
+def test_strata_are_compared_by_their_survival():
+    fit = gf.gam("Surv(stop, event) ~ x + strata(s)", DATA)
+    means = [fit.survival(DATA.assign(s=s), 8)[8].mean() for s in (1, 2)]
+    assert_allclose(fit.avg_predictions(at={"s": [1, 2]}, times=8)["fit"], means)
+    gaps = fit.avg_comparisons("s", times=8, newdata=DATA)
+    assert gaps["fit"].iloc[0] == pytest.approx(means[1] - means[0])
+    holed = DATA.assign(s=DATA["s"].mask(DATA.index < 9))
+    average = fit.avg_predictions(times=8, newdata=holed)["fit"].item()
+    assert average == pytest.approx(fit.survival(DATA[9:], 8)[8].mean())
+    with pytest.raises(ValueError, match="strata have no relative hazard"):
+        fit.avg_comparisons("s")
+    with pytest.raises(ValueError, match="no time in it"):
+        fit.avg_predictions(times=[])
+
+
+def test_a_slope_of_survival_leaves_out_the_jump_between_strata():
+    rows = DATA.assign(age=(4 * DATA["z"]).round())
+    made, given = (
+        gf.gam(f"Surv(stop, event) ~ age + strata({strata})", rows.assign(old=rows["age"] > 2))
+        for strata in ("age > 2", "old")
+    )
+    assert_allclose(*(fit.avg_slopes("age", times=8)["fit"] for fit in (made, given)))
 
 
 def test_copies_of_a_row_within_its_cluster_add_nothing_to_survival():

@@ -48,10 +48,8 @@ def plot_quantiles(
     estimates: Estimates, x: str, q: Any, at: Mapping[str, Any] | None, newdata: Any, ax: Where
 ) -> Figure:
     """Draw a curve for each quantile along a column, over the rows that have the levels ``at``."""
-    population, reader = (
-        Population.of(estimates, newdata, "plot_quantiles()"),
-        estimates.model.design.reader,
-    )
+    population = Population.of(estimates, newdata, "plot_quantiles()")
+    reader = estimates.model.design.reader
     x, given = population.name(x, "x"), population.values_at(at)
     column = population.column(x)
     if population.levels(x) or not isinstance(column, Numeric) or x in given:

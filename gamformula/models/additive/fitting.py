@@ -12,6 +12,7 @@ from gamformula.engine.additive.smoothness import METHODS
 from gamformula.errors import (
     ConvergenceWarning,
     DataError,
+    DataWarning,
     RankWarning,
     SeparationWarning,
     warn,
@@ -19,6 +20,7 @@ from gamformula.errors import (
 from gamformula.families.base import Family
 from gamformula.families.cox import Hazards
 from gamformula.families.likelihood import Likelihood, Point
+from gamformula.families.quantile import Checked
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
@@ -102,6 +104,7 @@ def estimate(learned: Learned) -> FitState:
         check_digits(model, problem, solution)
     model = with_aliases(model, frame, problem)
     warn_if_unfinished(solution, separation)
+    warn_of_heap(solution.point)
     arguments = kept_arguments(arguments, [design])
     return FitState(
         model, frame, problem, solution, control, separation, arguments, holding, assumed
@@ -114,6 +117,17 @@ def warn_if_unfinished(solution: Solution, separation: Separation | None) -> Non
         warn(separation.message, SeparationWarning)
     elif not solution.converged:
         warn(_why_unfinished(solution), ConvergenceWarning)
+
+
+def warn_of_heap(point: Point) -> None:
+    """Warn if a quantile rests on tied responses, which have no density."""
+    if isinstance(point, Checked) and (value := point.heap()) is not None:
+        warn(
+            f"Most rows near the fitted quantile have the same response, {value:g}. The fit needs "
+            "a continuous response there, so its estimates and errors are not to be trusted. Model "
+            "the distribution, and use predict_quantiles().",
+            DataWarning,
+        )
 
 
 def refined(model: Model, frame: Frame, solution: Solution) -> Design:

@@ -51,11 +51,11 @@ def check_hazards(design: Design, problem: Problem) -> None:
 
 
 def centred(problem: Problem, solution: Solution) -> Solution:
-    """Set the intercept so that the terms, but for random effects, average zero over the rows."""
+    """Set the intercept so that the predictor, but for random effects, averages zero."""
     if not isinstance(problem.likelihood, Survival):
         return solution
     parts = zip(problem.bases, solution.coefficients, solution.smoothers, strict=True)
-    level = problem.parametric.dot(solution.u).mean()
+    level = problem.parametric.dot(solution.u).mean() + problem.offset.mean()
     level += sum(basis.dot(own).mean() for basis, own, each in parts if not is_random(each))
     u = solution.u.copy()
     u[0] -= level / problem.parametric.dense[0, 0]

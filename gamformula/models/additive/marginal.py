@@ -115,7 +115,15 @@ class Inquiry:
         """Check a request, and read its rows."""
         check_choice("type", request.type, ("response", "link"))
         critical_value(request.level, np.inf)
-        return cls(Population.of(estimates, request.newdata, purpose), request)
+        horizon = None
+        if request.times is not None:
+            require_cox(estimates, "times=")
+            if request.type != "response":
+                raise ValueError('times= gives probabilities, so it needs type="response".')
+            if not len(times := as_times(request.times)):
+                raise ValueError("times has no time in it.")
+            horizon = Horizon(Drifts(estimates), times[0])
+        return cls(Population.of(estimates, request.newdata, purpose, horizon), request)
 
     @cached_property
     def settings(self) -> list[dict[str, Column]]:
@@ -186,16 +194,12 @@ class Inquiry:
 
     def _outcomes(self) -> list[tuple[Any, Population]]:
         """Return the rows for each class, or for each time of survival, with its name."""
-        rows, request = self.population, self.request
-        if request.times is None:
+        rows, horizon = self.population, self.population.horizon
+        if horizon is None:
             names = self._classes or [None]
             return [(name, replace(rows, outcome=at)) for at, name in enumerate(names)]
-        require_cox(rows.estimates, "times=")
-        if request.type != "response":
-            raise ValueError('times= gives probabilities, so it needs type="response".')
-        drifts = Drifts(rows.estimates)
-        times = as_times(request.times)
-        horizons = (Horizon(drifts, each) for each in rounded(times))
+        times = as_times(self.request.times)
+        horizons = (replace(horizon, time=each) for each in rounded(times))
         return [(t, replace(rows, horizon=own)) for t, own in zip(times, horizons, strict=True)]
 
     def _sides(

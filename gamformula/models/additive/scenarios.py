@@ -25,7 +25,7 @@ from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.relatives import shown_column
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import in_unit
-from gamformula.models.survival_times import stratum_codes
+from gamformula.models.survival_times import strata_of, with_strata
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.quadratic import Rows
 from gamformula.terms.base import Term
@@ -70,8 +70,8 @@ class Scenario:
         The scenario that this one was changed from, and the terms that the change reached.
     others, outcome
         The same rows in each further linear predictor, and the class whose probability is wanted.
-    horizon
-        The time to which a Cox model's probability of survival is wanted.
+    horizon, strata
+        The time to which a Cox model's probability of survival is wanted, and each row's stratum.
     """
 
     estimates: Estimates
@@ -82,6 +82,7 @@ class Scenario:
     others: tuple["Scenario", ...] = ()
     outcome: int = 0
     horizon: Horizon | None = None
+    strata: Ints | None = None
 
     def changed(self, changes: Mapping[str, Change], keep_factors: bool = False) -> "Scenario":
         """Compute again every variable and offset that reads the changed columns."""
@@ -102,7 +103,13 @@ class Scenario:
             if any(variable.label in columns for variable in term.variables)
         )
         others = tuple(each.changed(changes, keep_factors) for each in self.others)
-        return replace(self, source=source, frame=frame, origin=self, moved=moved, others=others)
+        new = replace(self, source=source, frame=frame, origin=self, moved=moved, others=others)
+        return new if keep_factors else new.stratified()
+
+    def stratified(self) -> "Scenario":
+        """Read the strata from the raw columns, if survival is wanted."""
+        reader = self.estimates.model.design.reader
+        return replace(self, strata=strata_of(reader, self.source)) if self.horizon else self
 
     @cached_property
     def rows(self) -> Rows:
@@ -120,11 +127,7 @@ class Scenario:
     def predicted(self, type: str) -> Quantity:
         """Return the mean of each row, or its linear predictor."""
         if type == "response" and self.horizon:
-            variables = self.estimates.model.design.reader.strata
-            columns = {each.label: each.evaluate(self.source, None) for each in variables}
-            return self.horizon.survival(
-                self.predicted("link"), stratum_codes(columns, self.frame.size)
-            )
+            return self.horizon.survival(self.predicted("link"), cast(Ints, self.strata))
         if type == "response" and self.estimates.model.family.mixes:
             links = [each.predicted("link") for each in (self, *self.others)]
             return self.estimates.outcome(links, self.outcome)[0]
@@ -143,22 +146,28 @@ class Population:
     horizon: Horizon | None = None
 
     @classmethod
-    def of(cls, estimates: Estimates, newdata: Any, purpose: str) -> "Population":
+    def of(
+        cls, estimates: Estimates, newdata: Any, purpose: str, horizon: Horizon | None = None
+    ) -> "Population":
         """Read new data, or take the rows that were used."""
         if newdata is None:
             state = estimates.evidence.state(f"{purpose} without newdata")
-            return cls(estimates, Source(state.arguments["data"]), state.frame, True)
-        frame = estimates.model.read(newdata)
+            return cls(
+                estimates, Source(state.arguments["data"]), state.frame, True, horizon=horizon
+            )
+        frame, source = estimates.model.read(newdata), Source(newdata)
+        if horizon:
+            frame = with_strata(estimates.model.design.reader, source, frame)
         if not frame.size:
             raise DataError("newdata has no row in which all the model's columns are present.")
-        return cls(estimates, Source(newdata), frame, False)
+        return cls(estimates, source, frame, False, horizon=horizon)
 
     @cached_property
     def _training(self) -> "Population":
         """The rows that say what is typical of a column; for a loaded model, those at hand."""
         if self.is_training or not isinstance(self.estimates.evidence, FitState):
             return self
-        return Population.of(self.estimates.sampled, None, "")
+        return Population.of(self.estimates.sampled, None, "", self.horizon)
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -184,13 +193,15 @@ class Population:
         source = _Altered(self.source, part.kept, {})
         pairs = zip(self.estimates.components[1:], part.others, strict=False)
         others = tuple(Scenario(each, source, own) for each, own in pairs)
-        return Scenario(self.estimates, source, part, None, (), others, self.outcome, self.horizon)
+        rows = Scenario(self.estimates, source, part, None, (), others, self.outcome, self.horizon)
+        return rows.stratified()
 
     @cached_property
     def readers(self) -> dict[str, list[Variable]]:
-        """The variables and offsets that read each raw column."""
+        """The variables and offsets that read each raw column, and for survival the strata."""
         found: dict[str, list[Variable]] = {}
-        for variable in (v for each in self.formulas for v in each.variables + each.offsets):
+        variables = [v for each in self.formulas for v in each.variables + each.offsets]
+        for variable in (*variables, *(self.formulas[0].strata if self.horizon else ())):
             for name in dict.fromkeys(name for name, _ in variable.sources):
                 found.setdefault(name, []).append(variable)
         return found
@@ -201,6 +212,11 @@ class Population:
         for name in names:
             if str(typed) in (name, quote_name(name)):
                 return name
+        if any(str(typed) in reads(each) for each in self.formulas[0].strata):
+            raise ValueError(
+                f"{argument} names {typed!r}, which gives the strata, and strata have no relative "
+                "hazard. Compare their survival, with times= in an average or plot_survival()."
+            )
         inside = [name for name in names if f"({quote_name(name)}" in str(typed)]
         hint = f" Did you mean {inside[0]!r}?" if inside else suggestion(str(typed), names)
         raise ValueError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -21,7 +20,7 @@ from gamformula.models.additive.predictions import linear_predictor
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.prediction import row_table
-from gamformula.models.survival_times import rounded, stratum_codes
+from gamformula.models.survival_times import rounded, strata_of, with_strata
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.report.effects import MOST_BANDS
 from gamformula.report.formats import format_number
@@ -51,12 +50,8 @@ class _Subjects(NamedTuple):
             state = estimates.evidence.state(f"{purpose} without newdata")
             strata = cast(Survival, state.problem.likelihood).strata
             return cls(baseline, state.frame, state.solution.point.eta, strata)
-        frame, own = reader.read(newdata), replace(reader, predictors=reader.strata, offsets=())
-        strata = np.zeros(frame.size, dtype=np.intp)
-        if reader.strata:
-            found = own.read(newdata, warn=False)
-            frame = frame.take(np.isin(frame.kept, found.kept))
-            strata = stratum_codes(found.columns, found.size)[np.isin(found.kept, frame.kept)]
+        frame = with_strata(reader, source := Source(newdata), reader.read(newdata))
+        strata = strata_of(reader, source, frame.kept)
         if (unknown := ~np.isin(strata, baseline.known)).any():
             raise DataError(f"No training row has the strata that are {frame.where(unknown)}.")
         return cls(baseline, frame, linear_predictor(estimates, frame, False), strata)
@@ -142,10 +137,8 @@ def plot_survival(
 ) -> Figure:
     """Draw a curve for each row, named by the columns in which the rows differ."""
     check_choice("interval", interval, (None, "confidence"))
-    subjects, reader = (
-        _Subjects.of(estimates, newdata, "plot_survival()"),
-        estimates.model.design.reader,
-    )
+    subjects = _Subjects.of(estimates, newdata, "plot_survival()")
+    reader = estimates.model.design.reader
     if newdata is None or not 0 < subjects.frame.size <= _MOST_CURVES:
         raise ValueError(f"plot_survival() takes newdata of 1 to {_MOST_CURVES} complete rows.")
     source = Source(newdata)
