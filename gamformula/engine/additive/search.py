@@ -52,8 +52,8 @@ def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Soluti
     for _ in range(_MOST_MOVES if best.converged else 0):
         wanted, value = chooser.propose(best), chooser.criterion(best)
         for share in _SHARES:
-            between = [_between(*pair, share) for pair in zip(best.smoothers, wanted, strict=True)]
-            fits.append(irls(problem, control, replace(best, smoothers=between)))
+            moved = [between(*pair, share) for pair in zip(best.smoothers, wanted, strict=True)]
+            fits.append(irls(problem, control, replace(best, smoothers=moved)))
             if fits[-1].converged and (gain := value - chooser.criterion(fits[-1])) > 0:
                 break
         else:
@@ -65,7 +65,8 @@ def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Soluti
     return replace(best, iterations=totals[0], sweeps=totals[1])
 
 
-def _between(now: Weighted, wanted: Weighted, share: float) -> Weighted:
+def between(now: Weighted, wanted: Weighted, share: float) -> Weighted:
+    """Return a smoother whose chosen smoothness has moved a ``share`` of the way."""
     if share == 1 or not (is_automatic(now) and is_automatic(wanted)):
         return wanted
     return wanted.at(now.lam ** (1 - share) * wanted.lam**share)

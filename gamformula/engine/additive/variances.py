@@ -152,12 +152,9 @@ class Variances:
         """Return theta after a fixed-point step, if some variances are far from their own size."""
         factors = []
         for at, each in self.groups.items():
-            ratio = (
-                np.square(self._effects[at]).sum()
-                / self.scale
-                / max(np.trace(self._learned[at]), 1e-300)
-            )
-            factors += [np.clip(ratio, 0.02, 1e6)] * len(each.theta)
+            size = np.square(self._effects[at]).sum() / self.scale
+            ratio = size / max(np.trace(self._learned[at]), 1e-6 * size, 1e-300)
+            factors += [max(ratio, 0.02)] * len(each.theta)
         return self.theta * np.sqrt(factors) if np.abs(np.log(factors)).max() > 0.7 else None
 
     def fitted(self) -> dict[int, WeightedGroups]:

@@ -10,6 +10,7 @@ import numpy as np
 from gamformula.engine.additive.backfitting import Backfit, Estimate, Precision, backfit
 from gamformula.engine.additive.mixed import nudged, nudges
 from gamformula.engine.additive.problem import Control, Problem, Solution
+from gamformula.engine.additive.search import between
 from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.system import System
 from gamformula.engine.additive.variances import Aim
@@ -237,7 +238,9 @@ class _Scoring:
         chooser.problem, chooser.choices = self.stacked, chooser.choices + 1
         aim = Aim(self._is_restricted, held=held, longest=self._longest())
         chosen = chooser.revise(working, data.at(data.y), data.y, aim, 1.0)[0]
-        self.smoothers = working.smoothers = chosen
+        share = 0.3 if self.is_swinging and chooser.choices > _UNDAMPED else 1.0
+        pairs = zip(before, chosen, strict=True)
+        self.smoothers = working.smoothers = [between(*pair, share) for pair in pairs]
         moves = [
             abs(new.df - old.df) / (1 + new.df) * (10 if is_random(new) else 1)
             for new, old in zip(chosen, before, strict=True)
