@@ -79,6 +79,15 @@ def collect_warnings() -> Iterator[list[Note]]:
         _NOTES.reset(token)
 
 
+@contextmanager
+def each_warning_once(by_kind: bool = False) -> Iterator[None]:
+    """Give afterwards each distinct warning, or ``by_kind`` the first of each category."""
+    with collect_warnings() as notes:
+        yield
+    for category, message in dict(reversed(notes)).items() if by_kind else dict.fromkeys(notes):
+        warn(message, category)
+
+
 # functools stands between our own frames whenever a cached property is computed, and scikit-learn
 # and joblib between the user and an estimator in a pipeline or a search.
 _OUR_FRAMES = ("gamformula", "functools", "sklearn", "joblib")

@@ -196,6 +196,11 @@ class Family(ABC):
         """Return the information of any thresholds with each row's eta, and among themselves."""
         return None
 
+    @property
+    def repeats_rows(self) -> bool:
+        """Whether ``log_likelihood`` takes a weight for copies of a row, or for its precision."""
+        return self.is_share or not self.weights_set_spread
+
     def deviance_units(self, weights: Floats) -> float:
         """Return what ``log_likelihood`` divides the deviance by, where that gives the scale."""
         return float(weights.sum())

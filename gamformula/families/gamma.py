@@ -18,6 +18,7 @@ class Gamma(Family):
     links: ClassVar[tuple[str, ...]] = ("inverse", "log", "identity", "sqrt")
     limits, support = (0.0, np.inf), "above 0"
     deviance_share = 0.5
+    repeats_rows = True  # as R's logLik does
 
     def alternative(self, outside: Floats) -> str:
         if outside.any():

@@ -17,6 +17,7 @@ from gamformula.formula.expressions.variable import Variable
 from gamformula.inference.calibrated import compare
 from gamformula.inference.distributions import boundary_tail, ratio, upper_tail
 from gamformula.models.additive.fit import GAM, described
+from gamformula.models.additive.frames import one_under_another
 from gamformula.models.additive.partitioned.comparing import check_same_rows, side_by_side
 from gamformula.models.additive.partitioned.state import Partitioned
 from gamformula.models.additive.several.comparing import in_larger, nests
@@ -93,7 +94,7 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
         if summary.components and not summary.reference:
             tables = {name: each.terms for name, each in summary.components.items()}
             spoiled = [(k, term) for k, e in summary.components.items() for term in e.spoiled]
-            whole = pd.concat({name: each for name, each in tables.items() if len(each)} or tables)
+            whole = one_under_another(tables)
             return Anova("", replace(summary.terms_table(), frame=whole, unreliable=tuple(spoiled)))
         if summary.parametric is None:  # R's tables would ignore the dependence
             return Anova("", summary.terms_table())
@@ -289,9 +290,10 @@ def _likelihoods(states: list[FitState]) -> pd.DataFrame:
 def _doubt(first: FitState, second: FitState) -> str:
     """Return why the test between two fits may mean nothing, if there is a reason."""
     ours, theirs = _predictors(first), _predictors(second)
-    is_amount = first.model.family_name in ("Gamma", "inverse.gaussian")
-    if is_amount and first.model.weighted and len(ours) != len(theirs):
-        return 'weights enter these likelihoods differently. Give the smaller fit dispersion="~ 1".'
+    if first.model.weighted and first.model.family.repeats_rows != second.model.family.repeats_rows:
+        is_one_family = first.model.family_name == second.model.family_name
+        advice = 'Give the smaller fit dispersion="~ 1"' if is_one_family else "Fit without them"
+        return f"weights enter these likelihoods differently. {advice}."
     pairs = [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
     for pair in pairs:
         changed = pair[0].model.design.terms.keys() ^ pair[1].model.design.terms.keys()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from gamformula.families.several.extended import MEAN
 from gamformula.formula.syntax.algebra import sides
 from gamformula.models.additive.fit import GAM
-from gamformula.models.additive.frames import by_component
+from gamformula.models.additive.frames import stacked_by
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.threads import on_one_thread
 from gamformula.report import formats
@@ -113,7 +114,7 @@ def compare(
     models = dict(zip(headings, fits, strict=True))
     coefficients = _of_predictors(models, lambda fit: _coefficients(fit, exponentiate, level))
     smoothers = _of_predictors(models, _smoothers)
-    figures = _stacked({name: fit.glance() for name, fit in models.items()})
+    figures = stacked_by("model", {name: fit.glance() for name, fit in models.items()})
     rows = [*style.rows(coefficients), *style.rows(smoothers)]
     if "component" in coefficients:
         rows = []
@@ -133,25 +134,35 @@ def compare(
     notes = style.notes(level, not smoothers.empty)
     if coefficients["unreliable"].any() or smoothers["unreliable"].any():
         notes.append("'!' marks an estimate or a test that separation has made unreliable.")
-    if len(set(kinds["Response"])) > 1 or figures["nobs"].nunique() > 1:
-        notes.append(
-            "The fits differ in their rows or response, so their AIC and BIC do not compare."
-        )
+    if what := _why_incomparable(fits, kinds["Response"]):
+        notes.append(f"The fits differ in {what}, so their AIC and BIC do not compare.")
     return Comparison(table, coefficients, smoothers, figures, tuple(notes))
 
 
-def _stacked(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    filled = {name: each for name, each in frames.items() if len(each)} or frames
-    return pd.concat(filled, names=["model"]).reset_index(level=0).reset_index(drop=True)
+def _why_incomparable(fits: Sequence[GAM], responses: list[str]) -> str:
+    """Return in what the fits differ, if that puts their likelihoods on different scales."""
+    models = [fit._model for fit in fits]
+    features: dict[str, set[Any]] = {
+        "their rows or response": {(e.nobs, y) for e, y in zip(models, responses, strict=True)},
+        "their strata": {frozenset(v.label for v in e.design.reader.strata) for e in models},
+        "how weights enter the likelihood": {
+            e.family.repeats_rows if e.weighted else None for e in models
+        },
+    }
+    return next((what for what, found in features.items() if len(found) > 1), "")
 
 
 def _of_predictors(models: dict[str, GAM], table: Callable[[GAM], pd.DataFrame]) -> pd.DataFrame:
     """Stack a table of each fit; if any has several linear predictors, of each component."""
     if not any(fit.components for fit in models.values()):
-        return _stacked({name: table(fit) for name, fit in models.items()})
+        return stacked_by("model", {name: table(fit) for name, fit in models.items()})
     parts = {name: fit.components or {MEAN: fit} for name, fit in models.items()}
-    return _stacked(
-        {name: by_component({k: table(e) for k, e in own.items()}) for name, own in parts.items()}
+    return stacked_by(
+        "model",
+        {
+            name: stacked_by("component", {k: table(e) for k, e in own.items()})
+            for name, own in parts.items()
+        },
     )
 
 

@@ -47,6 +47,28 @@ def test_tidy_and_glance_hold_the_fit():
     assert_allclose(fit.glance()[["logLik", "AIC", "BIC"]], [[fit.llf, fit.aic, fit.bic]])
 
 
+@pytest.mark.parametrize(
+    ("formula", "first", "second", "cause"),
+    [
+        ("y ~ x", {}, {"family": "t"}, "how weights enter"),
+        ("y ~ x", {}, {"weights": None}, "how weights enter"),
+        ("exp(y) ~ x", {"family": "Gamma(link=log)"}, {"dispersion": "~ 1"}, "how weights enter"),
+        ("Surv(exp(y), x > 0.2) ~ x", {}, {"formula": ". ~ . + strata(g)"}, "their strata"),
+        ("y ~ x", {}, {"dispersion": "~ 1"}, ""),
+    ],
+)
+def test_likelihoods_on_different_scales_are_said_to_be(formula, first, second, cause):
+    fit = gf.gam(formula, DATA, weights="1 + x", **first)
+    last = gf.compare(fit, fit.update(**second)).notes[-1]
+    assert last.startswith(f"The fits differ in {cause}" if cause else "Signif. codes")
+
+
+def test_a_weighted_t_is_not_tested_against_a_gaussian_in_silence():
+    normal, student = (gf.gam("y ~ x", DATA, name, weights="x") for name in ("gaussian", "t"))
+    assert gf.anova(normal, student).body.unreliable == (2,)
+    assert not gf.anova(normal.update(weights=None), student.update(weights=None)).body.unreliable
+
+
 def test_fits_stand_side_by_side():
     data = DATA.assign(g=DATA["g"].replace({"b": "<b> & 5%"}))
     line, curve = gf.gam("y ~ x + g", data), gf.gam("y ~ s(x) + g", data)

@@ -1000,7 +1000,9 @@ class GAM(OnOneThread):
         """
         if own := self._components:
             options: dict[str, Any] = {"exponentiate": exponentiate, "level": level}
-            return frames.by_component({k: e.tidy(parametric, **options) for k, e in own.items()})
+            return frames.stacked_by(
+                "component", {k: e.tidy(parametric, **options) for k, e in own.items()}
+            )
         if not parametric:
             return frames.tidy_terms(self._summary)
         return frames.tidy_coefficients(self._summary, self.conf_int(level), exponentiate)

@@ -23,10 +23,14 @@ def tidy_terms(summary: Summary) -> pd.DataFrame:
     return table.assign(**{"p.value": summary.terms[CALIBRATED]}).rename_axis("term").reset_index()
 
 
-def by_component(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """Return the frames of several linear predictors one under another."""
-    filled = {name: each for name, each in tables.items() if len(each)} or tables
-    return pd.concat(filled, names=["component"]).reset_index(level=0).reset_index(drop=True)
+def one_under_another(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Stack some frames, with their names as an outer index. Empty ones would spoil the types."""
+    return pd.concat({name: each for name, each in tables.items() if len(each)} or tables)
+
+
+def stacked_by(column: str, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Stack some frames, with their names in a first ``column``."""
+    return one_under_another(tables).droplevel(1).rename_axis(column).reset_index()
 
 
 def glance(summary: Summary, bic: float) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, collect_warnings, warn
+from gamformula.errors import DataError, each_warning_once
 from gamformula.formula.data.columns import Column, Numeric
 from gamformula.formula.data.factors import as_factor
 from gamformula.formula.expressions.caller import Caller
@@ -156,7 +155,7 @@ class Inquiry:
         """Answer each question in each setting."""
         self._warn_of_extrapolation(questions)
         cases = list(itertools.product(questions, range(len(self.settings))))
-        with _one_warning_of_each_kind():
+        with each_warning_once(by_kind=True):
             tables = []
             for name, population in self._outcomes():
                 study = replace(self, population=population)
@@ -299,7 +298,7 @@ class Inquiry:
         """Warn once if a value that was asked for lies beyond the training data."""
         settings = self.settings + [{q.name: value} for q in questions for value in q.settings]
         row = self.population.scenario(slice(0, 1))
-        with _one_warning_of_each_kind():
+        with each_warning_once(by_kind=True):
             for setting in filter(None, settings):
                 changed = _set(row, setting)
                 pairs = zip(self.population.formulas, (changed, *changed.others), strict=True)
@@ -310,11 +309,3 @@ class Inquiry:
 
 def _set(rows: Scenario, setting: dict[str, Column]) -> Scenario:
     return rows.changed({name: set_to(value) for name, value in setting.items()})
-
-
-@contextmanager
-def _one_warning_of_each_kind() -> Iterator[None]:
-    with collect_warnings() as notes:
-        yield
-    for category, message in dict(reversed(notes)).items():
-        warn(message, category)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gamformula.errors import collect_warnings, warn
+from gamformula.errors import each_warning_once
 from gamformula.families.base import Family
 from gamformula.families.cox import Baseline
 from gamformula.families.links import get_link
@@ -118,10 +118,8 @@ class Model:
     def read(self, newdata: Any, without: Sequence[Sequence[str]] = ()) -> Frame:
         """Return the rows of new data that every predictor can use, ``without`` some terms."""
         pairs = zip(self.predictors, without or self.labels_of(None), strict=True)
-        with collect_warnings() as notes:
+        with each_warning_once():
             frames = [e.design.reader_without(own).read(newdata, copy=False) for e, own in pairs]
-        for category, message in dict.fromkeys(notes):
-            warn(message, category)
         if len(frames) == 1:
             return frames[0]
         if any(each.rows is not None for each in frames):

@@ -89,7 +89,7 @@ def read_size(call: Call, least: int) -> int | None:
     return None if call.options["k"] in (-1, None) else call.integer("k", least, MOST_DF)
 
 
-def read_order(call: Call, basis: str) -> int:
+def read_order(call: Call) -> int:
     """Return the order of the penalised derivative, from ``m`` as the basis counts it."""
     m, name = call.options["m"], call.options["bs"]
     if m is None:
@@ -122,7 +122,7 @@ def read_recipe(call: Call, variable: Variable, default: str) -> Recipe:
     basis = read_basis(call, "cc" if period else default)
     if period and basis != "cc":
         raise FormulaError(f'period goes with bs="cc", not with bs="{call.options["bs"]}".')
-    order = read_order(call, basis)
+    order = read_order(call)
     return Recipe(basis, read_size(call, max(order + 1, 4 if basis == "cc" else 3)), order, period)
 
 

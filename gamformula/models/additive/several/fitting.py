@@ -15,7 +15,7 @@ from gamformula.errors import (
     ConvergenceWarning,
     DataError,
     SeparationWarning,
-    collect_warnings,
+    each_warning_once,
     warn,
 )
 from gamformula.families.base import Family
@@ -230,10 +230,8 @@ class _Task:
 
 def _together(models: list[Model], frames: list[Frame], problems: list[Problem]) -> list[Model]:
     """Return each predictor's model with its aliases, and with the residual df of them all."""
-    with collect_warnings() as notes:
+    with each_warning_once():  # classes have the same columns
         models = list(map(fitting.with_aliases, models, frames, problems))
-    for category, message in dict.fromkeys(notes):  # classes have the same columns
-        warn(message, category)
     rows = models[0].nobs
     df = sum(rows - each.df_resid for each in models)
     if df > rows - 1e-3:
