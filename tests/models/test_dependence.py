@@ -157,6 +157,12 @@ def test_cross_validation_keeps_clusters_whole():
     assert scores[1] > 2 * scores[0]
 
 
+def test_cross_validation_cuts_a_lone_series_into_blocks():
+    data = DATA.assign(when=np.random.default_rng(0).permutation(len(DATA)))
+    folds = gf.cross_validate("y ~ x", data, errors="hac(2, when)", folds=4).folds
+    assert (folds == 1 + 4 * data["when"] // len(data)).all()
+
+
 def test_few_clusters_are_warned_of_and_limit_the_tests():
     with pytest.warns(gf.DataWarning, match="only 4 clusters"):
         fit = gf.gam("y ~ s(x, 6)", panel(4, 30), errors="cluster(g)")

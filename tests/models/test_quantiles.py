@@ -20,9 +20,29 @@ def test_a_line_is_near_the_exact_minimum_and_has_its_large_sample_errors(q):
     dual = optimize.linprog(-FAN["y"], A_eq=design.T, b_eq=[0, 0], bounds=(q - 1, q))
     assert (np.abs(fit.params + dual.eqlin.marginals) < 0.8 * fit.bse).all()
     assert (fit.residuals("response") < 0).mean() == pytest.approx(q, abs=0.015)
+    assert (fit.residuals("pearson") ** 2).mean() == pytest.approx(1, abs=0.15)
     bread = np.linalg.inv(design.T * stats.norm.pdf(stats.norm.ppf(q)) / (0.2 + 2 * X) @ design)
     errors = np.sqrt(np.diag(q * (1 - q) * bread @ design.T @ design @ bread))
     assert_allclose(fit.bse, errors, rtol=0.25)
+
+
+def test_weights_tilt_a_line_as_they_do_the_exact_minimum():
+    rows = FAN.assign(y=FAN["y"] + 8 * X**2, w=np.where(X > 0.5, 8, 1))
+    fit, design = gf.gam("y ~ x", rows, "quantile(0.7)", weights="w"), np.vander(X, 2, True)
+    bounds = np.outer(rows["w"], (-0.3, 0.7))
+    dual = optimize.linprog(-rows["y"], A_eq=design.T, b_eq=[0, 0], bounds=bounds)
+    assert (np.abs(fit.params + dual.eqlin.marginals) < 0.8 * fit.bse).all()
+    scaled = fit.update(weights="w / 50")
+    assert_allclose([scaled.params, scaled.bse], [fit.params, fit.bse], rtol=1e-4)
+
+
+def test_an_offset_is_taken_from_the_response():
+    beside, within = (
+        gf.gam(formula, FAN, "quantile(0.7)")
+        for formula in ("y ~ x + offset(5 * x^2)", "I(y - 5 * x^2) ~ x")
+    )
+    assert_allclose(beside.params, within.params, rtol=1e-6)
+    assert beside.null_deviance == pytest.approx(within.null_deviance)
 
 
 def test_a_quantile_follows_the_units_and_the_sign_of_the_response():

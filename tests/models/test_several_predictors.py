@@ -71,6 +71,11 @@ def test_the_components_make_up_the_likelihood(name):
     pd.testing.assert_frame_equal(
         fit.predict(NEW, "link", True), parts[0].predict(NEW, "link", True)
     )
+    rest = 1 - np.exp(log_likelihood(fit, DATA))
+    if name != "classes":
+        rest = DATA[MODELS[name][0].split()[0]] - fit.predict(DATA)
+        assert_allclose(fit.fittedvalues, fit.predict(DATA))
+    assert_allclose(fit.residuals("response"), rest, atol=1e-9)
     assert stats.kstest(fit.residuals("quantile"), "norm").pvalue > 0.01
 
 
@@ -131,6 +136,24 @@ def test_paired_splines_give_what_dense_columns_do(family, monkeypatch):
         fit = gf.gam(f"{'fan' if options else 'choice'} ~ {terms}", data, family, **options)
         found.append(fit.predict(se_fit=True))
     assert_allclose(*found, atol=1e-5)
+
+
+@pytest.mark.parametrize("errors", ["robust", "hac(3)", "cluster(pair)"])
+def test_a_constant_spread_has_the_plain_models_sandwich(errors):
+    plain = gf.gam("fan ~ x + g", DATA, errors=errors)
+    assert_allclose(plain.update(dispersion="~ 1").bse, plain.bse, rtol=0.005)
+
+
+def test_clustered_noise_is_not_fitted_as_signal():
+    rng = np.random.default_rng(0)
+    pair = np.arange(300) // 10
+    rows = {"x": pair + rng.random(300) / 10, "pair": pair}
+    rows["y"] = np.sin(1.5 * pair) + np.sin(2.5 * pair) + rng.normal(size=300) / 2
+    free, clustered = (
+        gf.gam('y ~ s(x, df="auto")', rows, dispersion="~ 1", errors=errors).edf.item()
+        for errors in (None, "cluster(pair)")
+    )
+    assert clustered < 3 < 10 < free
 
 
 def test_a_shape_holds_in_any_predictor():
@@ -222,6 +245,7 @@ def test_anova_and_compare_set_the_plain_model_beside_it():
     own = wider.summary().components["dispersion"].terms["Pr(calibrated)"]
     assert found.table["Pr(calibrated)"][2] < 1e-8
     assert found.table["Pr(calibrated)"][3] == pytest.approx(own["s(v, 3)"], abs=0.05)
+    assert gf.anova(wider).table.loc["dispersion", "Pr(calibrated)"].equals(own)
     zeros = fitted("zeros").update(zero_inflation="~ 1")
     row = gf.anova(zeros.update(zero_inflation=None), zeros).table.iloc[1]
     assert row["Pr(>Chi)"] == pytest.approx(stats.chi2.sf(row["Chisq"], 1) / 2, rel=0.01)

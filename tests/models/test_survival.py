@@ -31,6 +31,35 @@ def test_every_figure_is_that_of_coxph(case):
         assert_allclose(value, case[name], atol=1e-5, err_msg=name)
 
 
+@pytest.mark.parametrize("transform", R["clocks"])
+def test_proportional_hazards_are_tested_and_drawn_as_by_cox_zph(transform):
+    fit, case = gf.gam("Surv(stop, event) ~ x + z", DATA), R["clocks"][transform]
+    assert_allclose(fit.check_hazards(transform).frame["Chisq"], case["zph"], atol=1e-5)
+    points = fit.plot_hazards(transform).axes[0].collections[0].get_offsets()
+    assert_allclose(np.sort(points, axis=0).T, [case["time"], case["x"]], atol=1e-5)
+
+
+def test_the_errors_of_a_smooth_fit_are_those_of_the_naive_sums():
+    rows = DATA.assign(stop=DATA["stop"] + np.linspace(0, 0.01, len(DATA)))
+    fit = gf.gam("Surv(stop, event) ~ s(x) + g", rows)
+    design, risks = fit.design_matrix(rows).to_numpy(), fit.predict().to_numpy()
+
+    def variances(gaps):
+        return ((gaps @ fit.full_cov().to_numpy()) * gaps).sum(axis=1)
+
+    link = fit.predict(type="link", se_fit=True)
+    # A smoother's errors are computed to 0.1%.
+    assert_allclose(link["se"], np.sqrt(variances(design - design.mean(axis=0))), rtol=1e-3)
+    times = rows["stop"][(rows["event"] == 1) & (rows["stop"] <= 8)].to_numpy()
+    at_risk = (rows["stop"].to_numpy() >= times[:, None]) * risks
+    jumps = 1 / at_risk.sum(axis=1)
+    mean, hazards = jumps**2 @ at_risk @ design / jumps.sum(), risks * jumps.sum()
+    logs = np.sqrt(jumps @ jumps / jumps.sum() ** 2 + variances(design - mean))
+    curves = fit.survival(times=8, interval="confidence")
+    assert_allclose(curves["se"][8], np.exp(-hazards) * hazards * logs, rtol=1e-3)
+    assert fit.survival(times=rows["stop"].max()).notna().all(axis=None)
+
+
 def test_many_strata_and_a_frailty_are_those_of_coxph():
     sets = gf.gam("Surv(stop, event) ~ x + z + strata(id)", DATA)
     frail = gf.gam("Surv(stop, event) ~ x + g + (1 | id)", DATA)

@@ -22,11 +22,17 @@ record <- function(formula, weighted = FALSE) {
        survival = lapply(curves, `[[`, "surv"), lower = lapply(curves, `[[`, "lower"))
 }
 fits <- list(record("Surv(stop, event) ~ x + z + g"), record("Surv(stop, event) ~ x + g + strata(s)", TRUE),
-             record("Surv(start, stop, event) ~ x + g + strata(s)"))
+             record("Surv(start, stop, event) ~ x + g + strata(s)"), record("Surv(stop, event) ~ x + offset(w)"))
 sets <- coxph(Surv(stop, event) ~ x + z + strata(id), d)
 frail <- coxph(Surv(stop, event) ~ x + g + frailty(id, "gaussian", sparse = FALSE, eps = 1e-8), d)
+lines <- coxph(Surv(stop, event) ~ x + z, d)
+clocks <- sapply(c("km", "rank", "identity", "log"), simplify = FALSE, function(transform) {
+  test <- cox.zph(lines, transform)
+  list(zph = test$table[, "chisq"], time = sort(test$x), x = sort(test$y[, "x"]))
+})
 jsonlite::write_json(
-  list(data = d, times = times, fits = fits, sets = list(params = coef(sets), bse = sqrt(diag(vcov(sets)))),
+  list(data = d, times = times, fits = fits, clocks = clocks,
+       sets = list(params = coef(sets), bse = sqrt(diag(vcov(sets)))),
        frailty = list(params = coef(frail)[1:3], bse = sqrt(diag(vcov(frail)))[1:3],
                       sd = sqrt(frail$history[[1]]$theta))),
   "survival.json", dataframe = "columns", auto_unbox = TRUE, digits = 7)
