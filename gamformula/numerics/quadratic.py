@@ -1,5 +1,6 @@
 """Quadratic forms in a model's coefficients, for many rows: variances and leverages."""
 
+import copy
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from gamformula.numerics.smoother import Remainder
 
 # For some parts, by position, a matrix whose rows multiply that part's coefficients.
 Rows: TypeAlias = Mapping[int, Floats | Basis]
+_WIDE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +94,10 @@ class QuadraticForm:
             cross, pull = 2 * self.padded.take(projection.used, axis=1), self.padded @ shift
             result += Basis(wide).quadratic(self.padded) - 2 * (wide @ pull) + shift @ pull
             cross_shift = shift @ cross
+        mapped = projection.times(inner)
         for block in row_blocks(projection.count, min(len(inner), 100), 100_000):
             dense = projection.dense(block)
-            product = dense @ inner
+            product = dense @ inner if mapped is None else mapped.dense(block)
             if wide is not None:
                 product += take_rows(wide, block) @ cross - cross_shift
             for spline in paired:
@@ -218,6 +221,16 @@ class _Projection:
             for where, left, right in factors
             if len(where)
         ]
+
+    def times(self, matrix: Floats) -> "_Projection | None":
+        """Return the dense rows times a matrix, if they are wide and made from far fewer rows."""
+        if len(self._factors) != 1 or len(matrix) < _WIDE:
+            return None
+        ((start, left, right),), mapped = self._factors, copy.copy(self)
+        if 2 * len(right) > self.count:
+            return None
+        mapped._factors, mapped._shift = [(start, left, right @ matrix)], self._shift @ matrix
+        return mapped
 
     def dense(self, block: slice) -> Floats:
         if len(self._factors) == 1:

@@ -352,3 +352,9 @@ def test_classes_that_belong_to_their_groups_have_like_and_large_variances():
     first, second = (each.random_effects["sd"].item() for each in fit.components.values())
     assert first == pytest.approx(second, rel=0.05)
     assert first > 5
+
+
+def test_too_many_effects_in_all_classes_together_are_refused():
+    rows = np.arange(6000)
+    with pytest.raises(gf.DataError, match="limits are 2,500 for the others"):
+        gf.gam("y ~ (1 | g)", {"y": rows % 5, "g": rows // 6}, "multinomial")

@@ -116,7 +116,7 @@ class Random(Grouped):
         return writing.by_level(self.group, list(map(estimate, coefficients[1])), ZERO)
 
 
-def check_groupings(terms: Sequence[Grouped]) -> None:
+def check_groupings(terms: Sequence[Grouped], most: int = MOST_DENSE_EFFECTS) -> None:
     """Refuse groupings that have one level, or that are together too large to factor."""
     for term in terms:
         if len(term.levels) < 2:
@@ -124,9 +124,9 @@ def check_groupings(terms: Sequence[Grouped]) -> None:
                 f"In {term.label}, {term.group.label} has only one level. Drop the term."
             )
     *others, largest = sorted(len(term.levels) * len(term.effects) for term in terms) or [0]
-    if sum(others) > MOST_DENSE_EFFECTS or largest * sum(others) > MOST_PAIRS:
+    if sum(others) > most or largest * sum(others) > MOST_PAIRS:
         raise DataError(
             f"The largest random term has {largest:,} effects and the others {sum(others):,}. The "
-            f"limits are {MOST_DENSE_EFFECTS:,} for the others, and {MOST_PAIRS:,} for the "
+            f"limits are {most:,} for the others, and {MOST_PAIRS:,} for the "
             "product. Terms of one grouping count as one if written together, as in (x || g)."
         )

@@ -43,12 +43,17 @@ from gamformula.models.additive.several.reading import learn_predictors
 from gamformula.models.additive.several.state import PredictorState
 from gamformula.numerics.smoother import Weighted
 from gamformula.terms.design import Design
+from gamformula.terms.smooth.random import check_groupings
+
+# Every step factors the random effects of all predictors, but for the largest term.
+_MOST_EFFECTS = 2_500
 
 
 def estimate_several(formula: str, arguments: dict[str, Any], named: Family) -> PredictorState:
     """Fit ``formula`` and those of the other predictors, given all the arguments of ``gam``."""
     control = fitting.read_control(arguments)
     designs, frames, data = learn_predictors(formula, arguments, named)
+    check_groupings([term for each in designs for term in each.groupings.values()], _MOST_EFFECTS)
     assumed = Assumed.of(read_dependence(arguments["errors"]), designs[0], frames[0])
     task = _Task(data, frames, control, assumed)
     conditioning, may_condition = [data.weights] * len(designs), True
