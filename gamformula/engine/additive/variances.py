@@ -201,8 +201,8 @@ def minimise_variances(start: Variances) -> Variances:
         if (theta := best.rescaled()) is None or (trial := best.at(theta)).value > best.value:
             break
         best = trial
-    # A tilt or a limit holds only nearby, and its caller comes back with a fresh one.
-    for _ in range(2 if start.aim.tilts or start.aim.longest else 100):
+    # A tilt holds only nearby, and its caller comes back with a fresh one.
+    for _ in range(2 if start.aim.tilts else 100):
         gradient, hessian = best.derivatives()
         units = np.concatenate([_units(each) for each in best.groups.values()])
         values, vectors = np.linalg.eigh(hessian * units * units[:, None])
