@@ -20,7 +20,6 @@ def test_a_line_is_near_the_exact_minimum_and_has_its_large_sample_errors(q):
     dual = optimize.linprog(-FAN["y"], A_eq=design.T, b_eq=[0, 0], bounds=(q - 1, q))
     assert (np.abs(fit.params + dual.eqlin.marginals) < 0.8 * fit.bse).all()
     assert (fit.residuals("response") < 0).mean() == pytest.approx(q, abs=0.015)
-    assert (fit.residuals("pearson") ** 2).mean() == pytest.approx(1, abs=0.15)
     bread = np.linalg.inv(design.T * stats.norm.pdf(stats.norm.ppf(q)) / (0.2 + 2 * X) @ design)
     errors = np.sqrt(np.diag(q * (1 - q) * bread @ design.T @ design @ bread))
     assert_allclose(fit.bse, errors, rtol=0.25)
@@ -34,6 +33,11 @@ def test_weights_tilt_a_line_as_they_do_the_exact_minimum():
     assert (np.abs(fit.params + dual.eqlin.marginals) < 0.8 * fit.bse).all()
     scaled = fit.update(weights="w / 50")
     assert_allclose([scaled.params, scaled.bse], [fit.params, fit.bse], rtol=1e-4)
+
+
+def test_pearson_residuals_of_an_even_spread_have_unit_variance():
+    fit = gf.gam("I(30 * (y - 2 * x) / (0.2 + 2 * x)) ~ x", FAN, "quantile(0.7)")
+    assert (fit.residuals("pearson") ** 2).mean() == pytest.approx(1, abs=0.05)
 
 
 def test_an_offset_is_taken_from_the_response():
