@@ -34,6 +34,7 @@ from gamformula.terms.smooth.random import Grouped
 _NEW_SHAPES = (
     "Between two sizes of one smoother, it tests for new shapes; AIC says if less shrinkage helps."
 )
+_NO_LIKELIHOOD = "Without a likelihood, a random term has a test only if it alone is added."
 _BY_ML = (
     "Random effects are integrated out, at maximum likelihood. The stars follow Pr(calibrated)."
 )
@@ -139,10 +140,12 @@ def anova(*fits: Any, test: str | None = None) -> Anova:
     notes = [f"Row {row}: {doubt}" for row, doubt in doubts.items() if doubt]
     if CALIBRATED in table:
         resized = any(a[key] != b[key] for a, b in pairwise(kinds) for key in a.keys() & b.keys())
+        is_quasi = states[0].model.family.is_quasi
         notes += (
             [WHY_TWO] * is_plain
             + [_BY_ML] * ("logLik" in table and is_mixed)
             + [_NEW_SHAPES] * resized
+            + [_NO_LIKELIHOOD] * bool(is_mixed and is_quasi and table[CALIBRATED][1:].isna().any())
         )
     unreliable: tuple[Any, ...] = tuple(row for row, doubt in doubts.items() if doubt)
     body = Table(table, stars=table.columns[-1], unreliable=unreliable, notes=tuple(notes))

@@ -10,6 +10,7 @@ from gamformula.families.base import Family
 from gamformula.families.cox import Cox
 from gamformula.families.likelihood import Likelihood
 from gamformula.families.ordinal import MOST_CLASSES
+from gamformula.families.quantile import Quantile
 from gamformula.families.registry import get_family
 from gamformula.families.several.multinomial import Multinomial
 from gamformula.formula.data.columns import Column, Factor, Level, Numeric, level_name
@@ -40,12 +41,14 @@ class Response(Likelihood):
     levels: tuple[Level, ...] = ()
 
 
-def mean_label(reader: Reader) -> str:
+def mean_label(reader: Reader, family: Family | None = None) -> str:
     """Name the mean response on an axis; for two classes, it is the probability of the second."""
     left, response = sides(reader.formula)[0], reader.response
     assert left is not None
     if reader.times:
         return "Relative hazard"
+    if isinstance(family, Quantile):
+        return f"{family.q:g} quantile of {left.label}"
     if response is None or len(response.levels) != 2:
         return left.label
     second = response.levels[1]

@@ -62,6 +62,14 @@ def test_a_quantile_among_tied_responses_is_warned_of():
     assert gf.gam(censored, FAN, "quantile(0.9)").converged
 
 
+def test_results_say_that_they_are_of_a_quantile():
+    fit = gf.gam("y ~ x", DATA, "quantile(0.6)")
+    assert "Average slope of 0.6 quantile of y" in str(fit.avg_slopes())
+    assert str(fit.equation()).startswith("# 0.6 quantile of y")
+    assert fit.plot_predictions("x").axes[0].get_ylabel() == "0.6 quantile of y"
+    assert "Without a likelihood" in str(gf.anova(fit, fit.update("y ~ x + z + (1 | site)")))
+
+
 def test_cross_validation_scores_the_check_loss():
     found = gf.cross_validate("y ~ x", FAN, "quantile(0.9)", folds=3)
     assert found.error == pytest.approx(2 * 1.2 * stats.norm.pdf(stats.norm.ppf(0.9)), rel=0.08)

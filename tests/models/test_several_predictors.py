@@ -64,6 +64,7 @@ def log_likelihood(fit, data):
 def test_the_components_make_up_the_likelihood(name):
     fit = fitted(name)
     assert fit.llf == pytest.approx(log_likelihood(fit, DATA).sum())
+    assert fit.deviance == pytest.approx(-2 * fit.llf)
     parts = list(fit.components.values())
     df = sum(1 + each.edf.sum() for each in parts) + len(fit.family_params)
     assert [fit.aic, parts[-1].aic] == pytest.approx([2 * df - 2 * fit.llf] * 2)
@@ -189,7 +190,11 @@ def test_terms_are_left_out_and_levels_are_new_in_every_predictor():
     typical = fit.predict(NEW.drop(columns="site"), se_fit=True, exclude="site")
     new = fit.predict(NEW.assign(site=99), se_fit=True)
     assert_allclose(new["fit"], typical["fit"])
-    assert (new["se"] > typical["se"]).all()
+    counts, zeros = (each.random_effects["sd"].item() for each in fit.components.values())
+    extra = fit.components["zero_inflation"].predict(NEW.assign(site=99))
+    added = new["fit"] ** 2 * (counts**2 + (extra * zeros) ** 2)
+    assert added.min() > 0.01
+    assert_allclose(new["se"] ** 2, typical["se"] ** 2 + added)
     average = fit.predict(NEW.assign(v=DATA.v.mean()), se_fit=True)
     assert_allclose(fit.predict(NEW.drop(columns="v"), se_fit=True, exclude="v"), average)
 
@@ -254,6 +259,29 @@ def test_anova_and_compare_set_the_plain_model_beside_it():
     cells = gf.compare(plain, fit).table
     assert [label for label in cells.index if "[" in label] == ["[mean]", "[dispersion]"]
     assert cells.loc["s(z, 3)"].tolist() == ["", "edf 3.0***"]
+
+
+def test_an_offset_within_a_larger_predictor_leaves_the_test_as_it_is():
+    small, *large = (
+        gf.gam("fan ~ s(x)", DATA, dispersion=text)
+        for text in ("~ offset(z)", "~ s(z, 3)", "~ s(z, 3) + offset(z)")
+    )
+    first, second = (gf.anova(small, each).table["Pr(calibrated)"][2] for each in large)
+    assert first == pytest.approx(second, rel=0.01)
+    assert 0.01 < first < 0.99
+
+
+def test_deviance_residuals_are_measured_from_a_mean_at_each_count():
+    fit = gf.gam("sparse ~ x", DATA, "poisson", zero_inflation="~ v")
+    best = stats.poisson.logpmf(DATA["sparse"], DATA["sparse"]).sum()
+    assert (fit.residuals() ** 2).sum() == pytest.approx(2 * (best - fit.llf))
+
+
+def test_a_gamma_of_a_huge_shape_has_its_likelihood():
+    y = np.random.default_rng(0).gamma(1e6, 1e-6, len(DATA))
+    fit = gf.gam("y ~ x", DATA.assign(y=y), "Gamma", dispersion="~ z")
+    shape = fit.components["dispersion"].predict()
+    assert fit.llf == pytest.approx(stats.gamma.logpdf(y, shape, 0, fit.predict() / shape).sum())
 
 
 def test_a_search_reaches_the_other_predictors():

@@ -196,6 +196,16 @@ def test_copies_of_a_row_within_its_cluster_add_nothing_to_survival():
     assert_allclose(errors, errors[0], rtol=0.1)
 
 
+def test_robust_errors_of_survival_ignore_the_scale_of_sampling_weights():
+    def error(weights, errors):
+        fit = gf.gam("Surv(stop, event) ~ x", rows, weights=weights, errors=errors)
+        return fit.survival(DATA.head(1), 8, interval="confidence")["se"].to_numpy().item()
+
+    rows = DATA.assign(row=DATA.index)
+    alone = error("w", "cluster(row)") * np.sqrt(119 / 120)
+    assert_allclose([error("w / 100", "robust"), error("100 * w", "robust")], alone)
+
+
 def test_cross_validation_prefers_the_true_predictor():
     errors = [gf.cross_validate(f"Surv(stop, event) ~ {x}", DATA, folds=4).error for x in "xz"]
     assert errors[0] < errors[1] - 0.1

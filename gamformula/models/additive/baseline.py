@@ -71,10 +71,12 @@ class Drifts:
             for at, each in self._training.items()
         }
         sandwich = self._state.assumed.sandwich
-        if not isinstance(sandwich, Clustered):
+        if sandwich is None:
             return means, float(plain @ scales**2)
         jumps = scales * point.moments(1)[0] / sets.tied(data.weights)
         shares[sets.events] -= data.weights[sets.events] * jumps[sets.event_times]
+        if not isinstance(sandwich, Clustered):
+            return means, float(shares @ shares)
         sums = (np.bincount(codes, shares) for codes in sandwich.clusterings)
         return means, max(float(each.var(ddof=1)) * len(each) for each in sums)
 

@@ -214,7 +214,7 @@ class Effect:
             return f"Coefficient of {self.multiplier.label}"
         if type == "response":
             reader = model.design.reader
-            return mean_label(reader) + " at offset 0" * bool(reader.offsets)
+            return mean_label(reader, model.family) + " at offset 0" * bool(reader.offsets)
         return f"Effect of {label}" if label == self.variables[0].label else label
 
     def _response(self, frame: Frame, interval: Interval) -> dict[str, Floats]:

@@ -48,7 +48,8 @@ def _classes(model: Model) -> tuple[Any, ...]:
 def _function(model: Model, type: str, outcome: Any, exact: bool = True) -> Named:
     """Only an ``exact`` function can test, to rounding error, which rows the data cannot give."""
     check_choice("type", type, ("response", "link"))
-    family, classes, label = model.family, _classes(model), mean_label(model.design.reader)
+    family, classes = model.family, _classes(model)
+    label = mean_label(model.design.reader, family)
     check_choice("outcome", outcome, (None, *classes * (type == "response")))
     if type == "response" and isinstance(family, Several) and family.mixes:
         etas = [Named(LINK, name, _link(each, exact)) for name, each in model.components.items()]

@@ -173,7 +173,7 @@ class Inquiry:
                 table[key] = pd.Categorical(table[key].astype(object), list(levels))
         model, request = self.population.estimates.model, self.request
         of = (
-            mean_label(model.design.reader)
+            mean_label(model.design.reader, model.family)
             if request.type == "response"
             else "the linear predictor"
         )

@@ -77,7 +77,8 @@ class Chart:
         ]
         names = [", ".join(map(written, cell.values())) for cell in cells]
         held = [f"{name} = {written(value)}" for name, value in self.held.items()]
-        label = mean_label(population.estimates.model.design.reader)
+        model = population.estimates.model
+        label = mean_label(model.design.reader, model.family)
         label = label if self.outcome is None else f"P({level_name(self.outcome)})"
         look: dict[str, Any] = {"legend_title": ", ".join(series), "title": ", ".join(held)}
         if levels := population.levels(self.x):

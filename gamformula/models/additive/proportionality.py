@@ -101,7 +101,9 @@ def check_hazards(estimates: Estimates, transform: str) -> Table:
         for label, row in zip(terms, rows, strict=False)
         if row[-1] < _SUSPECT
     ]
-    notes += ["These tests take the rows to be independent."] * bool(estimates.model.errors)
+    if estimates.model.errors:
+        weights = ", and a weight for that many rows" * estimates.model.weighted
+        notes.append(f"These tests take the rows to be independent{weights}.")
     return Table(table, "Tests of Proportional Hazards", "Pr(>Chi)", notes=tuple(notes))
 
 
