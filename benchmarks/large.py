@@ -5,7 +5,8 @@
 HOW is threads=N or workers=N for Dask's threads or a local cluster, memory, or bam. The model has
 four chosen smooths and a factor. Our time includes the summary, and reading the files; bam's is of
 the fit alone, with its ten functions a smooth. The files are written to a temporary folder, about
-50 MB for each million rows. The peak memory is read from Linux's /proc.
+50 MB for each million rows. The peak memory is read from Linux's /proc, and is summed over the
+processes. Start a cluster's run with the allocator's settings in docs/performance.md.
 """
 
 import contextlib

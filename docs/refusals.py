@@ -10,7 +10,7 @@ HEAD = """\
 
 Families, terms, groups, `errors=`, `dispersion=` and `zero_inflation=` combine freely, except for
 these pairs. `gam` refuses each of them by name before it fits. `python docs/refusals.py` writes
-this page from the code.
+this page from the code. A Dask table has [refusals of its own](large-data.md#what-is-refused).
 
 | This | With this | Why it is refused |
 |---|---|---|
