@@ -80,6 +80,8 @@ def test_two_classes_are_the_binomial_model():
     first, second = (fit.predict(type="link", se_fit=True) for fit in fits)
     assert_allclose(second, first, atol=0.02 * first["se"].min())
     assert_allclose(*(fit.summary().terms["Pr(calibrated)"] for fit in fits), rtol=0.02)
+    plain, classes = (fit.predict(interval="confidence") for fit in fits)
+    assert_allclose(classes.xs(True, axis=1, level=1), plain, atol=0.005)
 
 
 def test_a_constant_dispersion_is_the_plain_model():

@@ -46,7 +46,9 @@ def test_an_offset_is_taken_from_the_response():
         for formula in ("y ~ x + offset(5 * x^2)", "I(y - 5 * x^2) ~ x")
     )
     assert_allclose(beside.params, within.params, rtol=1e-6)
-    assert beside.null_deviance == pytest.approx(within.null_deviance)
+    gaps = FAN["y"] - 5 * X**2
+    gaps -= gaps.quantile(0.7)
+    assert beside.null_deviance == pytest.approx(2 * gaps @ (0.7 - (gaps < 0)))
 
 
 def test_a_quantile_follows_the_units_and_the_sign_of_the_response():
