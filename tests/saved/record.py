@@ -60,7 +60,7 @@ GAMS = {
     "serial": ("y ~ s(x, 2)", {"errors": "ar1(1 | g)"}),
     "shape": ('y ~ s(x, 3, shape="concave") + s(z, k=5, bs="cr")', {"select": True}),
     "surfaces": ("y ~ s(x, z, k=8) + ti(x, v, k=3)", {}),
-    "lags": ("y ~ s(lag(w, 0:4), df=3) + weekday(day)", {}),
+    "lags": ("y ~ s(lag(w, 0:4)) + weekday(day)", {}),
     "spread": ("y ~ s(x, 2)", {"family": "t(df=6)", "dispersion": "~ bend(z) + g"}),
     "zeros": ("I(count * (v > 0.2)) ~ s(x, 2)", {"family": "nb", "zero_inflation": "~ z"}),
     "classes": ("grade ~ s(x, 2) + z", {"family": "multinomial"}),
