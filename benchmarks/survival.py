@@ -89,6 +89,16 @@ def cox_level(rng, rows, ties=0, frailty=0.0):
     return [*judge(fit, data, curve(data.z.to_numpy())), *own]
 
 
+def line_level(rng, rows, q):
+    """Fit a line to responses whose spread is in proportion to it, and so not log-linear."""
+    data = table(rng, rows)
+    data["y"] = (0.05 + data.z) * np.exp(1.5 * rng.normal(size=rows))
+    fit = gf.gam("y ~ x + z", data, f"quantile({q})")
+    lower, upper = fit.conf_int().loc["z"]
+    is_covered = lower < np.exp(1.5 * stats.norm.ppf(q)) < upper
+    return [fit.summary().terms.iloc[0, -1] < 0.05, np.nan, is_covered, *[np.nan] * 4]
+
+
 def quantile_level(rng, rows, noise, q, slope):
     data = table(rng, rows)
     data = data.assign(**spread_out(noise, q, slope)(rng, data.eta, data))
@@ -106,6 +116,8 @@ LEVELS = [
     ("Median, 600 rows, t(3), spread grows", quantile_level, (600, "t(3)", 0.5, 1.5)),
     ("0.9, 600 rows, normal, spread grows", quantile_level, (600, "normal", 0.9, 1.5)),
     ("0.1, 600 rows, skewed, spread grows", quantile_level, (600, "skewed", 0.1, 1.5)),
+    ("0.9, 300 rows, lognormal, lines", line_level, (300, 0.9)),
+    ("0.9, 3,000 rows, lognormal, lines", line_level, (3000, 0.9)),
 ]
 HEADINGS = ["Model and rows", "x needed", "x non-linear", "Slope covered", "Curve covered"]
 HEADINGS += ["Hazards not proportional", "Survival covered", "Its average difference covered"]

@@ -53,8 +53,8 @@ class Smoothed(Likelihood):
     ----------
     level
         Takes the place of q, so that the smoothing does not move the quantile.
-    densities
-        The mean curvature of each row's loss.
+    densities, modelled
+        The curvature of each row's loss, and its mean if the row's spread is as modelled.
     gain
         The factor that makes the variance of the scores equal to their information, on average.
     guide
@@ -64,6 +64,7 @@ class Smoothed(Likelihood):
     widths: Floats
     level: float
     densities: Floats
+    modelled: Floats
     gain: float
     guide: Floats
 
@@ -118,6 +119,12 @@ class Checked(Point):
         residuals = (data.level - self._below) / data.densities
         return residuals, data.gain * data.weights * data.densities
 
+    @property
+    def modelled(self) -> Floats:
+        """The working weights if the spreads are as modelled, which suit the residuals."""
+        data = self.likelihood
+        return data.gain * data.weights * data.modelled
+
     @cached_property
     def surplus(self) -> Nuisance:
         data = self.likelihood
@@ -127,12 +134,12 @@ class Checked(Point):
     def residuals(self, kind: str, rng: np.random.Generator | None = None) -> Floats | None:
         if rng is not None or kind == "response":
             return None
-        working, weights = self.working()
+        data = self.likelihood
         if kind == "deviance":
-            data = self.likelihood
             squares = data.weights * data.family.unit_deviance(data.y, self.eta)
             return np.asarray(np.copysign(np.sqrt(squares), data.y - self.eta))
-        return working if kind == "working" else working * np.sqrt(weights)
+        working = (data.level - self._below) / data.modelled
+        return working if kind == "working" else working * np.sqrt(self.modelled)
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,3 +108,26 @@ def test_what_has_no_meaning_is_refused():
         gf.anova(fit, fit.update(family="quantile(0.5)"))
     with pytest.warns(gf.DataWarning, match="rows lie beyond the 0.99 quantile"):
         gf.gam("y ~ s(x)", FAN[:200], "quantile(0.99)")
+
+
+@pytest.mark.parametrize("shape", ["skewed", "bowl"])
+def test_intervals_cover_when_the_spread_is_not_as_modelled(shape):
+    def is_covered(rng):
+        x, noise, high = rng.random(2000), rng.normal(size=2000), stats.norm.ppf(0.9)
+        y, slope = (0.05 + x) * np.exp(1.5 * noise), np.exp(1.5 * high)
+        if shape == "bowl":
+            y, slope = x + (0.2 + 8 * (x - 0.6) ** 2) * (noise - high), 1
+        lower, upper = gf.gam("y ~ x", {"x": x, "y": y}, "quantile(0.9)").conf_int().loc["x"]
+        return lower < slope < upper
+
+    assert np.mean([is_covered(np.random.default_rng(seed)) for seed in range(50)]) >= 0.86
+
+
+def test_the_check_of_a_line_finds_a_curve_and_seldom_noise():
+    def p_value(seed, bend):
+        x, noise = np.random.default_rng(seed).random((2, 2000))
+        data = {"x": x, "y": bend * np.sin(9 * x) + stats.norm.ppf(noise)}
+        return gf.gam("y ~ x", data, "quantile(0.8)").check().frame.iloc[0, -1]
+
+    assert p_value(0, 0.5) < 1e-4
+    assert sum(p_value(seed, 0) < 0.05 for seed in range(20)) <= 3

@@ -1,7 +1,8 @@
 """Scale the check loss to the data: its width, and the density of each row at its quantile.
 
 Pilot fits with the model's own terms give each row's location and spread. The residuals over that
-spread are taken to have one distribution, from which the rest follows.
+spread are taken to have one distribution. Little rests on that: the kernel is narrow where it would
+shift the fit, and a model without smoothers uses the densities that it sees.
 """
 
 from dataclasses import replace
@@ -23,6 +24,10 @@ from gamformula.numerics.arrays import Floats
 # The kernel's scale, in standard deviations of a normal response, is this times (df / rows)^(1/3).
 _WIDTH = 0.8
 _FEWEST_BEYOND = 2.0
+# The shift of the level that smoothing may cause, in standard errors of the fit.
+_SHIFT = 0.15
+# The modelled density counts as this many rows near the fit for each df, in a kernel so much wider.
+_DOUBT, _WIDER = 1.5, 1.25
 
 
 def with_smoothed_loss(problem: Problem, control: Control) -> Problem:
@@ -36,12 +41,13 @@ def with_smoothed_loss(problem: Problem, control: Control) -> Problem:
         pilots.unit * spread.point.mu,
         len(data.y),
     )
-    loss = _loss(data, family.q, gaps, spreads, centre.df)
+    kernel = _kernel(data, family.q, gaps, spreads, centre.df)
+    loss = kernel._replace(trust=0.0).loss(data, spreads, data.y - gaps + kernel.at * spreads)
     rough = solve_roughly(replace(problem, likelihood=loss), control)
     warn_of_few_beyond(family.q, rows, rough.df)
     gaps = left_out_gaps(rough.point, rough.working_residuals, rough.df / rows)
-    loss = _loss(data, family.q, gaps, spreads, rough.df)
-    return replace(problem, likelihood=replace(loss, guide=rough.point.eta))
+    kernel = _kernel(data, family.q, gaps, spreads, rough.df).for_terms(problem)
+    return replace(problem, likelihood=kernel.loss(data, spreads, rough.point.eta))
 
 
 class Pilots(NamedTuple):
@@ -112,13 +118,17 @@ def warn_of_few_beyond(q: float, rows: int, df: float) -> None:
 
 
 class Kernel(NamedTuple):
-    """The smoothing of the loss in units of each row's spread, where the quantile is ``at``."""
+    """The smoothing of the loss in units of each row's spread, where the quantile is ``at``.
+
+    A row's density is the modelled one, but for the share ``trust``, which is that seen at the row.
+    """
 
     at: float
     width: float
     level: float
     density: float
     gain: float
+    trust: float
 
     @classmethod
     def of(
@@ -134,24 +144,36 @@ class Kernel(NamedTuple):
         below, at, above = np.quantile(
             scaled, special.ndtr(places), weights=shares, method="inverted_cdf"
         )
-        width = _WIDTH * share * max(float(above - below), 0.01)
+        unit = max(float(above - below), 0.01)
+        # Smoothing shifts the level by this times the squared width. That is undone only as far as
+        # the spreads are right, so it must be small beside the error of the fit.
+        slope = abs(places[1] + 4 * (above + below - 2 * at) / unit)
+        shift = np.pi**2 / 6 * np.exp(-(places[1] ** 2) / 2) / np.sqrt(2 * np.pi) * slope
+        allowed = _SHIFT * np.sqrt(q * (1 - q) * df / rows)
+        width = unit * min(_WIDTH * share, float(np.sqrt(allowed / max(shift, 1e-9))))
         under = special.expit((at - scaled) / width)
         level, density = float(shares @ under), float(shares @ (under * (1 - under))) / width
-        return cls(
-            at, width, level, density, density * precision / float(shares @ (under - level) ** 2)
-        )
+        gain = density * precision / float(shares @ (under - level) ** 2)
+        level = float(np.clip(level, q - 2 * allowed, q + 2 * allowed))  # ties can move it far
+        near = 6 * rows * density * width / df
+        return cls(at, width, level, density, gain, near / (near + _DOUBT))
+
+    def for_terms(self, problem: Problem) -> "Kernel":
+        """Trust the model if it has smoothers: its spread can bend, and they have few rows each."""
+        return self._replace(trust=0.0) if problem.smoothers else self
 
     def loss(self, data: Likelihood, spreads: Floats, guide: Floats) -> Smoothed:
-        """Return the loss of some rows."""
-        own = data.family, data.y, data.weights, data.trials
-        return Smoothed(
-            *own, self.width * spreads, self.level, self.density / spreads, self.gain, guide
-        )
+        """Return the loss of some rows, given a ``guide`` to their quantile."""
+        own, widths = (data.family, data.y, data.weights, data.trials), self.width * spreads
+        under = special.expit((guide - data.y) / (_WIDER * widths))
+        seen = under * (1 - under) / (_WIDER * widths)
+        modelled = self.density / spreads
+        densities = modelled + self.trust * (seen - modelled)
+        return Smoothed(*own, widths, self.level, densities, modelled, self.gain, guide)
 
 
-def _loss(data: Likelihood, q: float, gaps: Floats, spreads: Floats, df: float) -> Smoothed:
-    """Return the loss, given how far each response lies above a pilot fit."""
+def _kernel(data: Likelihood, q: float, gaps: Floats, spreads: Floats, df: float) -> Kernel:
+    """Return the kernel, given how far each response lies above a pilot fit."""
     weights = data.weights
     precision = float(weights @ (1 / spreads) / (weights @ weights))
-    kernel = Kernel.of(q, gaps / spreads, weights / weights.sum(), df, len(gaps), precision)
-    return kernel.loss(data, spreads, data.y - gaps + kernel.at * spreads)
+    return Kernel.of(q, gaps / spreads, weights / weights.sum(), df, len(gaps), precision)

@@ -69,8 +69,8 @@ def left_over_pattern(
         return []
     weighted = weights * residuals
     # A row with hardly any information, as an early event has, can have a huge Pearson residual.
-    trust = np.minimum(weights / np.median(weights), 1)
-    scale = max(float(weighted @ (trust * residuals) / (rows * trust.mean())), 1e-300)
+    # So the scale compares the squares of the scores with their information.
+    scale = max(float(weighted @ weighted / (rows * weights.mean())), 1e-300)
     sums = smoother.basis.transpose_dot(weighted)
     return [
         ((float(rough.solve(sums) @ sums) / scale - rough.df) / (1.5 * rough.df) ** 0.5, rough)

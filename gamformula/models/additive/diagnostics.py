@@ -89,7 +89,7 @@ def check(estimates: Estimates) -> Table:
     """Test whether each term leaves pattern along its predictor in the residuals."""
     state = estimates.evidence.state("check()")
     solution = state.regression[1]
-    weights = solution.working_weights
+    weights = state.residual_weights
     residuals = (
         solution.working_residuals if state.solution.whitened else state.residuals("working")
     )
@@ -159,7 +159,7 @@ def probes(state: FitState, term: Term) -> list[Penalised]:
         curve = Curve.learn(Marginal(x), 0, None)
         if curve.distinct > 3:
             spline = SplineSmoother.of(curve.space, x, curve.distinct, 0.0)
-            splines.append(spline.weighted(state.solution.working_weights))
+            splines.append(spline.weighted(state.residual_weights))
     return splines
 
 

@@ -32,7 +32,7 @@ def remarks(state: FitState) -> tuple[str, ...]:
 
 def _stiff_terms(state: FitState, residuals: Floats) -> tuple[list[str], Floats, dict[str, float]]:
     """Name the curves of fixed df that leave pattern, and return it and the df with it."""
-    weights, lines, missed = state.solution.working_weights, [], np.zeros(len(residuals))
+    weights, lines, missed = state.residual_weights, [], np.zeros(len(residuals))
     dfs = dict(state.model.edf)
     for label, term in state.model.design.terms.items():
         own = [state.solution.smoothers[at] for at in state.model.layout.smoothers(label)]
@@ -67,7 +67,7 @@ def _dispersion(state: FitState, missed: Floats) -> list[str]:
 
 
 def _serial(state: FitState, residuals: Floats, dfs: dict[str, float]) -> list[str]:
-    scaled, y = residuals * np.sqrt(state.solution.working_weights), state.problem.likelihood.y
+    scaled, y = residuals * np.sqrt(state.residual_weights), state.problem.likelihood.y
     for name, order in _orders(state.model.design, state.frame).items():
         series, steps = scaled[order], np.diff(y[order])
         # Rows that are sorted by the response, in whole or within groups, have like neighbours.

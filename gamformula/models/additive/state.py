@@ -15,6 +15,7 @@ from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.system import System
 from gamformula.errors import DataError
 from gamformula.families.likelihood import Point
+from gamformula.families.quantile import Checked
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.covariance import Errors, Independent, Observed, covariance, hat_values
 from gamformula.inference.effects import Quantity
@@ -288,6 +289,12 @@ class FitState:
         if is_binary and not self.has_trials:
             return np.ones(self.frame.size)
         return family.sizes(likelihood.trials, self.model.scale)
+
+    @property
+    def residual_weights(self) -> Floats:
+        """The inverse variances of the working residuals, up to a factor."""
+        point = self.solution.point
+        return point.modelled if isinstance(point, Checked) else self.regression[1].working_weights
 
     def residuals(self, kind: str) -> Floats:
         """Return the "response", "working", "pearson", "deviance" or "whitened" residuals."""

@@ -40,6 +40,7 @@ def smoothed_guesses(
     )
     scaled = (data.y - location) / spreads
     kernel = Kernel.of(family.q, scaled, shares, located.solution.df, rows, precision)
+    kernel = kernel._replace(trust=0.0)
     loss = _Checked(kernel, pilots.unit, logs, plain)
     # So narrow a kernel would leave the sample few rows to fit.
     wide = kernel._replace(width=kernel.width / study.share ** (1 / 3))
@@ -47,7 +48,7 @@ def smoothed_guesses(
     guess, fallback = first_guesses(study, design, start, control, loss)
     rough = Scoring(study, design, control).climb(guess, fallback, 1.0)[0]
     warn_of_few_beyond(family.q, rows, rough.solution.df)
-    loss = replace(loss, kernel=_kernel(study, rough, loss, family.q))
+    loss = replace(loss, kernel=_kernel(study, rough, loss, family.q).for_terms(problem))
     first, second = (Guess(replace(each.predictor, loss=loss)) for each in (rough.end, fallback))
     return first, second
 
