@@ -200,3 +200,14 @@ def test_a_vast_shift_of_a_predictor_changes_no_fit(terms):
     assert_allclose(far.summary().terms, near.summary().terms, rtol=1e-2, atol=1e-6)
     # A product with x is as coarse as x itself, which here resolves a sixteenth.
     assert_allclose(far.predict(data.assign(x=data.x + 2**48)), near.fittedvalues, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "terms", ["t + z + I(2 * z)", "s(t) + g + I(g == 'b')", "t * g + I(g == 'b')"]
+)
+def test_a_timestamp_beside_an_aliased_column_leaves_every_row_predicted(terms):
+    t, z, y = np.random.default_rng(0).random((3, 500))
+    data = pd.DataFrame({"t": 1.7e9 + 10 * t, "z": z * (z > 0.5), "g": ["a", "b"] * 250, "y": y})
+    with pytest.warns(gf.RankWarning):
+        fit = gf.gam(f"y ~ {terms}", data)
+    np.testing.assert_allclose(fit.predict(data), fit.fittedvalues, atol=1e-5)

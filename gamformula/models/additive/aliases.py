@@ -28,13 +28,25 @@ def find_aliases(
     """Return an n for each term, given the ``columns`` of each block and which are aliased."""
     layout, parametric, weights = Layout.of(design), problem.parametric, problem.likelihood.weights
     sizes = [np.ones(len(weights)) @ abs(columns[label]) for label in layout.blocks]
+    # A column far from zero keeps fewer digits, and the intercept undoes the rounding that it adds.
+    dense = {
+        at: (columns[label].mean(axis=0), np.ptp(columns[label], axis=0))
+        for at, label in enumerate(layout.blocks)
+        if design.intercept and at and aliased and isinstance(columns[label], np.ndarray)
+    }
+    distances = (np.abs(means) / np.where(ptp, ptp, np.inf) for means, ptp in dense.values())
+    noise = 1e-10 + min(1e-14 * max((each.max(initial=0) for each in distances), default=0), 1e-4)
     aliases, rng = [], np.random.default_rng(0)
     for label, marks in aliased.items():
         own = layout.block(label)
         mixture = marks * rng.uniform(1, 2, len(marks)) / np.where(sizes[own], sizes[own], 1)
         blocks = parametric.coefficients(-parametric.fit(weights, columns[label] @ mixture))
+        for at, (means, ranges) in dense.items():
+            is_noise = np.abs(blocks[at]) * ranges * len(weights) < noise
+            blocks[0] = blocks[0] + means @ (blocks[at] * is_noise)
+            blocks[at] = blocks[at] * ~is_noise
         blocks = [
-            np.where(np.abs(n) * size > 1e-10, n, 0) for n, size in zip(blocks, sizes, strict=True)
+            np.where(np.abs(n) * size > noise, n, 0) for n, size in zip(blocks, sizes, strict=True)
         ]
         blocks[own] += mixture
         aliases.append({at: n for at, n in enumerate(blocks) if n.any()})

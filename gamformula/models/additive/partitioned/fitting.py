@@ -89,6 +89,7 @@ def fit_study(
     columns = {label: own[0] for label, own in step.problem.source.matrices.items()}
     model = fitting.with_aliases(model, study.kept, step.problem, columns)
     fitting.warn_if_unfinished(shown, separation)
+    fitting.warn_of_heap(point)
     return kind(
         model=model,
         frame=study.sample,
