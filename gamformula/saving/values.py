@@ -26,6 +26,8 @@ def encode(value: Any, other: Any) -> Any:
             return {"mapping": encode(list(value.items()), other)}
         case _ if value is pd.NaT or value is pd.NA:
             return {"missing": str(value)}
+        case pd.Timedelta() | pd.Timestamp(tzinfo=None):  # whose unit pandas 2 loses in a list
+            return {"time": _encode_labels(pd.Index(np.array([value.to_numpy()])))}
         case datetime.datetime() | np.datetime64() | datetime.timedelta() | np.timedelta64():
             return {"time": _encode_labels(pd.Index([value]))}
         case datetime.date():
