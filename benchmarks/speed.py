@@ -31,6 +31,7 @@ JOBS = additive.JOBS + uses.JOBS + kernels.JOBS + plots.JOBS + studies.JOBS + su
 JOBS += predictors.JOBS
 SCALED = ["gam/four", "gam/logistic", "gam/mixed", "auto/four", "spline/loocv", "loess/one"]
 SCALED += ["local/linear", "kde/one", "dispersion/chosen"]
+MANY = {"chosen": ("auto)", str), "summaries": ("4)", "str({}.summary())".format)}
 THREADED = ["gam/four/3000", "gam/logistic/100000", "auto/four/3000", "auto/logistic/100000"]
 THREADED += ["use/summary/100000", "loess/two/10000", "kde/two/100000", "mixture/em/100000"]
 DEPENDENCIES = "numpy, scipy.linalg, scipy.sparse, scipy.special, pandas, formulaic, tabulate"
@@ -89,7 +90,7 @@ def compare(job):
     wrong = [f"{peer.name}: {gap:.0e}" for peer, gap in gaps.items() if not gap <= peer.tolerance]
     if wrong:
         print(f"{job.name} disagrees with {', '.join(wrong)}", file=sys.stderr)
-    gap = "" if bound or not mine.answer else f"{gaps[fastest]:.0e}"
+    gap = f"{gaps[fastest]:.0e}" if fastest in gaps else ""
     return {
         "Name": job.name.rpartition("/")[0],
         "Job": job.title,
@@ -131,9 +132,20 @@ def growth(name, cases, most):
 
 
 def scaling(names):
-    """Grow the rows tenfold, and then the number of smooths twofold."""
-    for name in names or [*SCALED, "smooths"]:
-        if name == "smooths":
+    """Grow the rows tenfold, and then the number of smooths."""
+    for name in names or [*SCALED, "smooths", *MANY]:
+        if name in MANY:
+            change, use = MANY[name]
+            calls = {
+                k: additive.our_gam(additive.smooths(k).replace("4)", change)) for k in (5, 50)
+            }
+            for rows in (5_000, 20_000, 100_000):
+                cases = [
+                    (f"{k} s(), {rows:,} rows", ours(use(calls[k]), "0"), "wide", rows)
+                    for k in calls
+                ]
+                yield from growth(name, cases, 25)
+        elif name == "smooths":
             sides = {k: ours(additive.our_gam(additive.smooths(k)), "0") for k in (6, 12, 24, 48)}
             yield from growth(name, [(f"{k} s()", sides[k], "wide", 20_000) for k in sides], 2.4)
         else:

@@ -35,7 +35,7 @@ def fixed(name, title, data, formula, targets, family="gaussian", limit=10):
     return jobs(f"gam/{name}", title, data, targets, mine, peer, limit=limit)
 
 
-def gamrs(family):
+def gamrs(family, answer=""):
     """Describe gamrs's fit of four chosen smooths and a factor."""
     setup = (
         "import pandas as pd; from gamrs import Gam, CrTerm, ParametricTerm\n"
@@ -43,13 +43,13 @@ def gamrs(family):
         "terms = [CrTerm(c, k=20) if c[0] == 'x' else ParametricTerm(c) for c in X]"
     )
     call = f"Gam(terms=terms, family={family}).fit(X, d.y.astype(float))"
-    return python("gamrs", setup, call, "out.predict(X)", tolerance=0.1)
+    return python("gamrs", setup, call, answer, tolerance=0.1)
 
 
 def automatic(name, title, data, formula, targets, family="gaussian"):
     mine = ours(our_gam(formula, family), "out.fittedvalues")
     peer = r("mgcv::bam", r_bam(formula, family), "fitted(out)", tolerance=0.1)
-    others = [gamrs(repr(family))] if formula == AUTO else []
+    others = [gamrs(repr(family), "out.predict(X)")] if formula == AUTO else []
     return jobs(f"auto/{name}", title, data, targets, mine, peer, *others, limit=15)
 
 

@@ -35,7 +35,7 @@ JOBS = [
     *using(
         "summary",
         "Fit, printed summary and standard errors",
-        {3000: 2, 100_000: 5},
+        {3000: 2, 100_000: 15},
         "(str((fit := FIT).summary()), fit.predict(se_fit=True))",
         "out[1]['fit'], out[1]['se'].mean()",
         r(
