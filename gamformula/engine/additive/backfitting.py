@@ -34,6 +34,11 @@ class Estimate:
             self.u + share * (other.u - self.u), [a + share * (b - a) for a, b in pairs]
         )
 
+    def less(self, other: "Estimate") -> "Estimate":
+        """Return the difference from ``other``."""
+        pairs = zip(self.coefficients, other.coefficients, strict=True)
+        return Estimate(self.u - other.u, [a - b for a, b in pairs])
+
     def times(self, factor: float) -> "Estimate":
         """Return the estimate with every coefficient multiplied."""
         return Estimate(factor * self.u, [factor * each for each in self.coefficients])

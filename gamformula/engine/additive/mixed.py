@@ -197,8 +197,7 @@ def _drift(ascent: _Ascent, state: _State, smoothers: list[Weighted]) -> Estimat
     moved, converged = ascent.climb(replace(state, smoothers=nudged(state.smoothers)), True, 1e-4)
     if not converged or not (count := nudges(ascent.chooser.variances, smoothers)):
         return None
-    pairs = zip(moved.estimate.coefficients, state.estimate.coefficients, strict=True)
-    return Estimate(moved.estimate.u - state.estimate.u, [a - b for a, b in pairs]).times(count)
+    return moved.estimate.less(state.estimate).times(count)
 
 
 def nudged(smoothers: Sequence[Weighted]) -> list[Weighted]:

@@ -41,12 +41,12 @@ def with_smoothed_loss(problem: Problem, control: Control) -> Problem:
         pilots.unit * spread.point.mu,
         len(data.y),
     )
-    kernel = _kernel(data, family.q, gaps, spreads, centre.df)
+    kernel = kernel_for(data, family.q, gaps, spreads, centre.df, rows)
     loss = kernel._replace(trust=0.0).loss(data, spreads, data.y - gaps + kernel.at * spreads)
     rough = solve_roughly(replace(problem, likelihood=loss), control)
     warn_of_few_beyond(family.q, rows, rough.df)
     gaps = left_out_gaps(rough.point, rough.working_residuals, rough.df / rows)
-    kernel = _kernel(data, family.q, gaps, spreads, rough.df).for_terms(problem)
+    kernel = kernel_for(data, family.q, gaps, spreads, rough.df, rows).for_terms(problem)
     return replace(problem, likelihood=kernel.loss(data, spreads, rough.point.eta))
 
 
@@ -172,8 +172,10 @@ class Kernel(NamedTuple):
         return Smoothed(*own, widths, self.level, densities, modelled, self.gain, guide)
 
 
-def _kernel(data: Likelihood, q: float, gaps: Floats, spreads: Floats, df: float) -> Kernel:
-    """Return the kernel, given how far each response lies above a pilot fit."""
+def kernel_for(
+    data: Likelihood, q: float, gaps: Floats, spreads: Floats, df: float, rows: int
+) -> Kernel:
+    """Return the kernel for so many ``rows``, given how far some lie above a pilot fit."""
     weights = data.weights
     precision = float(weights @ (1 / spreads) / (weights @ weights))
-    return Kernel.of(q, gaps / spreads, weights / weights.sum(), df, len(gaps), precision)
+    return Kernel.of(q, gaps / spreads, weights / weights.sum(), df, rows, precision)

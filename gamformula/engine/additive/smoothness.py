@@ -23,6 +23,8 @@ from gamformula.numerics.groups import is_random
 from gamformula.numerics.smoother import Penalised, Weighted, is_automatic
 
 METHODS = ("reml", "gcv", "loocv")
+#: A choice has settled when no ``df_move`` reaches this.
+SETTLED_MOVE = 0.003
 
 # A subspace is enlarged once a term uses this share of it.
 _CROWDED = 0.5
@@ -32,6 +34,11 @@ _MOST_CHOICES = 20
 _MOST_CHOSEN_COLUMNS = 2_500
 # Chosen curves leave this share of the residual df that they find.
 _RESERVED = 0.1
+
+
+def df_move(new: Weighted, old: Weighted) -> float:
+    """Return how far a choice has moved a smoother's df, as a share."""
+    return abs(new.df - old.df) / (1 + new.df)
 
 
 def _rho(smoothers: dict[int, Penalised]) -> Floats:
@@ -144,10 +151,7 @@ class Chooser:
             return smoothers, True
         self.choices += 1
         chosen = self.revise(working, point, response, Aim(), _own_scale(point))[0]
-        moves = [
-            abs(new.df - old.df) / (1 + new.df) for new, old in zip(chosen, smoothers, strict=True)
-        ]
-        self.has_settled = self.choices > 1 and max(moves) < 0.003
+        self.has_settled = self.choices > 1 and max(map(df_move, chosen, smoothers)) < SETTLED_MOVE
         return chosen, self.has_settled or self.choices >= _MOST_CHOICES
 
     def choose_roughly(

@@ -11,7 +11,7 @@ from gamformula.engine.additive.backfitting import Backfit, Estimate, Precision,
 from gamformula.engine.additive.mixed import nudged, nudges
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.search import between
-from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.smoothness import SETTLED_MOVE, Chooser, df_move
 from gamformula.engine.additive.system import System
 from gamformula.engine.additive.variances import Aim
 from gamformula.engine.additive.working import WorkingModel
@@ -242,11 +242,13 @@ class _Scoring:
         pairs = zip(before, chosen, strict=True)
         self.smoothers = working.smoothers = [between(*pair, share) for pair in pairs]
         moves = [
-            abs(new.df - old.df) / (1 + new.df) * (10 if is_random(new) else 1)
+            df_move(new, old) * (10 if is_random(new) else 1)
             for new, old in zip(chosen, before, strict=True)
         ]
         self.is_swinging = max(moves) > 0.3
-        return (chooser.choices > 1 and max(moves) < 0.003) or chooser.choices >= _MOST_CHOICES
+        return (
+            chooser.choices > 1 and max(moves) < SETTLED_MOVE
+        ) or chooser.choices >= _MOST_CHOICES
 
     def _longest(self) -> tuple[float, ...]:
         """Return how large each grouping's effects may become in one step.
@@ -372,8 +374,7 @@ class _Scoring:
             return None
         if not (count := nudges(self.chooser.variances, self.smoothers)):
             return None
-        pairs = zip(moved.estimate.coefficients, self.estimate.coefficients, strict=True)
-        return Estimate(moved.estimate.u - self.estimate.u, [a - b for a, b in pairs]).times(count)
+        return moved.estimate.less(self.estimate).times(count)
 
     @property
     def criterion(self) -> float:

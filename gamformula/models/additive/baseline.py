@@ -56,15 +56,22 @@ class Drifts:
     def _training(self) -> Rows:
         return self._state.model.rows(self._state.frame, None, self._state.problem.bases)
 
+    @cached_property
+    def _steps(self) -> tuple[Ints, Floats, Floats, Floats]:
+        """For each event time, its stratum's place, the baseline's jump, and two second moments."""
+        point = cast(Hazards, self._state.solution.point)
+        places = require_cox(self.estimates, "").known.searchsorted(point.likelihood.sets.strata)
+        plain, mixed = point.moments(2)[:2]
+        return places, point.moments(1)[0], plain, mixed
+
     def at(self, time: float, factors: Floats) -> tuple[dict[int, Floats], float]:
         """Return the mean row and the own variance of a sum of the strata's log baselines."""
         point = cast(Hazards, self._state.solution.point)
         sets, data = point.likelihood.sets, point.likelihood
-        places = require_cox(self.estimates, "").known.searchsorted(sets.strata)
+        places, steps, plain, mixed = self._steps
         past = sets.times <= time
-        totals = np.bincount(places, point.moments(1)[0] * past, len(factors))
+        totals = np.bincount(places, steps * past, len(factors))
         scales = past * (factors / np.where(totals > 0, totals, np.inf))[places]
-        plain, mixed = point.moments(2)[:2]
         shares = point.spread(plain * scales, mixed * scales)
         means = {
             at: each.transpose_dot(shares) if isinstance(each, Basis) else shares @ each
@@ -73,7 +80,7 @@ class Drifts:
         sandwich = self._state.assumed.sandwich
         if sandwich is None:
             return means, float(plain @ scales**2)
-        jumps = scales * point.moments(1)[0] / sets.tied(data.weights)
+        jumps = scales * steps / sets.tied(data.weights)
         shares[sets.events] -= data.weights[sets.events] * jumps[sets.event_times]
         if not isinstance(sandwich, Clustered):
             return means, float(shares @ shares)

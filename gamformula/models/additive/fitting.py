@@ -209,9 +209,15 @@ def check_groups(design: Design, response: Likelihood, size: int | None = None) 
 
 def check_noise(design: Design, problem: Problem) -> None:
     """Refuse a response of unknown scale that is a property of the groups, and not of the rows."""
-    data, layout = problem.likelihood, Layout.of(design)
-    if data.family.known_scale or not np.ptp(data.y) or problem.offset.any():
+    data = problem.likelihood
+    if (
+        not design.groupings
+        or data.family.known_scale
+        or not np.ptp(data.y)
+        or problem.offset.any()
+    ):
         return
+    layout = Layout.of(design)
     for label in design.groupings:
         groups = problem.smoothers[layout.smoothers(label)[0]]
         assert isinstance(groups, Groups)

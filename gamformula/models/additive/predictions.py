@@ -86,12 +86,12 @@ def simulate(
     nsim = whole_number("nsim", nsim, 1, 10**9)
     frame = rows_of(estimates, newdata, "simulate() without newdata")
     eta, rng = linear_predictor(estimates, frame, training), np.random.default_rng(seed)
-    eta = _with_new_levels(estimates, eta, newdata, frame, nsim, rng)
+    eta = with_new_levels(estimates, eta, newdata, frame, nsim, rng)
     if isinstance(family := estimates.family_at(frame), Several) and frame.others:
         triples = zip(
             estimates.components[1:], np.asarray(family.others), frame.others, strict=True
         )
-        others = [_with_new_levels(e, own, newdata, rows, nsim, rng) for e, own, rows in triples]
+        others = [with_new_levels(e, own, newdata, rows, nsim, rng) for e, own, rows in triples]
         family = family.at(np.array(np.broadcast_arrays(*others)))
     mean = family.location(eta)
     if frame.size and not family.is_valid(mean):
@@ -110,7 +110,7 @@ def simulate(
     return table
 
 
-def _with_new_levels(
+def with_new_levels(
     estimates: Estimates, eta: Floats, data: Any, frame: Frame, count: int, rng: np.random.Generator
 ) -> Floats:
     """Return a predictor, or ``count`` draws of it if some rows have levels that are new."""

@@ -15,8 +15,7 @@ from gamformula.formula.data.source import Source
 from gamformula.inference.distributions import critical_value
 from gamformula.models.additive.baseline import Drifts, as_times, less, require_cox
 from gamformula.models.additive.estimates import Estimates
-from gamformula.models.additive.groups import unseen_draws
-from gamformula.models.additive.predictions import linear_predictor
+from gamformula.models.additive.predictions import linear_predictor, with_new_levels
 from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.prediction import row_table
@@ -105,13 +104,14 @@ def _curves(
 ) -> list[Floats]:
     """Return rows x times of the survival, and with an interval its error and limits."""
     hazards, errors = np.zeros((2, subjects.frame.size, len(times)))
+    drifts = Drifts(estimates)
     for stratum, rows, end in subjects.by_stratum():
         steps, cumulative = subjects.baseline.of(stratum)
         own = np.append(0, cumulative)[steps.searchsorted(times, "right")]
         risks = np.exp(np.minimum(subjects.eta[rows], 300))
         hazards[rows] = np.outer(risks, np.where(times > end, np.nan, own))
         if interval:
-            errors[rows] = _log_errors(estimates, subjects.frame.take(rows), stratum, times)
+            errors[rows] = _log_errors(drifts, subjects.frame.take(rows), stratum, times)
     fit = np.exp(-hazards)
     if not interval:
         return [fit]
@@ -119,12 +119,12 @@ def _curves(
     return [fit, fit * hazards * errors, np.exp(-hazards * factors), np.exp(-hazards / factors)]
 
 
-def _log_errors(estimates: Estimates, frame: Frame, stratum: int, times: Floats) -> Floats:
+def _log_errors(drifts: Drifts, frame: Frame, stratum: int, times: Floats) -> Floats:
     """Return the standard errors of the log cumulative hazard of some rows of one stratum."""
+    estimates = drifts.estimates
     model, own = estimates.model, 1.0 * (require_cox(estimates, "").known == stratum)
     rows, errors = model.rows(frame), []
     unseen = sum(model.unseen_variances(frame, model.parts).values())
-    drifts = Drifts(estimates)
     for time in times:
         means, variance = drifts.at(time, own)
         total = variance + estimates.errors(less(rows, means)) ** 2 + unseen
@@ -172,11 +172,10 @@ def survival_quantiles(estimates: Estimates, newdata: Any, q: Floats) -> tuple[F
 
 def simulate(estimates: Estimates, nsim: int, newdata: Any, seed: int) -> pd.DataFrame:
     """Draw event times from time 0, without censoring; infinity is beyond the last event."""
-    nsim, model = whole_number("nsim", nsim, 1, 10**9), estimates.model
+    nsim = whole_number("nsim", nsim, 1, 10**9)
     subjects, rng = _Subjects.of(estimates, newdata, "simulate()"), np.random.default_rng(seed)
-    frame, eta = subjects.frame, subjects.eta
-    if model.unseen_variances(frame, model.parts):
-        eta = eta + unseen_draws(model, newdata, frame, nsim, rng)
+    frame = subjects.frame
+    eta = with_new_levels(estimates, subjects.eta, newdata, frame, nsim, rng)
     hazards = rng.exponential(size=(nsim, frame.size)) * np.exp(np.minimum(-eta, 300))
     names = pd.Index([f"sim_{draw + 1}" for draw in range(nsim)])
     return row_table(frame, subjects.reaching(hazards.T, np.inf), names, newdata is None)

@@ -50,8 +50,8 @@ def maximise(rough: Scoring, start: Step) -> tuple[Step, bool, Scoring]:
         source, own = step.problem.source, moved.end.predictor.coefficients
         lines = sum(source.matrices[label][0] @ parts[0] for label, parts in own.items())
         u = step.problem.parametric.fit(np.ones(source.root.size), np.asarray(lines))
-        pairs = zip(moved.solution.coefficients, solution.coefficients, strict=True)
-        drift = Estimate(u - solution.u, [a - b for a, b in pairs]).times(count)
+        before = Estimate(solution.u, solution.coefficients)
+        drift = Estimate(u, moved.solution.coefficients).less(before).times(count)
         step = replace(step, solution=replace(solution, smoothers=smoothers, drift=drift))
     return step, True, scoring
 

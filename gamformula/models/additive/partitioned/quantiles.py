@@ -6,7 +6,13 @@ from functools import partial
 import numpy as np
 
 from gamformula.engine.additive.problem import Control, Problem, Solution
-from gamformula.engine.additive.quantiles import Kernel, Pilots, left_out_gaps, warn_of_few_beyond
+from gamformula.engine.additive.quantiles import (
+    Kernel,
+    Pilots,
+    kernel_for,
+    left_out_gaps,
+    warn_of_few_beyond,
+)
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.quantile import Quantile
 from gamformula.formula.data.frame import Frame
@@ -34,12 +40,7 @@ def smoothed_guesses(
     logs = pilot(spread, partial(_spread, pilots, plain, located.end.predictor)).end.predictor
     spreads = _spreads(pilots.unit, logs, sample)
     location = sample.offset + located.end.predictor.point(sample).eta
-    precision, shares = (
-        float(weights @ (1 / spreads) / (weights @ weights)),
-        weights / weights.sum(),
-    )
-    scaled = (data.y - location) / spreads
-    kernel = Kernel.of(family.q, scaled, shares, located.solution.df, rows, precision)
+    kernel = kernel_for(data, family.q, data.y - location, spreads, located.solution.df, rows)
     kernel = kernel._replace(trust=0.0)
     loss = _Checked(kernel, pilots.unit, logs, plain)
     # So narrow a kernel would leave the sample few rows to fit.

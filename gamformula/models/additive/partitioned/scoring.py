@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.engine.additive.irls import constant_fit, irls, no_valid_fit
 from gamformula.engine.additive.problem import Control, Problem, Solution
-from gamformula.engine.additive.smoothness import Chooser
+from gamformula.engine.additive.smoothness import SETTLED_MOVE, Chooser, df_move
 from gamformula.engine.additive.variances import Aim, Variances
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.families.likelihood import Likelihood, Point
@@ -270,9 +270,8 @@ class Scoring:
         control = replace(self.control, tolerance=self.control.tolerance * share)
         solution, holding = solve_with_shapes(self.design, self.study.kept, problem, control, solve)
         self.sweeps += solution.sweeps
-        pairs = zip(solution.smoothers, guess.smoothers, strict=False)
-        moves = [abs(new.df - old.df) / (1 + new.df) for new, old in pairs]
-        is_still = max(moves, default=1) < 0.003 or self.choices >= _MOST_CHOICES
+        moves = map(df_move, solution.smoothers, guess.smoothers)
+        is_still = max(moves, default=1) < SETTLED_MOVE or self.choices >= _MOST_CHOICES
         self.has_settled = is_still and not (self.design.groupings or holding.refit)
         return solution, holding, scale
 
