@@ -28,8 +28,9 @@ from gamformula.engine.additive.profiling import profiled
 from gamformula.engine.additive.system import System
 from gamformula.inference.distributions import ratio, upper_tail
 from gamformula.inference.ratios import Refits
-from gamformula.inference.sandwich import Rowwise, Sandwich, Scores
+from gamformula.inference.sandwich import Sandwich
 from gamformula.inference.satterthwaite import Grouping, reference
+from gamformula.inference.scores import Rowwise, Scores
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.groups import is_random

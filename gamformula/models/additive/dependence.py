@@ -15,7 +15,8 @@ from gamformula.families.quantile import Quantile
 from gamformula.formula.data.columns import Factor, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.dependence import Dependence
-from gamformula.inference.sandwich import Clustered, Even, NeweyWest, Robust, Sandwich, is_nested
+from gamformula.inference.sandwich import Clustered, Even, NeweyWest, Robust, Sandwich
+from gamformula.inference.scores import is_nested
 from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.groups import Groups
 from gamformula.numerics.series import Series

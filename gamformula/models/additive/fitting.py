@@ -25,7 +25,7 @@ from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
 from gamformula.formula.syntax.blame import listing
 from gamformula.formula.syntax.dependence import read_dependence
-from gamformula.inference.sandwich import is_nested
+from gamformula.inference.scores import is_nested
 from gamformula.models.additive.aliases import find_aliases
 from gamformula.models.additive.dependence import Assumed
 from gamformula.models.additive.hazards import centred, check_hazards

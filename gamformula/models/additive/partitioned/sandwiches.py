@@ -15,11 +15,11 @@ from gamformula.inference.sandwich import (
     Even,
     Robust,
     Sandwich,
-    Scores,
     by_cluster,
     left_out_of_sums,
     without_nested,
 )
+from gamformula.inference.scores import Scores
 from gamformula.models.additive.partitioned.condensing import Condensed
 from gamformula.models.additive.partitioned.lifting import Lifted
 from gamformula.models.additive.partitioned.reading import Reading, blocks_of

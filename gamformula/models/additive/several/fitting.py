@@ -10,7 +10,8 @@ from gamformula.engine.additive.backfitting import Estimate, Precision
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
-from gamformula.engine.several.scoring import JointProblem, JointSolution, solve_jointly
+from gamformula.engine.several.problem import JointProblem, JointSolution
+from gamformula.engine.several.scoring import solve_jointly
 from gamformula.errors import (
     ConvergenceWarning,
     DataError,

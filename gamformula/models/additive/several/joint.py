@@ -9,7 +9,7 @@ import numpy as np
 from gamformula.engine.additive.problem import Problem
 from gamformula.engine.additive.profiling import Stack
 from gamformula.engine.additive.system import System
-from gamformula.engine.several.scoring import JointSolution
+from gamformula.engine.several.problem import JointSolution
 from gamformula.engine.several.stacking import Places
 from gamformula.inference.calibrated import TermTests, Test
 from gamformula.inference.covariance import Errors, Independent, Observed, covariance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.engine.several.scoring import JointSolution
+from gamformula.engine.several.problem import JointSolution
 from gamformula.errors import DataError
 from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN, Extended
 from gamformula.formula.data.frame import Frame

@@ -7,7 +7,8 @@ import numpy as np
 
 from gamformula.engine.additive.parametric import Parametric
 from gamformula.engine.additive.problem import Control
-from gamformula.engine.several.scoring import JointProblem, solve_jointly
+from gamformula.engine.several.problem import JointProblem
+from gamformula.engine.several.scoring import solve_jointly
 from gamformula.families.several.base import Several
 from gamformula.inference.covariance import hat_values
 from gamformula.models.additive.several.joint import Joint, JointTesting
