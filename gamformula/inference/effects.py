@@ -4,7 +4,7 @@ An effect is some design rows times the coefficients, passed through a mean, ave
 Each of those steps keeps the analytic gradient g, and the effect's variance is then g' V g.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -109,7 +109,7 @@ def _scaled(matrix: Floats | Basis, factors: Floats | float) -> Floats | Basis:
     rows = matrix.rows
     spread = np.broadcast_to(factors, rows.shape[:1]).repeat(np.diff(rows.indptr))
     scaled = sparse.csr_array((rows.data * spread, rows.indices, rows.indptr), rows.shape)
-    return replace(matrix, rows=scaled)
+    return matrix.with_rows(scaled)
 
 
 def _added(parts: list[tuple[int, Any]]) -> Rows:

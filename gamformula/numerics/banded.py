@@ -131,6 +131,11 @@ class Banded:
 class BandedBasis(Basis):
     """A basis whose ``rows`` are empty or one pattern, shifted: B-splines or their products."""
 
+    @property
+    def filled(self) -> float:
+        """About what share of the rows is not empty."""
+        return float(np.mean(np.diff(self.rows.indptr[:1_500]) > 0))
+
     def banded(self) -> Banded:
         """Return the values of the B-splines."""
         rows = self.rows
@@ -148,8 +153,12 @@ class BandedBasis(Basis):
         return self.local(coefficients)
 
     def quadratic(self, matrix: Floats) -> Floats:
+        return self.banded_quadratic(self.to_banded(self.to_banded(matrix).T))
+
+    def banded_quadratic(self, matrix: Floats) -> Floats:
+        """Return the diagonal of A ``matrix`` A', where A is ``banded``."""
         banded = self.banded()
-        return banded.bilinear(self.to_banded(self.to_banded(matrix).T), banded)
+        return banded.bilinear(matrix, banded)
 
 
 @dataclass(frozen=True)
@@ -172,8 +181,7 @@ def pairs_repay(bases: Collection[BandedBasis]) -> bool:
     Each pair costs a pass over a table of all pairs of cells. Dense columns share one efficient
     product instead, which counts for more the more splines a row has.
     """
-    count = max((basis.rows.shape[0] for basis in bases), default=0)
+    count = max((basis.count for basis in bases), default=0)
     if count < 1_500:
         return False
-    filled = sum(np.count_nonzero(np.diff(basis.rows.indptr[:1_500])) for basis in bases)
-    return bool(count >= filled / 4)
+    return bool(count >= sum(basis.filled for basis in bases) * 1_500 / 4)

@@ -7,10 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import CACHED_ROWS, Floats, Ints, row_blocks
-
-# The kernel clears every page of a fresh array this long, which takes as long as filling it.
-_REUSED_ROWS = 2_000_000
+from gamformula.numerics.arrays import Floats, Ints, row_blocks
 
 
 def sparse_rows(columns: Ints, values: Floats, width: int) -> sparse.csr_array:
@@ -70,58 +67,56 @@ class Basis:
     mapping: Any = None
 
     @property
+    def count(self) -> int:
+        """The number of rows, n."""
+        return int(self.rows.shape[0])
+
+    @property
     def size(self) -> int:
         """The number of basis functions, k."""
         return int((self.rows if self.mapping is None else self.mapping).shape[1])
 
     @cached_property
-    def _transposes(self) -> tuple[Any, Any]:
-        return self.rows.T, None if self.mapping is None else self.mapping.T
+    def _rows_transposed(self) -> Any:
+        return self.rows.T
+
+    @cached_property
+    def _mapping_transposed(self) -> Any:
+        return None if self.mapping is None else self.mapping.T
 
     def local(self, coefficients: Floats) -> Floats:
         """Translate coefficients of B into coefficients of ``rows``."""
         return coefficients if self.mapping is None else np.asarray(self.mapping @ coefficients)
 
-    def dot(self, coefficients: Floats) -> Floats:
-        """Return B t, for a vector or a matrix t."""
-        return self.times(self.local(coefficients))
+    def dot(self, coefficients: Floats, out: Floats | None = None) -> Floats:
+        """Return B t, for a vector or a matrix t. An array ``out`` may be used for it."""
+        return self.times(self.local(coefficients), out)
 
-    def times(self, local: Floats) -> Floats:
-        """Return ``rows`` @ ``local``."""
+    def times(self, local: Floats, out: Floats | None = None) -> Floats:
+        """Return ``rows`` @ ``local``. An array ``out`` may be used for it."""
         return np.asarray(self.rows @ local)
 
     def gram(self, weights: Floats) -> Floats:
         """Return ``rows``' W ``rows``."""
         return np.asarray((self.rows.T @ (sparse.diags_array(weights) @ self.rows)).toarray())
 
-    @cached_property
-    def blocks(self) -> list[tuple[slice, sparse.csr_array]]:
-        """``rows``, in blocks that fit in the cache."""
-        spans = row_blocks(self.rows.shape[0], 1, CACHED_ROWS)
-        return [(block, take_rows(self.rows, block)) for block in spans]
-
-    def dot_over(self, coefficients: Floats, spent: Floats | float) -> Floats:
-        """Return B t, written over an earlier result if that is very long."""
-        if not isinstance(spent, np.ndarray) or len(spent) < _REUSED_ROWS:
-            return self.dot(coefficients)
-        local = self.local(coefficients)
-        for block, rows in self.blocks:
-            spent[block] = rows @ local
-        return spent
-
     def sums(self, values: Floats) -> Floats:
         """Return ``rows``' v."""
-        return np.asarray(self._transposes[0] @ values)
+        return np.asarray(self._rows_transposed @ values)
 
     def transpose_dot(self, values: Floats) -> Floats:
         """Return B' v, for a vector or a matrix v."""
-        sums, mapping = self.sums(values), self._transposes[1]
+        sums, mapping = self.sums(values), self._mapping_transposed
         return np.asarray(sums if mapping is None else mapping @ sums)
 
     def take(self, block: slice) -> Self:
         """Return the basis at a block of its rows."""
         rows = take_rows(self.rows, block)
-        return self if rows is self.rows else replace(self, rows=rows)
+        return self if rows is self.rows else self.with_rows(rows)
+
+    def with_rows(self, rows: sparse.csr_array) -> Self:
+        """Return the same functions at other ``rows``."""
+        return replace(self, rows=rows)
 
     def tocsr(self) -> sparse.csr_array:
         """Multiply B out."""
@@ -130,7 +125,7 @@ class Basis:
     def quadratic(self, matrix: Floats) -> Floats:
         """Return the diagonal of B A B' for a symmetric A."""
         local = np.ascontiguousarray(self.local(self.local(matrix).T))
-        count = self.rows.shape[0]
+        count = self.count
         lengths = np.diff(self.rows.indptr)
         width = int(lengths.max(initial=0))
         result = np.empty(count)

@@ -31,7 +31,7 @@ class DenseBasis(Basis):
     def _on_filled(self, values: Floats) -> Floats:
         return values if self._is_full else values[np.diff(self.rows.indptr) > 0]
 
-    def times(self, local: Floats) -> Floats:
+    def times(self, local: Floats, out: Floats | None = None) -> Floats:
         return self._values @ local if self._is_full else super().times(local)
 
     def sums(self, values: Floats) -> Floats:

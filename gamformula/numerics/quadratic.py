@@ -177,7 +177,7 @@ class QuadraticForm:
 
 def row_count(matrix: Floats | Basis) -> int:
     """Return the number of rows of either kind of matrix."""
-    return int((matrix.rows if isinstance(matrix, Basis) else matrix).shape[0])
+    return matrix.count if isinstance(matrix, Basis) else len(matrix)
 
 
 class _Projection:
@@ -272,6 +272,8 @@ class _Spline:
             for distance, entries in enumerate(() if remainder.band is None else remainder.band):
                 diagonal = np.einsum("ii->i", matrix[distance:, : len(matrix) - distance])
                 diagonal += entries[: len(diagonal)] * (1 + (distance > 0))
+        if other is self:
+            return self.basis.banded_quadratic(matrix)
         return self.banded.bilinear(matrix, other.banded)
 
     def with_wide(self, wide: sparse.csr_array) -> Floats:

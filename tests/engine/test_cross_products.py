@@ -8,7 +8,7 @@ from gamformula.engine.additive.criteria import Regression, Trial
 from gamformula.engine.additive.gram import DenseBlock, cross_products, reduced_basis
 from gamformula.numerics.banded import pairs_repay
 from gamformula.numerics.basis import sparse_rows
-from gamformula.numerics.splines.rows import Powers, scaled
+from gamformula.numerics.splines.rows import Placed, scaled
 from gamformula.numerics.splines.space import SplineSpace
 
 
@@ -20,7 +20,7 @@ def indicators(rng, rows, levels):
 @pytest.mark.parametrize("apart", [None, 2])
 def test_every_kind_of_block_multiplies_as_if_dense(rows, apart):
     rng = np.random.default_rng(0)
-    first = Powers(SplineSpace(np.linspace(0, 1, 9)), rng.random(rows)).basis
+    first = Placed(SplineSpace(np.linspace(0, 1, 9)), rng.random(rows)).basis
     second = SplineSpace(np.linspace(0, 1, 5) ** 2).basis(rng.uniform(-1, 2, rows))
     plain, weights = rng.normal(size=(rows, 2)), rng.random(rows)
     few, many = indicators(rng, rows, 4), indicators(rng, rows, 9)

@@ -107,13 +107,13 @@ def test_later_edits_reach_neither_the_fit_nor_the_data():
 def test_the_forms_for_many_rows_give_the_same_fit(monkeypatch):
     data, formula = table(30_000), "hit ~ s(x, 5) + s(z, 3, by=g) + lo(v)"
     blocked = gf.gam(formula, data, "binomial", weights="w")
-    monkeypatch.setattr("gamformula.numerics.basis._REUSED_ROWS", 0)
-    reused = gf.gam(formula, data, "binomial", weights="w")
-    monkeypatch.setattr("gamformula.numerics.splines.rows._FEW_ROWS", len(data))
+    errors = blocked.predict(data, se_fit=True)["se"]
+    for module in ("rows", "space"):
+        monkeypatch.setattr(f"gamformula.numerics.splines.{module}.FEW_ROWS", len(data))
     direct = gf.gam(formula, data, "binomial", weights="w")
-    for fit in (reused, direct):
-        assert_allclose(fit.linear_predictor, blocked.linear_predictor, atol=1e-6)
-        assert_allclose(fit.hatvalues, blocked.hatvalues, rtol=1e-5)
+    assert_allclose(direct.linear_predictor, blocked.linear_predictor, atol=1e-6)
+    assert_allclose(direct.hatvalues, blocked.hatvalues, rtol=1e-5)
+    assert_allclose(direct.predict(data, se_fit=True)["se"], errors, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("response", "family"), [("hit", "binomial"), ("amount", "Gamma")])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from gamformula.numerics.splines.factors import SaddlePoint
-from gamformula.numerics.splines.rows import Direct, Pooled, Powers, Scaled
+from gamformula.numerics.splines.rows import Direct, Placed, Pooled, Scaled
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.numerics.splines.space import SplineSpace, knot_count
 from gamformula.numerics.ties import distinct_values
@@ -20,20 +20,24 @@ def test_knot_counts_are_those_of_r():
     assert counts == [10, 49, 62, 118, 167, 200, 215]
 
 
-@given(st.integers(0, 1000), st.integers(2, 30), st.sampled_from([10, 3000]))
+@given(st.integers(0, 1000), st.integers(2, 30), st.sampled_from([10, 3000, 7000]))
 def test_basis_and_penalty_are_those_of_b_splines(seed, count, rows):
     rng = np.random.default_rng(seed)
     knots = np.cumsum(np.exp(rng.normal(size=count)))
     x = np.r_[knots, rng.uniform(knots[0] - 3, knots[-1] + 3, rows)]
     inside, splines, space = np.clip(x, *knots[[0, -1]]), cubic_splines(knots), SplineSpace(knots)
     expected = splines(inside) + (x - inside)[:, None] * splines(inside, 1)
-    assert_allclose(space.basis(x).tocsr().toarray(), expected, atol=1e-10)
+    basis, t, v = space.basis(x), rng.normal(size=space.size), rng.normal(size=len(x))
+    assert_allclose(basis.dot(t), expected @ t, atol=1e-9)
+    assert_allclose(basis.transpose_dot(v), v @ expected, atol=1e-8)
+    assert_allclose(basis.quadratic(np.outer(t, t)), (expected @ t) ** 2, atol=1e-8)
+    assert_allclose(basis.tocsr().toarray(), expected, atol=1e-10)
     for distance, band in enumerate(space.penalty):
         diagonal = np.diag(roughness(knots), distance)
         assert_allclose(band[: len(diagonal)], diagonal, rtol=1e-8, atol=1e-9)
 
 
-@pytest.mark.parametrize("form", [Direct, Pooled, Powers])
+@pytest.mark.parametrize("form", [Direct, Pooled, Placed])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_every_form_of_the_rows_is_the_same_basis(form, scaled):
     rng = np.random.default_rng(0)

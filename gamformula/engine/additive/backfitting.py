@@ -144,11 +144,12 @@ def backfit(
         return float(step @ sums)
 
     def replace(term: int, new: Floats | None = None) -> None:
-        if isinstance(curves[term], np.ndarray):
-            np.add(residuals, curves[term], out=residuals)
+        spent = old if isinstance(old := curves[term], np.ndarray) else None
+        if spent is not None:
+            np.add(residuals, spent, out=residuals)
         if new is None:
             new = smoothers[term].coefficients(np.multiply(weights, residuals, out=weighted))
-        coefficients[term], curves[term] = new, bases[term].dot_over(new, curves[term])
+        coefficients[term], curves[term] = new, bases[term].dot(new, spent)
         np.subtract(residuals, curves[term], out=residuals)
 
     def sweep(system: System | None) -> None:

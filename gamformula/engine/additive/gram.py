@@ -9,13 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats, Ints, consecutive, row_blocks
+from gamformula.numerics.arrays import Floats, Ints, consecutive, even_blocks, row_blocks
 from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Weighted
 
-# Blocks are multiplied in pairs, on as many rows as make this many in all, within these limits.
-_PAIRED_ENTRIES, _PAIRED_ROWS = 3_000_000, (30_000, 120_000)
+# Blocks are multiplied in pairs on about this many rows at a time, which repays a table each.
+_PAIRED_ROWS = 33_000
 MOST_COLUMNS = 6_000
 MOST_LEVEL_PRODUCTS = 30_000_000
 
@@ -146,10 +146,10 @@ class _Sparse:
     """Some rows of a block whose products are formed from sparse rows, and only then reduced."""
 
     def __init__(
-        self, block: ReducedBasis | sparse.csr_array, rows: slice, weights: Floats
+        self, block: ReducedBasis | sparse.csr_array, rows: slice, weights: Floats | None
     ) -> None:
-        self.block, self.weights = block, weights[rows]
-        self.basis = (block.basis if isinstance(block, ReducedBasis) else Basis(block)).take(rows)
+        self.block, self.weights = block, None if weights is None else weights[rows]
+        self.basis = _as_basis(block).take(rows)
 
     @cached_property
     def _banded(self) -> Banded:
@@ -158,7 +158,7 @@ class _Sparse:
 
     @cached_property
     def _weighted(self) -> Banded:
-        return self._banded.weighted(self.weights)
+        return self._banded if self.weights is None else self._banded.weighted(self.weights)
 
     def product(self, other: "_Sparse") -> Floats | float:
         left, right, rows = self.block, other.block, self.basis.rows
@@ -166,9 +166,15 @@ class _Sparse:
             if not self._banded.meets(other._banded):
                 return 0.0
             return left.banded.T @ self._banded.cross(other._weighted) @ right.banded
-        data = rows.data * self.weights.repeat(np.diff(rows.indptr))
+        data = rows.data
+        if self.weights is not None:
+            data = data * self.weights.repeat(np.diff(rows.indptr))
         weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
         return _reduce(right, _reduce(left, (weighted @ other.basis.rows).toarray()).T).T
+
+
+def _as_basis(block: ReducedBasis | sparse.csr_array) -> Basis:
+    return block.basis if isinstance(block, ReducedBasis) else Basis(block)
 
 
 def _reduce(block: ReducedBasis | sparse.csr_array, product: Floats) -> Floats:
@@ -198,21 +204,25 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
     lazy = [
         each for at, each in enumerate(blocks) if isinstance(each, DenseBlock) and at not in wide
     ]
-    products, mixed = _dense_products(lazy, wide, weights)
+    unequal = None if (weights == 1).all() else weights
     if not wide:
+        products = _dense_products(lazy, {}, slice(0, len(weights)), unequal)[0]
         return Gram(products, slices, np.zeros((0, len(products))), np.zeros(0))
 
     is_dense = np.repeat([position not in wide for position in range(len(blocks))], widths)
     strips = {position: np.zeros((width(wide[position]), len(is_dense))) for position in wide}
     pairs = [(a, b) for a in wide for b in wide if b != absorbed and (b <= a or a == absorbed)]
     for position, block in wide.items():
-        strips[position][:, is_dense] = _reduce(block, mixed[position])
         if isinstance(block, ReducedBasis) and (own := block.information()) is not None:
             strips[position][:, slices[position]] = own
             pairs.remove((position, position))
-    length = int(np.clip(_PAIRED_ENTRIES / len(wide), *_PAIRED_ROWS))
-    for rows in row_blocks(len(weights), 1, length):
-        pieces = {position: _Sparse(block, rows, weights) for position, block in wide.items()}
+    products = np.zeros([np.count_nonzero(is_dense)] * 2)
+    for rows in even_blocks(len(weights), _PAIRED_ROWS):
+        pieces = {position: _Sparse(block, rows, unequal) for position, block in wide.items()}
+        plain, mixed = _dense_products(lazy, pieces, rows, unequal)
+        products += plain
+        for position, product in mixed.items():
+            strips[position][:, is_dense] += _reduce(wide[position], product)
         for a, b in pairs:
             strips[a][:, slices[b]] += pieces[a].product(pieces[b])
     matrix = np.zeros((len(is_dense), len(is_dense)))
@@ -222,34 +232,32 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
             matrix[slices[position]], matrix[:, slices[position]] = strip, strip.T
     if absorbed is None:
         return Gram(matrix, slices, np.zeros((0, len(matrix))), np.zeros(0))
-    return Gram(
-        matrix, slices, strips[absorbed], weights @ _sparse_rows(wide[absorbed]).power(2), absorbed
-    )
-
-
-def _sparse_rows(block: ReducedBasis | sparse.csr_array) -> sparse.csr_array:
-    return block.basis.rows if isinstance(block, ReducedBasis) else block
+    totals = weights @ _as_basis(wide[absorbed]).rows.power(2)
+    return Gram(matrix, slices, strips[absorbed], totals, absorbed)
 
 
 def _dense_products(
-    lazy: list[DenseBlock], wide: dict[int, ReducedBasis | sparse.csr_array], weights: Floats
+    lazy: list[DenseBlock], pieces: dict[int, _Sparse], span: slice, weights: Floats | None
 ) -> tuple[Floats, dict[int, Floats]]:
-    """Return the products of the dense columns with themselves, and with each block's rows."""
+    """Return the products of the dense columns with themselves, and with each piece's rows."""
     slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
     products = np.zeros((count, count))
-    mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
-    entries = 200_000 if wide else 60_000
-    for rows in row_blocks(len(weights), min(count, 100), entries) if lazy else ():
+    mixed = {at: np.zeros((each.basis.rows.shape[1], count)) for at, each in pieces.items()}
+    entries = 200_000 if pieces else 60_000
+    for own in row_blocks(span.stop - span.start, min(count, 100), entries) if lazy else ():
+        rows = slice(span.start + own.start, span.start + own.stop)
         # One column to a row of memory, so that the weights run along it.
-        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
+        dense = np.empty((count, own.stop - own.start))
+        root = 1.0 if weights is None else np.sqrt(weights[rows])
         for block, columns in zip(lazy, slices, strict=True):
             np.multiply(block.rows(rows).T, root, out=dense[columns])
         # BLAS's matrix product is slow on a few long rows.
         is_thin = count <= 10 and dense.shape[1] > 1000
         products += np.vecdot(dense[:, None], dense) if is_thin else dense @ dense.T
-        weighted = np.multiply(dense.T, root[:, None], order="C") if wide else dense
-        for position, sparse_block in wide.items():
-            mixed[position] += take_rows(_sparse_rows(sparse_block), rows).T @ weighted
+        if pieces:
+            weighted = np.multiply(dense, root, out=dense).T.copy()
+            for position, piece in pieces.items():
+                mixed[position] += take_rows(piece.basis.rows, own).T @ weighted
     return products, mixed
 
 

@@ -91,11 +91,8 @@ class _StackedBasis(Basis):
     def size(self) -> int:
         return self.own.size
 
-    def dot(self, coefficients: Floats) -> Floats:
+    def dot(self, coefficients: Floats, out: Floats | None = None) -> Floats:
         return self.factors.spread(self.own.dot(coefficients))
-
-    def dot_over(self, coefficients: Floats, spent: Floats | float) -> Floats:
-        return self.dot(coefficients)
 
     def transpose_dot(self, values: Floats) -> Floats:
         return self.own.transpose_dot(self.factors.gather(values))
@@ -110,10 +107,10 @@ class _StackedSplines(_StackedBasis, BandedBasis):
     own: BandedBasis
 
     def take(self, block: slice) -> Any:
-        return replace(self.own, rows=take_rows(self.rows, block))
+        return self.own.with_rows(take_rows(self.rows, block))
 
     def banded(self) -> Banded:
-        return replace(self.own, rows=self.rows).banded()
+        return self.own.with_rows(self.rows).banded()
 
     def to_banded(self, coefficients: Floats) -> Floats:
         return self.own.to_banded(coefficients)

@@ -1,9 +1,6 @@
 """A smoothing spline's basis B on the training rows, in the form that is quickest to fit with."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +9,11 @@ from scipy import sparse
 from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.banded import Banded, BandedBasis, FactoredSplines
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
-from gamformula.numerics.splines.space import SplineSpace
+from gamformula.numerics.splines.space import FEW_ROWS, SplineSpace
 from gamformula.numerics.splines.system import SplineSystem
 
-# Up to this many rows, it pays to store the ten products of each row's four B-splines.
-_FEW_ROWS = 6_000
 # Ties are pooled if they leave at most this share of the rows, and few enough to hash quickly.
 _POOLED_SHARE, _MOST_POOLED = 0.1, 30_000
-_POWER_OF_PRODUCT = np.add.outer(np.arange(4), np.arange(4))
 
 
 class SplineRows(ABC):
@@ -35,9 +29,9 @@ class SplineRows(ABC):
 
 def spline_rows(space: SplineSpace, x: Floats, distinct: int) -> SplineRows:
     """Return the basis at x, which has about ``distinct`` values."""
-    if distinct <= min(_POOLED_SHARE * len(x), _MOST_POOLED) and len(x) > _FEW_ROWS / 4:
+    if distinct <= min(_POOLED_SHARE * len(x), _MOST_POOLED) and len(x) > FEW_ROWS / 4:
         return Pooled(space, x)
-    return Direct(space, x) if len(x) <= _FEW_ROWS else Powers(space, x)
+    return Direct(space, x) if len(x) <= FEW_ROWS else Placed(space, x)
 
 
 class Direct(SplineRows):
@@ -65,27 +59,17 @@ class Pooled(SplineRows):
         return self._distinct.system(self.basis.sums(weights))
 
 
-class Powers(SplineRows):
-    """The powers of u, each row's place in its cell, and the polynomials that combine them."""
+class Placed(SplineRows):
+    """Each row's cell, and its place there."""
 
     def __init__(self, space: SplineSpace, x: Floats) -> None:
-        self.space, self.basis = space, FactoredSplines(space.powers(x), space.mapping)
-
-    @cached_property
-    def _blocks(self) -> list[tuple[slice, Any]]:
-        """The transposed powers, in blocks that stay in the cache for a second pass."""
-        return [(block, rows.T) for block, rows in self.basis.blocks]
+        self.space, self._placed = space, space.placed(x)
+        self.basis = self._placed
 
     def system(self, weights: Floats) -> SplineSystem:
-        """Form G from each cell's sums of w u^0 to w u^6."""
-        low, high = np.zeros((2, self.basis.rows.shape[1]))
-        for block, powers in self._blocks:
-            low += powers @ weights[block]
-            high += powers @ (weights[block] * powers.data[3::4])
-        moments = np.concatenate((low.reshape(-1, 4), high.reshape(-1, 4)[:, 1:]), axis=1)
-        pieces = self.space.pieces
-        blocks = pieces.transpose(0, 2, 1) @ moments[:, _POWER_OF_PRODUCT] @ pieces
-        return SplineSystem.of(self.space, blocks)
+        blocks = self._placed.cell_grams(weights)
+        blocks[0] += blocks[-1]  # the line before the first knot
+        return SplineSystem.of(self.space, blocks[:-1])
 
 
 class Scaled(SplineRows):
@@ -106,4 +90,4 @@ def scaled(basis: Basis, scale: Floats | Bools) -> Basis:
     starts = rows.indptr.take(np.concatenate(([0], used.cumsum())))
     data = rows.data * scale[used].repeat(np.diff(rows.indptr))
     shape = len(scale), rows.shape[1]
-    return replace(basis, rows=sparse.csr_array((data, rows.indices, starts), shape=shape))
+    return basis.with_rows(sparse.csr_array((data, rows.indices, starts), shape=shape))

@@ -1,22 +1,24 @@
 """Cubic splines on given knots: their basis at any x, and their roughness."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
-from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.arrays import CACHED_ROWS, Floats, Ints, row_blocks
 from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis, sparse_rows
+from gamformula.numerics.splines.placed import Cells, PlacedSplines
 
 # A fit whose df is more than this share of its knots needs more knots.
 CROWDED = 0.8
+# Up to this many rows, it pays to store the values of the B-splines, and their ten products.
+FEW_ROWS = 6_000
 _DISTINCT, _LOG_KNOTS = np.array([50.0, 200, 800, 3200]), np.log2([50, 100, 140, 200])
 _BEZIER_TO_POWERS = np.array([[1.0, 0, 0, 0], [-3, 3, 0, 0], [3, -6, 3, 0], [-1, 3, -3, 1]])
 _LINE_BEYOND = np.array([[[0.0, 0, 0, 1], [0, 0, -3, 3], [0, 0, 0, 0], [0, 0, 0, 0]]])
+_LINE_BEFORE = np.array([[1.0], [1], [0], [0]])
 _NO_WIDTH = np.zeros(2)
 _FOUR = np.arange(4, dtype=np.int32)
 
@@ -148,56 +150,39 @@ class SplineSpace:
         knots_in_slot = np.bincount(self._slots(self.knots[1:], scale, count), minlength=count)
         return np.where(knots_in_slot, -1, knots_in_slot.cumsum()), scale
 
-    def _places(self, x: Floats) -> Iterator[tuple[slice, Ints, Floats]]:
-        """Yield blocks of rows, with the cell of each and its place u in the cell."""
+    @cached_property
+    def _table(self) -> Cells:
+        """The ``pieces``, and after them the line before the first knot."""
+        cells = np.append(np.arange(len(self.knots), dtype=np.int32), np.int32(0))
+        firsts = cells if self.cyclic else np.minimum(cells, self.size - 4)
+        pieces = np.concatenate((self.pieces, self.pieces[:1] * _LINE_BEFORE))
+        return Cells((firsts[:, None] + _FOUR) % self.size, pieces, self.size)
+
+    def _places(self, x: Floats) -> tuple[Ints, Floats]:
+        """Return each row's cell in the ``_table``, and its place u in the cell."""
         widths = np.concatenate((self.widths, self.widths[:1] if self.cyclic else self.widths[-1:]))
-        for block in row_blocks(len(x), 25):
-            at = x[block]
+        cells, places = np.empty(len(x), dtype=np.intp), np.empty(len(x))
+        for block in row_blocks(len(x), 1, CACHED_ROWS):
+            at, u = x[block], places[block]
             if self.cyclic:
                 at = self.knots[0] + (at - self.knots[0]) % (self.knots[-1] - self.knots[0])
-            cells = self.cells(at)
-            yield block, cells, (at - self.knots.take(cells)) / widths.take(cells)
-
-    def powers(self, x: Floats) -> sparse.csr_array:
-        """Return 1, u, u^2, u^3 for each x, in the four columns of its cell."""
-        values, columns = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
-        table = np.arange(4 * len(self.knots), dtype=np.int32).reshape(-1, 4)
-        for block, cells, u in self._places(x):
-            square = u * np.maximum(u, 0)  # left of the first knot, only the line remains
-            table.take(cells, axis=0, out=columns[block], mode="clip")
-            for power, column in enumerate((np.ones(1), u, square, square * u)):
-                values[block, power] = column
-        return sparse_rows(columns, values, 4 * len(self.knots))
-
-    @cached_property
-    def _splines(self) -> Ints:
-        """The four B-splines of each cell."""
-        cells = np.arange(len(self.knots), dtype=np.int32)
-        if self.cyclic:
-            return (cells[:, None] + _FOUR) % self.size
-        return np.minimum(cells, self.size - 4)[:, None] + _FOUR
-
-    @cached_property
-    def mapping(self) -> sparse.csr_array:
-        """The map from B-spline coefficients to the coefficients of ``powers``."""
-        return sparse_rows(self._splines.repeat(4, axis=0), self.pieces.reshape(-1, 4), self.size)
+            cells[block] = own = self.cells(at)
+            np.subtract(at, self.knots.take(own, mode="clip"), out=u)
+            u /= widths.take(own, mode="clip")
+            cells[block][u < 0] = len(self.knots)
+        return cells, places
 
     def values(self, x: Floats) -> tuple[Ints, Floats]:
         """Return which four B-splines are non-zero at each x, and their values."""
-        values, splines = np.empty((len(x), 4)), np.empty((len(x), 4), dtype=np.int32)
-        for block, cells, u in self._places(x):
-            self._splines.take(cells, axis=0, out=splines[block], mode="clip")
-            constant, linear, square, total = self.pieces.transpose(1, 0, 2).take(cells, axis=1)
-            u = u.repeat(4).reshape(-1, 4)
-            total *= u
-            total += square
-            total *= np.maximum(u, 0)
-            total += linear
-            total *= u
-            np.add(total, constant, out=values[block])
-        return splines, values
+        return self._table.values(*self._places(x))
+
+    def placed(self, x: Floats) -> PlacedSplines:
+        """Return the B-splines at x, in the form that suits many rows."""
+        return PlacedSplines(self._table, *self._places(x))
 
     def basis(self, x: Floats) -> Basis:
         """Return the B-splines at x."""
+        if len(x) > FEW_ROWS and not self.cyclic:
+            return self.placed(x)
         rows = sparse_rows(*self.values(x), self.size)
         return Basis(rows) if self.cyclic else BandedBasis(rows)
