@@ -36,11 +36,11 @@ def fixed(name, title, data, formula, targets, family="gaussian", limit=10):
 
 
 def gamrs(family, answer=""):
-    """Describe gamrs's fit of four chosen smooths and a factor."""
+    """Describe gamrs's fit of four chosen smooths and a factor, with its default 10 functions."""
     setup = (
         "import pandas as pd; from gamrs import Gam, CrTerm, ParametricTerm\n"
         "X = pd.get_dummies(d.drop(columns='y'), drop_first=True, dtype=float)\n"
-        "terms = [CrTerm(c, k=20) if c[0] == 'x' else ParametricTerm(c) for c in X]"
+        "terms = [CrTerm(c) if c[0] == 'x' else ParametricTerm(c) for c in X]"
     )
     call = f"Gam(terms=terms, family={family}).fit(X, d.y.astype(float))"
     return python("gamrs", setup, call, answer, tolerance=0.1)

@@ -121,5 +121,5 @@ def _smoother_parts(system: System, width: int) -> list[Part]:
         elif each.mixing is not None:
             parts.append(Part(where, mixing=each.mixing))
         else:
-            parts.append(Part(where, each.directions, each.remainder))
+            parts.append(Part(where, each.directions, each.remainder, shortcut=each.shortcut))
     return parts

@@ -25,11 +25,6 @@ def row_blocks(rows: int, width: int, entries: int = 200_000) -> Iterator[slice]
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def even_blocks(rows: int, length: int) -> Iterator[slice]:
-    """Split ``rows`` into equal slices of about this ``length``, for work with a cost per slice."""
-    return row_blocks(rows, 1, -(-rows // max(round(rows / length), 1)))
-
-
 def in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:
     """Apply a function of each row to blocks of rows, so that its temporaries stay in the cache."""
     if len(columns[0]) <= CACHED_ROWS:

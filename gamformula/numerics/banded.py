@@ -4,19 +4,23 @@ Each row of a cubic B-spline basis is four adjacent values, so a row touches 16 
 of two bases. Indexing those directly beats reducing both to dense columns once there are many rows.
 """
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gamformula.numerics.arrays import Bools, Floats, Ints
+from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
 
 # The ten products of four B-splines: their factors, and their place and number of times in a band.
 FIRST, SECOND = np.triu_indices(4)
 _PICK_FIRST, _PICK_SECOND = np.eye(4)[:, FIRST], np.eye(4)[:, SECOND]
 ENTRIES, TIMES = (4 * FIRST + SECOND - FIRST).astype(np.int32), 1.0 + (FIRST < SECOND)
+PAIRED_FROM = 1_500
+# The limits on the length of a block of rows, and on that of all the bases together.
+_SHORTEST, _LONGEST, _IN_ALL = 25_000, 120_000, 3_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +138,7 @@ class BandedBasis(Basis):
     @property
     def filled(self) -> float:
         """About what share of the rows is not empty."""
-        return float(np.mean(np.diff(self.rows.indptr[:1_500]) > 0))
+        return float(np.mean(np.diff(self.rows.indptr[:PAIRED_FROM]) > 0))
 
     def banded(self) -> Banded:
         """Return the values of the B-splines."""
@@ -182,6 +186,17 @@ def pairs_repay(bases: Collection[BandedBasis]) -> bool:
     product instead, which counts for more the more splines a row has.
     """
     count = max((basis.count for basis in bases), default=0)
-    if count < 1_500:
+    if count < PAIRED_FROM:
         return False
-    return bool(count >= sum(basis.filled for basis in bases) * 1_500 / 4)
+    return bool(count >= sum(basis.filled for basis in bases) * PAIRED_FROM / 4)
+
+
+def paired_blocks(count: int, bases: Collection[Basis]) -> Iterator[slice]:
+    """Split the rows evenly, into blocks just long enough to repay a table for each pair of bases.
+
+    Shorter ones stay in the cache.
+    """
+    cells = math.prod(sorted(basis.size for basis in bases)[-2:]) if bases else _LONGEST
+    length = min(2 * cells, _LONGEST, _IN_ALL // max(len(bases), 1))
+    blocks = max(round(count / max(length, _SHORTEST)), 1)
+    return row_blocks(count, 1, -(-count // blocks))

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
-from gamformula.numerics.banded import BandedBasis, pairs_repay
+from gamformula.numerics.banded import BandedBasis, paired_blocks, pairs_repay
 from gamformula.numerics.basis import Basis, block_diagonal, take_rows
-from gamformula.numerics.smoother import Remainder
+from gamformula.numerics.smoother import Remainder, Shortcut
 
 # For some parts, by position, a matrix whose rows multiply that part's coefficients.
 Rows: TypeAlias = Mapping[int, Floats | Basis]
@@ -35,6 +35,7 @@ class Part:
     remainder: Remainder | None = None
     variances: Floats | None = None
     mixing: Floats | None = None
+    shortcut: Shortcut | None = None
 
     @cached_property
     def _mixer(self) -> sparse.csr_array:
@@ -95,19 +96,24 @@ class QuadraticForm:
             result += Basis(wide).quadratic(self.padded) - 2 * (wide @ pull) + shift @ pull
             cross_shift = shift @ cross
         mapped = projection.times(inner)
-        for block in row_blocks(projection.count, min(len(inner), 100), 100_000):
-            dense = projection.dense(block)
-            product = dense @ inner if mapped is None else mapped.dense(block)
-            if wide is not None:
-                product += take_rows(wide, block) @ cross - cross_shift
-            for spline in paired:
-                spline.add_pull(product, block)
-            result[block] += np.einsum("ij,ij->i", product, dense)
-        for first, second in itertools.combinations_with_replacement(paired, 2):
-            if first.banded.meets(second.banded):
-                result += first.with_spline(second)
-        for spline in paired if wide is not None else ():
-            result += spline.with_wide(wide)
+        for span in paired_blocks(projection.count, [spline.basis for spline in paired]):
+            pieces = [_Piece(spline, span) for spline in paired]
+            for own in row_blocks(span.stop - span.start, min(len(inner), 100), 100_000):
+                block = slice(span.start + own.start, span.start + own.stop)
+                dense = projection.dense(block)
+                product = dense @ inner if mapped is None else mapped.dense(block)
+                if wide is not None:
+                    product += take_rows(wide, block) @ cross - cross_shift
+                for piece in pieces:
+                    piece.add_pull(product, own)
+                result[block] += np.einsum("ij,ij->i", product, dense)
+            for first, second in itertools.combinations(pieces, 2):
+                if first.banded.meets(second.banded):
+                    result[span] += first.with_piece(second)
+            for piece in pieces if wide is not None else ():
+                result[span] += piece.with_wide(take_rows(wide, span))
+        for spline in paired:
+            result += spline.variance()
         for position, matrix in rows.items():
             result += _own_variance(self.parts[position], matrix, (centre or {}).get(position))
         return np.maximum(result, 0)
@@ -249,37 +255,52 @@ class _Spline:
     def __init__(
         self, form: QuadraticForm, part: Part, basis: BandedBasis, projection: _Projection
     ) -> None:
-        self.form, self.part, self.basis, self.banded = form, part, basis, basis.banded()
+        self.form, self.part, self._whole = form, part, basis
         own = np.asarray(part.directions)
-        self.directions = basis.to_banded(own)
-        self._pull = basis.local(own @ (2 * form.core[np.ix_(part.where, projection.used)]))
+        narrow, own = part.shortcut.narrowed(basis, own) if part.shortcut else (basis, own)
+        assert isinstance(narrow, BandedBasis)
+        self.basis, self.directions = narrow, narrow.to_banded(own)
+        self.pull = narrow.local(own @ (2 * form.core[np.ix_(part.where, projection.used)]))
 
-    def add_pull(self, product: Floats, block: slice) -> None:
-        """Add twice its covariances with the dense coordinates, for a block of rows."""
-        rows, used = take_rows(self.basis.rows, block), self.banded.used
-        if used is None:
-            product += rows @ self._pull
-        else:
-            product[used[block]] += rows[used[block]] @ self._pull
-
-    def with_spline(self, other: "_Spline") -> Floats:
-        """Return twice its covariance with another spline, or its own variance."""
-        core = self.form.core[np.ix_(self.part.where, other.part.where)] * (1 + (other is not self))
-        matrix, remainder = self.directions @ core @ other.directions.T, self.part.remainder
-        if other is self and remainder is not None:
+    def variance(self) -> Floats:
+        """Return its own variance."""
+        basis, where, remainder = self._whole, self.part.where, self.part.remainder
+        directions = basis.to_banded(np.asarray(self.part.directions))
+        matrix = directions @ self.form.core[np.ix_(where, where)] @ directions.T
+        if remainder is not None:
             if remainder.band is None:
-                matrix += self.basis.to_banded(self.basis.to_banded(remainder.covariance).T)
+                matrix += basis.to_banded(basis.to_banded(remainder.covariance).T)
             for distance, entries in enumerate(() if remainder.band is None else remainder.band):
                 diagonal = np.einsum("ii->i", matrix[distance:, : len(matrix) - distance])
                 diagonal += entries[: len(diagonal)] * (1 + (distance > 0))
-        if other is self:
-            return self.basis.banded_quadratic(matrix)
-        return self.banded.bilinear(matrix, other.banded)
+        return basis.banded_quadratic(matrix)
+
+
+class _Piece:
+    """A ``_Spline`` on a span of the rows."""
+
+    def __init__(self, spline: _Spline, span: slice) -> None:
+        self.spline, self.basis = spline, spline.basis.take(span)
+        self.banded = self.basis.banded()
+
+    def add_pull(self, product: Floats, block: slice) -> None:
+        """Add twice its covariances with the dense coordinates, for a block of its rows."""
+        rows, used = take_rows(self.basis.rows, block), self.banded.used
+        if used is None:
+            product += rows @ self.spline.pull
+        else:
+            product[used[block]] += rows[used[block]] @ self.spline.pull
+
+    def with_piece(self, other: "_Piece") -> Floats:
+        """Return twice its covariance with another spline."""
+        left, right = self.spline, other.spline
+        core = 2 * left.form.core[np.ix_(left.part.where, right.part.where)]
+        return self.banded.bilinear(left.directions @ core @ right.directions.T, other.banded)
 
     def with_wide(self, wide: sparse.csr_array) -> Floats:
         """Return twice its covariance with sparse rows."""
-        banded = self.banded
-        table = 2 * self.form.padded[:, self.part.where] @ self.directions.T
+        banded, spline = self.banded, self.spline
+        table = 2 * spline.form.padded[:, spline.part.where] @ spline.directions.T
         entries = (wide if banded.used is None else wide[banded.used]).tocoo()
         covariances = table[entries.col[:, None], banded.columns.take(entries.row, axis=0)]
         shares = np.vecdot(covariances, banded.values.take(entries.row, axis=0)) * entries.data

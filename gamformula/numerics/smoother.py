@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeGuard
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
@@ -33,6 +33,22 @@ class Remainder(ABC):
     def times(self, vector: Floats) -> Floats:
         """Return ``covariance`` @ ``vector``."""
         return self.covariance @ vector
+
+
+class Shortcut(ABC):
+    """A smaller basis that holds some directions, and whose products are quicker."""
+
+    @abstractmethod
+    def narrowed(self, basis: Basis, directions: Floats) -> tuple[Basis, Floats]:
+        """Return a basis on the same rows, and directions that give the same columns there."""
+
+
+class Span(NamedTuple):
+    """Some ``directions``, and a row of ``penalties`` for each ``lam``, diagonal in them."""
+
+    directions: Any
+    penalties: Floats
+    shortcut: Shortcut | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +76,7 @@ class Reduced:
     loadings: Callable[[slice], Floats] | None = None
     remainder: Remainder | None = None
     mixing: Floats | None = None
+    shortcut: Shortcut | None = None
 
 
 class Weighted(ABC):
@@ -137,11 +154,8 @@ class Penalised(Weighted):
         """Return the smoother with the same weights and other smoothing parameters."""
 
     @abstractmethod
-    def subspace(self, size: int) -> tuple[Any, Floats]:
-        """Return about ``size`` smooth directions (or all), and the penalties, diagonal in them.
-
-        The penalties have one row for each ``lam``.
-        """
+    def subspace(self, size: int) -> Span:
+        """Return about ``size`` smooth directions, or all that there are."""
 
     def for_errors(self) -> "Penalised":
         """Return the version whose covariance to report: see ``df_for_errors``."""

@@ -207,6 +207,16 @@ def test_the_advice_for_a_cyclic_term_keeps_its_period():
     assert fit.check().notes[0].endswith('try df="auto".')
 
 
+@pytest.mark.parametrize("df", ["8", '"auto"'])
+@pytest.mark.parametrize("code", [99_999, 1e12])
+def test_an_outlier_below_many_rows_is_fitted_like_one_above(df, code):
+    data = table(8000)
+    data.loc[0, "x"] = code
+    above, below = (gf.gam(f"y ~ s(x, df={df})", data.assign(x=s * data["x"])) for s in (1, -1))
+    assert_allclose(below.fittedvalues, above.fittedvalues, atol=1e-3)
+    assert below.hatvalues.sum() == pytest.approx(below.nobs - below.df_resid, abs=1e-3)
+
+
 @pytest.mark.parametrize("df", ["4", "12", '"auto"'])
 def test_outliers_that_rounding_cannot_bear_are_refused(df):
     data = table(1500)

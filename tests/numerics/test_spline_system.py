@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import linalg
 
 from gamformula.numerics.splines.factors import SaddlePoint
 from gamformula.numerics.splines.rows import Direct, Placed, Pooled, Scaled
@@ -75,3 +76,24 @@ def test_both_factorisations_agree_whatever_the_spacing(sigma, is_quick):
 @pytest.mark.parametrize("rows", [6, 30, 500])
 def test_an_outlier_does_not_make_the_rest_one_tie(rows):
     assert len(distinct_values(np.r_[np.linspace(0, 1, rows - 1), 1e12])) == rows
+
+
+@pytest.mark.parametrize("sigma", [0.1, 1.0])
+def test_the_leading_modes_are_those_of_the_whole_smoother(sigma):
+    rng = np.random.default_rng(0)
+    x, weights = np.exp(sigma * rng.normal(size=7000)), rng.random(7000)
+    space = SplineSpace(np.sort(x)[np.linspace(0, 6999, 200).astype(int)])
+    spline = SplineSmoother.of(space, x, 7000, 6.0).weighted(weights)
+    dense = cubic_splines(space.knots)(x)
+    gram = dense.T * weights @ dense
+    whole = gram + spline.factored.lam * roughness(space.knots)
+    expected = linalg.eigvalsh(gram, whole)[::-1][2:]
+    reduced = spline.reduced()
+    assert_allclose(reduced.shrinkage, expected[: len(reduced.shrinkage)], atol=2e-4)
+    columns = dense @ reduced.directions
+    assert_allclose(columns.T * weights @ columns, np.eye(columns.shape[1]), atol=1e-7)
+
+    beyond = np.r_[x, -1.0, 2 * x.max()]
+    narrow, directions = reduced.shortcut.narrowed(space.basis(beyond), reduced.directions)
+    assert narrow.size < space.size / 4
+    assert_allclose(narrow.dot(directions), space.basis(beyond).dot(reduced.directions), atol=1e-9)

@@ -169,9 +169,6 @@ def backfit(
     def sum_of_squares() -> float:
         return float(np.multiply(weights, residuals, out=weighted) @ residuals)
 
-    guess, working.guess = working.guess, None
-    for term, own in enumerate(guess or ()):
-        replace(term, own)
     moved = refit_parametric()
     if not smoothers:
         refit_parametric()  # one step of refinement recovers what rounding lost
@@ -179,7 +176,12 @@ def backfit(
 
     norms = np.concatenate([smoother.norms for smoother in smoothers])
     spans = consecutive([len(smoother.norms) for smoother in smoothers])
-    total = sum_of_squares()
+    # Rounding is on the scale of what the smoothers are given, however well a guess fits it.
+    total, guess, working.guess = sum_of_squares(), working.guess, None
+    if guess:
+        for term, own in enumerate(guess):
+            replace(term, own)
+        moved += refit_parametric()
     mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
     converged = accelerate = False
     sweeps, first_size, contraction = 0, 0.0, precision.contraction

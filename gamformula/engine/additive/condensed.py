@@ -107,10 +107,7 @@ class _Splines(SplineRows):
         self.space, self.basis = space, basis
 
     def system(self, weights: Floats) -> SplineSystem:
-        whole, band = self.basis.gram(weights), np.zeros((4, self.space.size), order="F")
-        for distance in range(4):
-            band[distance, : len(whole) - distance] = np.diag(whole, distance)
-        return SplineSystem(self.space, band)
+        return SplineSystem.of_whole(self.space, self.basis.gram(weights))
 
 
 @dataclass(frozen=True, eq=False)

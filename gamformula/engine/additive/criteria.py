@@ -14,6 +14,7 @@ from gamformula.numerics.arrays import Floats
 _OUT_OF_PLAY = 14.0
 # Noise of this share of the sum of squares is always assumed, so that data without any get a fit.
 _NUGGET = 1e-10
+_SCAN_STEP = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,11 +145,41 @@ class Derivatives:
         return np.where((self.gradient > 0) & (slope > 0) & (ratios > 1), ratios, 1.0)
 
 
-def minimise_reml(regression: Regression, rho: Floats) -> Trial:
-    """Minimise REML by Newton's method within the bounds, from ``rho``."""
+def _scanned(trial: Trial, highest: Floats) -> Floats:
+    """Return each rho that would be best if the columns were orthogonal, as most nearly are.
+
+    REML is then a sum over the columns. Penalties that share columns keep their rho.
+    """
+    regression, rho = trial.regression, trial.rho.copy()
+    acts = regression.penalties > 0
+    alone = [at for at, own in enumerate(acts) if (acts[:, own].sum(axis=0) == 1).all()]
+    information = np.diag(regression.matrix)[:-1]
+    precisions = information + trial.penalty
+    squares = (precisions * trial.coefficients) ** 2
+    rss = trial.penalised_rss
+    for at in alone:
+        own = acts[at]
+        grid = np.arange(highest[at], regression.bounds[0][at] + _OUT_OF_PLAY - 3, -_SCAN_STEP)
+        penalties = np.exp(grid)[:, None] * regression.penalties[at, own]
+        gains = (1 / (information[own] + penalties) - 1 / precisions[own]) @ squares[own]
+        left = np.maximum(rss - gains, _NUGGET * rss)
+        misfits = left if regression.known_scale else regression.free_rows * np.log(left)
+        best = np.argmin(misfits + np.log1p(information[own] / penalties).sum(axis=1))
+        rho[at], rss = grid[best], left[best]
+    return rho
+
+
+def minimise_reml(regression: Regression, rho: Floats, scans: bool = False) -> Trial:
+    """Minimise REML by Newton's method within the bounds, from ``rho``.
+
+    If that is only a rough start, the search first ``scans`` for a better one.
+    """
     low, high = regression.bounds
     # Far out the criterion is flat, so that a term which was straight could never bend again.
-    trial = Trial(regression, np.clip(rho, low, high - _OUT_OF_PLAY + 3))
+    highest = high - _OUT_OF_PLAY + 3
+    trial = Trial(regression, np.clip(rho, low, highest))
+    if scans:
+        trial = min(trial, Trial(regression, _scanned(trial, highest)), key=lambda each: each.reml)
     for _ in range(100):
         derivatives = trial.reml_derivatives()
         gradient, hessian, left = derivatives.gradient, derivatives.hessian, derivatives.left

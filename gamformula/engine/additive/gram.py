@@ -9,13 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats, Ints, consecutive, even_blocks, row_blocks
-from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
+from gamformula.numerics.arrays import Floats, Ints, consecutive, row_blocks
+from gamformula.numerics.banded import PAIRED_FROM, Banded, BandedBasis, paired_blocks, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
-from gamformula.numerics.smoother import Weighted
+from gamformula.numerics.smoother import Shortcut, Weighted
 
-# Blocks are multiplied in pairs on about this many rows at a time, which repays a table each.
-_PAIRED_ROWS = 33_000
 MOST_COLUMNS = 6_000
 MOST_LEVEL_PRODUCTS = 30_000_000
 
@@ -46,30 +44,29 @@ class DenseBlock:
 class ReducedBasis(DenseBlock):
     """The columns B U of a spline basis, whose products with each other have a shortcut.
 
-    ``local`` is U for the basis's ``rows``. A ``smoother`` may know the product of the columns with
-    themselves.
+    ``local`` is U for the basis's ``rows``. ``information`` is the product of the columns with
+    themselves, if that is known without a pass over the rows.
     """
 
     basis: BandedBasis
     directions: Floats
     local: Floats
-    smoother: Weighted | None
+    information: Floats | None
 
     @cached_property
     def banded(self) -> Floats:
         """U for the ``banded`` form of the basis."""
         return self.basis.to_banded(self.directions)
 
-    def information(self) -> Floats | None:
-        """Return the product of the columns with themselves, if that takes no pass over rows."""
-        return None if self.smoother is None else self.smoother.information(self.directions)
-
 
 Columns = DenseBlock | sparse.csr_array
 
 
 def reduced_basis(
-    basis: Basis, directions: Floats | None, smoother: Weighted | None = None
+    basis: Basis,
+    directions: Floats | None,
+    smoother: Weighted | None = None,
+    shortcut: Shortcut | None = None,
 ) -> Columns:
     """Return the columns B U. Without directions, or with sparse ones, they stay sparse.
 
@@ -77,10 +74,14 @@ def reduced_basis(
     """
     if directions is None or sparse.issparse(directions):
         return basis.tocsr() if directions is None else sparse.csr_array(basis.tocsr() @ directions)
+    is_known = isinstance(basis, BandedBasis) and basis.count >= PAIRED_FROM
+    own = smoother.information(directions) if smoother and is_known else None
+    if shortcut:
+        basis, directions = shortcut.narrowed(basis, directions)
     local = np.ascontiguousarray(basis.local(directions))
     lazy = DenseBlock(directions.shape[1], partial(_rows_times, basis, local))
     if isinstance(basis, BandedBasis):
-        return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, smoother)
+        return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, own)
     return lazy
 
 
@@ -213,11 +214,11 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
     strips = {position: np.zeros((width(wide[position]), len(is_dense))) for position in wide}
     pairs = [(a, b) for a in wide for b in wide if b != absorbed and (b <= a or a == absorbed)]
     for position, block in wide.items():
-        if isinstance(block, ReducedBasis) and (own := block.information()) is not None:
-            strips[position][:, slices[position]] = own
+        if isinstance(block, ReducedBasis) and block.information is not None:
+            strips[position][:, slices[position]] = block.information
             pairs.remove((position, position))
     products = np.zeros([np.count_nonzero(is_dense)] * 2)
-    for rows in even_blocks(len(weights), _PAIRED_ROWS):
+    for rows in paired_blocks(len(weights), list(map(_as_basis, wide.values()))):
         pieces = {position: _Sparse(block, rows, unequal) for position, block in wide.items()}
         plain, mixed = _dense_products(lazy, pieces, rows, unequal)
         products += plain

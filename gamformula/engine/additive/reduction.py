@@ -15,7 +15,7 @@ from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.groups import is_random
 from gamformula.numerics.nuisance import Nuisance
 from gamformula.numerics.quadratic import Part
-from gamformula.numerics.smoother import Penalised, Weighted, is_automatic
+from gamformula.numerics.smoother import Penalised, Shortcut, Weighted, is_automatic
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Subspace:
 
     directions: Any
     penalties: Floats
+    shortcut: Shortcut | None = None
     complete: bool = True
 
     @classmethod
@@ -36,11 +37,13 @@ class Subspace:
         if is_random(smoother):
             return cls(None, np.zeros((0, 0)))
         if is_automatic(smoother):
-            directions, penalties = smoother.subspace(size)
-            return cls(directions, penalties, penalties.shape[1] != size)
+            span = smoother.subspace(size)
+            return cls(*span, complete=span.penalties.shape[1] != size)
         reduced = smoother.reduced()
         shrinkage = np.clip(reduced.shrinkage[: int(2 * smoother.rounded_df) + 4], 1e-12, 1 - 1e-12)
-        return cls(reduced.directions[:, : len(shrinkage)], 1 / shrinkage[None] - 1)
+        return cls(
+            reduced.directions[:, : len(shrinkage)], 1 / shrinkage[None] - 1, reduced.shortcut
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +78,8 @@ class Reduction:
         self.problem, self.spaces, self.data = problem, list(spaces), data
         blocks = problem.parametric.blocks
         self.first = first = len(blocks)
-        blocks += map(
-            reduced_basis, problem.bases, (each.directions for each in spaces), data.smoothers
-        )
+        for basis, space, smoother in zip(problem.bases, spaces, data.smoothers, strict=True):
+            blocks.append(reduced_basis(basis, space.directions, smoother, space.shortcut))
         response = DenseBlock.of(data.response[:, None])
         gram = cross_products(
             [*blocks, response], data.weights, profiling.to_absorb(blocks, first, data.nuisance)
@@ -126,12 +128,13 @@ class Reduction:
         groups = {self.first + at: each for at, each in enumerate(smoothers) if is_random(each)}
         return Variances(self.gram, groups, profile, rho, aim)
 
-    def best(self, variances: Variances, starts: list[Floats], method: str) -> Trial:
+    def best(self, variances: Variances, starts: list[Floats], method: str, scans: bool) -> Trial:
         """Return the best minimum of a criterion in the curves' smoothness, from any start."""
         if not len(starts[0]):
             return variances.trial
         regression = self._regression(variances.elimination.schur, self.data.excess)
-        best = min((minimise_reml(regression, rho) for rho in starts), key=lambda trial: trial.reml)
+        minima = (minimise_reml(regression, rho, scans) for rho in starts)
+        best = min(minima, key=lambda trial: trial.reml)
         if method != "reml":
             # These have spurious minima near interpolation, which REML's choice is clear of.
             def criterion(trial: Trial) -> float:

@@ -23,7 +23,7 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.groups import is_random
 from gamformula.numerics.series import Series
-from gamformula.numerics.smoother import Penalised, Smoother, Weighted, is_automatic
+from gamformula.numerics.smoother import Penalised, Smoother, Span, Weighted, is_automatic
 from gamformula.numerics.splines.ridge import SubspaceSmoother
 
 _GAUSSIAN = Gaussian(get_link("identity"))
@@ -55,24 +55,25 @@ class _Sources:
                 sources.append(replace(each.source, values=whitener @ each.source.values))
                 continue
             assert space is not None
-            if not space[1].size:  # a line, which has nothing to whiten
+            directions, penalties, _ = space
+            if not penalties.size:  # a line, which has nothing to whiten
                 sources.append(source)
                 continue
             rows = Basis(whitener @ source.basis.rows, source.basis.mapping)
             df = None if is_automatic(each) else each.df
-            sources.append(SubspaceSmoother(rows, space[1], space[1].shape[1], df, space[0]))
+            sources.append(SubspaceSmoother(rows, penalties, penalties.shape[1], df, directions))
         data = Likelihood(_GAUSSIAN, whitener @ response, ones, ones)
         return replace(
             self.problem, likelihood=data, offset=0 * ones, parametric=parametric, smoothers=sources
         )
 
 
-def _leading(smoother: Weighted) -> tuple[Floats, Floats]:
+def _leading(smoother: Weighted) -> Span:
     """Return a smoother's leading directions, and the penalties on them."""
     if isinstance(smoother, Penalised) and smoother.largest_df:
         return smoother.subspace(max(_FIRST_SIZE * smoother.automatic, smoother.reduced_size))
     reduced = smoother.reduced()
-    return reduced.directions, 1 / np.clip(reduced.shrinkage[None], 1e-12, 1 - 1e-6) - 1
+    return Span(reduced.directions, 1 / np.clip(reduced.shrinkage[None], 1e-12, 1 - 1e-6) - 1)
 
 
 def whitened_like(whitened: Whitened, problem: Problem) -> Problem:

@@ -4,6 +4,7 @@ All the terms are reduced to their smoothest directions, in which every penalty 
 the criterion of that small regression is minimised over all automatic parameters at once.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -25,6 +26,8 @@ from gamformula.numerics.smoother import Penalised, Weighted, is_automatic
 METHODS = ("reml", "gcv", "loocv")
 #: A choice has settled when no ``df_move`` reaches this.
 SETTLED_MOVE = 0.003
+# It is not made again if its move is foreseen to be under this share of that.
+_FORESEEN = 0.3
 
 # A subspace is enlarged once a term uses this share of it.
 _CROWDED = 0.5
@@ -119,6 +122,11 @@ def _first_size(rows: int, terms: int) -> int:
     return int(min(7 * rows**0.2, max(16, 400 / terms, balanced)))
 
 
+def _shift(new: tuple[Floats, Floats], old: tuple[Floats, Floats]) -> float:
+    """Return how far apart two working regressions are, each given as eta and the weights."""
+    return math.hypot(np.linalg.norm(new[0] - old[0]), np.linalg.norm(np.log(new[1] / old[1])))
+
+
 def _own_scale(point: Point) -> float | None:
     return 1.0 if point.likelihood.family.known_scale else None
 
@@ -141,6 +149,8 @@ class Chooser:
         self.problem, self.method, self.probes, self.pilot = problem, method, probes, pilot
         self.subspaces: list[Subspace] = []
         self.choices, self.has_settled = 0, False
+        self._last: tuple[Floats, Floats] | None = None
+        self._shift = self._move = np.inf
 
     def choose(
         self, working: WorkingModel, point: Point, response: Floats
@@ -149,9 +159,16 @@ class Chooser:
         smoothers = working.smoothers
         if not any(is_automatic(each) or is_random(each) for each in smoothers):
             return smoothers, True
+        now = point.eta, working.weights
+        shift = _shift(now, self._last) if self._last else np.inf
+        # The df follow the working regression, so they will move about as they did for its shift.
+        if self.choices > 1 and self._move * shift < _FORESEEN * SETTLED_MOVE * self._shift:
+            self.has_settled = True
+            return smoothers, True
         self.choices += 1
         chosen = self.revise(working, point, response, Aim(), _own_scale(point))[0]
-        self.has_settled = self.choices > 1 and max(map(df_move, chosen, smoothers)) < SETTLED_MOVE
+        self._last, self._shift, self._move = now, shift, max(map(df_move, chosen, smoothers))
+        self.has_settled = self.choices > 1 and self._move < SETTLED_MOVE
         return chosen, self.has_settled or self.choices >= _MOST_CHOICES
 
     def choose_roughly(
@@ -165,13 +182,14 @@ class Chooser:
     ) -> tuple[list[Weighted], float]:
         """Return the best smoothers for one working response, and its scale if that was None.
 
-        With random effects, sweeps are slow to find the solution, so ``working`` gets a guess.
+        ``working`` gets a guess at the solution if sweeps would be slow to find it: at first, and
+        with random effects.
         """
         data = self._reduce(
             working.smoothers, working.weights, point, response, scale, working.factor
         )
         smoothers, guess = self._best(data, aim)
-        working.guess = guess if self.variances.groups else None
+        working.guess = guess if self.variances.groups or self.choices == 1 else None
         return smoothers, data.scale or self.variances.scale
 
     def propose(self, fit: Solution) -> list[Weighted]:
@@ -254,6 +272,7 @@ class Chooser:
         )
         rows = self.problem.parametric.observations
         is_profiled = data.excess == 1 and any(map(is_random, smoothers)) and not self.pilot
+        scans = self.choices == 1 and not is_profiled
         if self.pilot:
             starts, probe = (
                 [{at: _like(each, self.pilot[at]) for at, each in starts[0].items()}],
@@ -265,7 +284,8 @@ class Chooser:
             tries = (reduction.at(smoothers, _rho(each), aim, is_profiled) for each in starts)
             variances = minimise_variances(min(tries, key=lambda each: each.value))
             rhos = [variances.trial.rho] if is_profiled else list(map(_rho, starts))
-            trial = variances.trial if self.pilot else reduction.best(variances, rhos, self.method)
+            trial = variances.trial
+            trial = trial if self.pilot else reduction.best(variances, rhos, self.method, scans)
             chosen = reduction.tuned(trial)
             groups = {at - reduction.first: each for at, each in variances.fitted().items()}
             smoothers = [chosen.get(at, groups.get(at, each)) for at, each in enumerate(smoothers)]

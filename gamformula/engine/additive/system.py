@@ -55,7 +55,8 @@ class System:
         self.reduced = reduced = [smoother.reduced() for smoother in smoothers]
         blocks: list[Columns] = parametric.blocks
         first = len(blocks)
-        blocks += map(reduced_basis, bases, (each.directions for each in reduced), smoothers)
+        for basis, each, smoother in zip(bases, reduced, smoothers, strict=True):
+            blocks.append(reduced_basis(basis, each.directions, smoother, each.shortcut))
         absorbed = to_absorb(blocks, first, nuisance) if absorbs else None
         self.loadings = {
             position: DenseBlock(len(each.shrinkage), each.loadings)

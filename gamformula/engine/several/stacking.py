@@ -23,7 +23,7 @@ from gamformula.numerics.banded import Banded, BandedBasis
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.groups import Groups, is_random
 from gamformula.numerics.quadratic import Part
-from gamformula.numerics.smoother import Penalised, Reduced, Smoother, Weighted
+from gamformula.numerics.smoother import Penalised, Reduced, Smoother, Span, Weighted
 
 _GAUSSIAN = Gaussian(get_link("identity"))
 # No pivot is less than this share of its diagonal, for rows that say nothing of one predictor.
@@ -205,9 +205,8 @@ class _WrappedPenalised(_Wrapped, Penalised):
     def at(self, lam: Floats) -> Penalised:
         return self._like(self.own.at(lam))
 
-    def subspace(self, size: int) -> tuple[Any, Floats]:
-        directions, penalties = self.own.subspace(size)
-        return directions, penalties
+    def subspace(self, size: int) -> Span:
+        return cast(Penalised, self.own).subspace(size)
 
     def for_errors(self) -> Penalised:
         return self._like(self.own.for_errors())

@@ -30,6 +30,13 @@ class Cells:
     def _by_power(self) -> Floats:
         return np.ascontiguousarray(self.pieces.transpose(1, 0, 2))
 
+    def combined(self, cells: Ints, weights: Floats) -> Floats:
+        """Return rows that give weighted sums of the coefficients of some cells' polynomials."""
+        rows = np.zeros((len(cells), self.size))
+        values = weights[:, None] @ self.pieces[cells]
+        rows[np.arange(len(cells))[:, None], self.splines[cells]] = values[:, 0]
+        return rows
+
     def values(self, cells: Ints, places: Floats) -> tuple[Ints, Floats]:
         """Return which four B-splines are non-zero at each row, and their values."""
         values = np.empty((len(cells), 4))

@@ -7,7 +7,14 @@ import numpy as np
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.smoother import Penalised, Reduced, Remainder, df_for_errors, rougher_dfs
+from gamformula.numerics.smoother import (
+    Penalised,
+    Reduced,
+    Remainder,
+    Span,
+    df_for_errors,
+    rougher_dfs,
+)
 
 _JITTER = 1e-12
 _CLEAR_SIGNAL = 10
@@ -144,11 +151,11 @@ class WeightedRidge(Penalised):
             return self
         return WeightedRidge(self.problem, self.problem.balanced).with_df(df)
 
-    def subspace(self, size: int) -> tuple[Floats, Floats]:
+    def subspace(self, size: int) -> Span:
         penalties = self.problem.penalties
         # With one penalty the functions come smoothest first; with two there is no such order.
         kept = slice(size if len(penalties) == 1 else None)
-        return self.problem.nonlinear[:, kept], penalties[:, kept]
+        return Span(self.problem.nonlinear[:, kept], penalties[:, kept])
 
     def for_tests(self) -> Penalised:
         # With few df, noise may have set the ratio of the penalties, and so the directions' order.

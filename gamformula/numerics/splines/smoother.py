@@ -7,7 +7,7 @@ import numpy as np
 
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
-from gamformula.numerics.smoother import Penalised, Reduced, df_for_errors, rougher_dfs
+from gamformula.numerics.smoother import Penalised, Reduced, Span, df_for_errors, rougher_dfs
 from gamformula.numerics.splines.factors import Factored, SaddlePoint
 from gamformula.numerics.splines.rows import SplineRows, spline_rows
 from gamformula.numerics.splines.space import SplineSpace
@@ -106,11 +106,11 @@ class WeightedSpline(Penalised):
         factored = self.system.with_df(df, self.largest_df, self.system.guess(df))
         return WeightedSpline(self.smoother, self.system, factored)
 
-    def subspace(self, size: int) -> tuple[Floats, Floats]:
+    def subspace(self, size: int) -> Span:
         size = min(size, self.largest_df)
         lam = self.system.guess(size / 3)
-        directions, shrinkage = self.system.modes(self.system.factor(lam), size)
-        return directions, np.maximum(1 / shrinkage - 1, 1e-13)[None] / lam
+        directions, shrinkage, nested = self.system.modes(lam, size)
+        return Span(directions, np.maximum(1 / shrinkage - 1, 1e-13)[None] / lam, nested)
 
     def rougher(self) -> list[Penalised]:
         return [self.at(np.array([self.system.guess(df)])) for df in rougher_dfs(self)]
@@ -119,7 +119,7 @@ class WeightedSpline(Penalised):
         # Shrinkage falls with the fourth power of the rank: beyond these it is under 0.2%.
         if self.largest_df == 0:
             return Reduced(np.zeros((self.basis.size, 0)), np.zeros(0))
-        directions, shrinkage = self.system.modes(self.factored, self.reduced_size)
+        directions, shrinkage, nested = self.system.modes(self.factored.lam, self.reduced_size)
         leading = directions * np.sqrt(shrinkage)
         remainder = SplineRemainder(self.system, self.factored.lam, leading)
-        return Reduced(directions, shrinkage, remainder=remainder)
+        return Reduced(directions, shrinkage, remainder=remainder, shortcut=nested)

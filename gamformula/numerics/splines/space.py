@@ -64,12 +64,10 @@ class SplineSpace:
         return np.concatenate((h[-2:], h, h[:2]) if self.cyclic else (_NO_WIDTH, h, _NO_WIDTH))
 
     @cached_property
-    def pieces(self) -> Floats:
-        """The four B-splines of each cell as polynomials: cell x power x spline.
+    def _bezier(self) -> Floats:
+        """The Bezier points of each cell's four B-splines, from inserting its knots.
 
-        They are in u, which runs from 0 to 1 across the cell, and come from inserting the cell's
-        knots until its Bezier points appear. A last cell starts at the last knot and holds the
-        line beyond it. A far outlier thus has u = 0, and its basis has no rounding error.
+        They are point x spline x cell.
         """
         h, padded = self.widths, self._padded
         before, after = padded[1:-3] / h, padded[3:-1] / h
@@ -85,14 +83,26 @@ class SplineSpace:
         bezier[3, 3] = 1 / (1 + far_after)
         bezier[3, 2] += far_after * bezier[3, 3]
         bezier[3] /= right
-        pieces = _BEZIER_TO_POWERS.dot(bezier.reshape(4, -1)).reshape(16, -1).T.reshape(-1, 4, 4)
+        return bezier
+
+    @cached_property
+    def pieces(self) -> Floats:
+        """The four B-splines of each cell as polynomials: cell x power x spline.
+
+        They are in u, which runs from 0 to 1 across the cell. A last cell starts at the last knot
+        and holds the line beyond it. A far outlier thus has u = 0, and its basis has no rounding
+        error.
+        """
+        pieces = (
+            _BEZIER_TO_POWERS.dot(self._bezier.reshape(4, -1)).reshape(16, -1).T.reshape(-1, 4, 4)
+        )
         return np.concatenate((pieces, pieces[:1] if self.cyclic else _LINE_BEYOND))
 
     @cached_property
     def linear(self) -> Floats:
-        """The coefficients of x - knots[0]."""
-        shifted = self.knots - self.knots[0]
-        padded = np.concatenate((_NO_WIDTH, shifted, shifted[-1:], shifted[-1:]))
+        """The coefficients of x less the middle knot, which is no outlier."""
+        shifted = self.knots - self.knots[len(self.knots) // 2]
+        padded = shifted.take(np.arange(-2, self.size), mode="clip")
         return np.asarray((padded[:-2] + padded[1:-1] + padded[2:]) / 3)
 
     @cached_property
@@ -151,34 +161,47 @@ class SplineSpace:
         return np.where(knots_in_slot, -1, knots_in_slot.cumsum()), scale
 
     @cached_property
-    def _table(self) -> Cells:
-        """The ``pieces``, and after them the line before the first knot."""
+    def table(self) -> Cells:
+        """The ``pieces``, and after them the line before the first knot.
+
+        In the first cell u runs backwards. If that cell reaches out to an outlier, its other rows
+        then have u near 0, where powers keep their digits.
+        """
         cells = np.append(np.arange(len(self.knots), dtype=np.int32), np.int32(0))
         firsts = cells if self.cyclic else np.minimum(cells, self.size - 4)
-        pieces = np.concatenate((self.pieces, self.pieces[:1] * _LINE_BEFORE))
+        backwards = _BEZIER_TO_POWERS @ self._bezier[None, ::-1, :, 0]
+        pieces = np.concatenate((backwards, self.pieces[1:], self.pieces[:1] * _LINE_BEFORE))
         return Cells((firsts[:, None] + _FOUR) % self.size, pieces, self.size)
 
+    @cached_property
+    def extents(self) -> tuple[Floats, Floats]:
+        """Where each cell of the ``table`` has u = 0, and the step from there to u = 1."""
+        knots, widths = self.knots, self.widths
+        beyond = widths[[0 if self.cyclic else -1, 0]]
+        starts = np.concatenate((knots[1:2], knots[1:], knots[:1]))
+        return starts, np.concatenate((-widths[:1], widths[1:], beyond))
+
     def _places(self, x: Floats) -> tuple[Ints, Floats]:
-        """Return each row's cell in the ``_table``, and its place u in the cell."""
-        widths = np.concatenate((self.widths, self.widths[:1] if self.cyclic else self.widths[-1:]))
+        """Return each row's cell in the ``table``, and its place u in the cell."""
+        starts, widths = self.extents
         cells, places = np.empty(len(x), dtype=np.intp), np.empty(len(x))
         for block in row_blocks(len(x), 1, CACHED_ROWS):
             at, u = x[block], places[block]
             if self.cyclic:
                 at = self.knots[0] + (at - self.knots[0]) % (self.knots[-1] - self.knots[0])
-            cells[block] = own = self.cells(at)
-            np.subtract(at, self.knots.take(own, mode="clip"), out=u)
-            u /= widths.take(own, mode="clip")
-            cells[block][u < 0] = len(self.knots)
+            cells[block] = self.cells(at)
+            cells[block][at <= self.knots[0]] = len(self.knots)
+            np.subtract(at, starts.take(cells[block], mode="clip"), out=u)
+            u /= widths.take(cells[block], mode="clip")
         return cells, places
 
     def values(self, x: Floats) -> tuple[Ints, Floats]:
         """Return which four B-splines are non-zero at each x, and their values."""
-        return self._table.values(*self._places(x))
+        return self.table.values(*self._places(x))
 
     def placed(self, x: Floats) -> PlacedSplines:
         """Return the B-splines at x, in the form that suits many rows."""
-        return PlacedSplines(self._table, *self._places(x))
+        return PlacedSplines(self.table, *self._places(x))
 
     def basis(self, x: Floats) -> Basis:
         """Return the B-splines at x."""

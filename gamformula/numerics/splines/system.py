@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import blas
 
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.basis import sparse_rows
 from gamformula.numerics.smoother import Remainder
 from gamformula.numerics.splines.factors import AtLam, Factored, SaddlePoint, factorise
+from gamformula.numerics.splines.nested import Nested
 from gamformula.numerics.splines.space import SplineSpace
 
-_AROUND = np.arange(-3, 4)
+# A coarser space has this many more cells than the modes that it is to hold.
+_SPARE_CELLS = 6
 
 State = TypeVar("State", bound=AtLam)
 
@@ -90,6 +90,14 @@ class SplineSystem(SplineEquations[Factored]):
             gram[: 4 - first, first : first + len(blocks) - 1] += blocks[:-1, first, first:].T
         return cls(space, gram)
 
+    @classmethod
+    def of_whole(cls, space: SplineSpace, whole: Floats) -> "SplineSystem":
+        """Take the band of a dense G."""
+        gram = np.zeros((4, space.size), order="F")
+        for distance in range(4):
+            gram[distance, : len(whole) - distance] = np.diag(whole, distance)
+        return cls(space, gram)
+
     @cached_property
     def _total(self) -> float:
         """The total weight, which is the sum of all of G."""
@@ -127,14 +135,12 @@ class SplineSystem(SplineEquations[Factored]):
 
     def times_gram(self, vectors: Floats) -> Floats:
         """Return G V."""
-        return np.asarray(self._sparse_gram @ vectors)
-
-    @cached_property
-    def _sparse_gram(self) -> sparse.csr_array:
-        columns = np.arange(self.space.size)[:, None] + _AROUND
-        inside = (columns >= 0) & (columns < self.space.size)
-        values = self.gram[np.abs(_AROUND), np.minimum(columns, columns[:, 3:4])] * inside
-        return sparse_rows(columns * inside, values, self.space.size)
+        product = self.gram[0, :, None] * vectors
+        for distance in (1, 2, 3):
+            entries = self.gram[distance, :-distance, None]
+            product[distance:] += entries * vectors[:-distance]
+            product[:-distance] += entries * vectors[distance:]
+        return product
 
     @cached_property
     def _flexibility(self) -> Floats:
@@ -147,30 +153,34 @@ class SplineSystem(SplineEquations[Factored]):
         weight = np.abs(diagonal[1:-2] + diagonal[2:-1]) + 1e-9 * self._total / len(diagonal)
         return np.asarray(widths * np.sqrt(np.sqrt(weight / widths) / 8))
 
-    def modes(self, factored: Factored, count: int) -> tuple[Floats, Floats]:
-        """Return the ``count`` leading eigenvectors U of the non-linear part, and its eigenvalues.
+    def modes(self, lam: float, count: int) -> tuple[Floats, Floats, Nested | None]:
+        """Return ``count`` leading eigenvectors U of the non-linear part, and their eigenvalues.
 
-        U'GU = I. Cosines on the scale where the smoother's width is even are close to the
-        eigenvectors; smoothing them and a Rayleigh-Ritz step do the rest.
+        U'GU = I. They are found in a coarser space, which comes third, whose cells are even on the
+        scale where the smoother's width is.
         """
-        size = self.space.size
-        if count + 12 >= size:
-            directions = np.eye(size)
-        else:
-            shares = np.minimum(self._flexibility, self.guess(count) ** 0.25)
-            position = np.concatenate(((0, shares[0] / 3), shares[:-1].cumsum(), (0, 0)))
-            position[-2:] = shares.sum() - shares[-1] / 3, shares.sum()
-            phases = np.outer(position / position[-1], np.pi * np.arange(1, count + 2))
-            directions = np.cos(phases, dtype=np.float32).astype(float)  # they are only a start
-        sums = self.times_gram(directions)
-        smoothed = self.solve(factored, sums)
+        cells = count + _SPARE_CELLS
+        if cells + _SPARE_CELLS >= self.space.size:
+            return *self._all_modes(lam, count), None
+        totals = np.append(0, np.minimum(self._flexibility, self.guess(cells) ** 0.25).cumsum())
+        nearest = np.interp(np.linspace(0, totals[-1], cells + 1), totals, np.arange(len(totals)))
+        knots = self.space.knots[np.unique(nearest.round().astype(int))]
+        nested = Nested(SplineSpace(knots), self.space)
+        whole = nested.refinement.T @ self.times_gram(nested.refinement)
+        directions, shrinkage = SplineSystem.of_whole(nested.coarse, whole)._all_modes(lam, count)
+        return nested.refinement @ directions, shrinkage, nested
+
+    def _all_modes(self, lam: float, count: int) -> tuple[Floats, Floats]:
+        """Smooth every B-spline, and take a Rayleigh-Ritz step among the results."""
+        sums = self.times_gram(np.eye(self.space.size))
+        smoothed = self.solve(self.factor(lam), sums)
         smoothed -= self.line[0].T @ (self.line[1] @ smoothed)  # what rounding left of the lines
         # With Y = A^-1 G V, Y'AY is Y'GV: the penalty itself is never needed.
         energy = smoothed.T @ sums
         order, factor = cholesky.pivoted_cholesky(energy, 1e-12 * energy.max())
         rank = factor.shape[1]
         smoothed = smoothed[:, order[:rank]] @ cholesky.inverse_factor(factor[:rank]).T
-        shrinkage, vectors = np.linalg.eigh(smoothed.T @ self.times_gram(smoothed))
+        shrinkage, vectors = np.linalg.eigh(smoothed.T @ sums @ smoothed)
         leading = np.flatnonzero(shrinkage > 1e-10 * shrinkage.max(initial=0))[::-1][:count]
         shrinkage = shrinkage[leading]
         directions = smoothed @ (vectors[:, leading] / np.sqrt(shrinkage))

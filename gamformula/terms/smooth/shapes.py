@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from gamformula.errors import FormulaError
-from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.arrays import Floats
+from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.splines.modes import modes
+from gamformula.numerics.splines.nested import Nested
 from gamformula.numerics.splines.space import SplineSpace, spread_knots
 
 _SLOPES, _BENDS = {"increasing": 1, "decreasing": -1}, {"convex": 1, "concave": -1}
@@ -70,33 +72,10 @@ def suited_penalty(
     functions, roughness = modes(coarse, x, 3 if bend else 2, False, stiffness)
     penalties = np.array([roughness, np.arange(len(roughness)) == 2][: 1 + abs(bend)])
     return (
-        replace(coarse.basis(x), mapping=functions),
+        BandedBasis(coarse.basis(x).rows, functions),
         penalties,
-        _refinement(coarse, space) @ functions,
+        Nested(coarse, space).refinement @ functions,
     )
-
-
-def _refinement(coarse: SplineSpace, fine: SplineSpace) -> Floats:
-    """Return each coarse B-spline in the fine ones, whose knots include its own.
-
-    A fine coefficient is the coarse polynomial's blossom at the three inner knots of its B-spline.
-    """
-    padded = np.pad(fine.knots, 2, mode="edge")
-    inner = np.array([padded[:-2], padded[1:-1], padded[2:]])
-    cells = np.minimum(coarse.cells(inner[1]), len(coarse.widths) - 1)
-    a, b, c = (inner - coarse.knots[cells]) / coarse.widths[cells]
-    powers = np.column_stack(
-        (np.ones(len(a)), (a + b + c) / 3, (a * b + b * c + a * c) / 3, a * b * c)
-    )
-    return _in_cells(coarse, cells, powers)
-
-
-def _in_cells(space: SplineSpace, cells: Ints, weights: Floats) -> Floats:
-    """Return rows that give weighted sums of the coefficients of some cells' polynomials."""
-    rows = np.zeros((len(cells), space.size))
-    values = np.einsum("ip,ips->is", weights, space.pieces[cells])
-    np.put_along_axis(rows, cells[:, None] + np.arange(4), values, axis=1)
-    return rows
 
 
 def _signs(shape: tuple[str, ...]) -> list[int]:
@@ -119,4 +98,6 @@ def _slopes(space: SplineSpace) -> Floats:
     cells = np.r_[0, cells, count - 1]
     left, right = np.r_[0, piece / cuts, 1], np.r_[0, (piece + 1) / cuts, 1]
     weights = np.column_stack((0 * left, np.ones(len(left)), left + right, 3 * left * right))
-    return _in_cells(space, cells, weights / space.widths[cells, None])
+    return replace(space.table, pieces=space.pieces).combined(
+        cells, weights / space.widths[cells, None]
+    )
