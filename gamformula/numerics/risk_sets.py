@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
+from gamformula.numerics.arrays import CACHED_ROWS, Bools, Floats, Ints, row_blocks
 from gamformula.numerics.basis import take_rows
 from gamformula.numerics.nuisance import Stacked
 
@@ -148,7 +148,7 @@ class RiskSets:
         """Return the share of pairs in which the row with the earlier event has the higher score.
 
         Tied scores count half, and tied events not at all. The rows join and leave a running set,
-        in which those with lower scores are counted one binary digit of their rank at a time.
+        and each event asks how much of that has a lower score.
         """
         ranks = np.unique(scores, return_inverse=True)[1]
         used, events = np.flatnonzero(self.first < self.last), self.events
@@ -157,14 +157,27 @@ class RiskSets:
         order = np.argsort(
             np.concatenate((joining[used], 4 * self.last[used], 4 * self.event_times + 2))
         )
-        ranks = ranks[np.concatenate((used, used, events))][order]
+        ranks = ranks.astype(np.int32)[np.concatenate((used, used, events))[order]]
         present = np.concatenate((weights[used], -weights[used], np.zeros(len(events))))[order]
         asking = np.concatenate((np.zeros(2 * len(used)), weights[events]))[order]
-        # Every row leaves again, so a running sum is zero between the groups of sorted rows.
-        pairs, lower = float(asking @ present.cumsum()), 0.0
-        for digit in range(int(ranks.max()).bit_length() - 1, -1, -1):
-            is_high = (ranks >> digit & 1).astype(bool)
-            lower += float((asking * is_high) @ (present * ~is_high).cumsum())
-            order = np.concatenate((np.flatnonzero(~is_high), np.flatnonzero(is_high)))
-            ranks, present, asking = ranks[order], present[order], asking[order]
-        return (lower + float(asking @ present.cumsum()) / 2) / pairs if pairs > 0 else np.nan
+        pairs = float(asking @ present.cumsum())
+        digits = int(ranks.max()).bit_length()
+        return _below(ranks, present, asking, digits) / pairs if pairs > 0 else np.nan
+
+
+def _below(ranks: Ints, present: Floats, asking: Floats, digits: int) -> float:
+    """Sum each ``asking`` times the earlier ``present`` of a lower rank, and half that of its own.
+
+    The entries are split by one binary digit of the rank at a time. What is present of each rank
+    adds up to zero, so the running sums of the groups that this leaves need no restart.
+    """
+    if not digits or not len(ranks):
+        return float(asking @ present.cumsum()) / 2
+    is_high = (ranks & 2 ** (digits - 1)) > 0
+    low, high = np.flatnonzero(~is_high), np.flatnonzero(is_high)
+    running = np.append(0.0, present.take(low).cumsum())
+    total = float(asking.take(high) @ running.take(high - np.arange(len(high))))
+    # Long halves go on separately, so that they come to fit in the cache.
+    for part in (low, high) if len(ranks) > 2 * CACHED_ROWS else [np.concatenate((low, high))]:
+        total += _below(ranks.take(part), present.take(part), asking.take(part), digits - 1)
+    return total

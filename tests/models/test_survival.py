@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import gamformula as gf
 from gamformula.engine.additive import profiling
 from gamformula.numerics import risk_sets
+from gamformula.numerics.risk_sets import RiskSets
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "survival.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -241,3 +242,17 @@ def test_an_infinite_hazard_ratio_is_named(term):
 def test_bad_input_is_refused(formula, options, message):
     with pytest.raises(ValueError, match=message):
         gf.gam(formula, DATA, **options)
+
+
+@pytest.mark.parametrize("cached", [5, 10_000])
+def test_concordance_is_the_share_of_pairs_however_the_rows_are_split(cached, monkeypatch):
+    monkeypatch.setattr("gamformula.numerics.risk_sets.CACHED_ROWS", cached)
+    rng = np.random.default_rng(0)
+    start, length, scores, strata = rng.integers([[5], [20], [70], [3]], size=(4, 300))
+    stop, is_event, weights = start + 1.0 + length, rng.random(300) < 0.7, rng.random(300)
+    outlasts = (stop > stop[:, None]) | ((stop == stop[:, None]) & ~is_event)
+    comparable = outlasts & (start < stop[:, None]) & (strata == strata[:, None])
+    pairs = comparable * np.outer(weights * is_event, weights)
+    expected = (pairs * (1 + np.sign(scores[:, None] - scores)) / 2).sum() / pairs.sum()
+    sets = RiskSets.of(start.astype(float), stop, is_event, strata)
+    assert sets.concordance(scores, weights) == pytest.approx(expected)

@@ -49,6 +49,8 @@ def newton(
         adjusted = residuals + lost(assumed) / weights
         fit = problem.backfit(working, problem.bases, start, curves, adjusted - move, precision)
         start, move, sweeps = fit.estimate, adjusted - fit.residuals, sweeps + fit.sweeps
+        if not problem.bases:  # the step that was assumed is the whole of it
+            break
         better = move + solved(lost(move - assumed))
         change = roots * (better - assumed)
         if change @ change <= _CLOSE * (weights @ move**2) + (0.1 * precision.tolerance) ** 2:

@@ -1283,7 +1283,7 @@ def gam(
         An R formula, such as ``"y ~ s(age, df=5) + ns(year, 4) + lo(x, span=0.3) + cut(z, 4)"``.
     data : DataFrame, polars or pyarrow table, dict of arrays, or Dask DataFrame
         A Dask table is read a partition at a time, in a few passes. So are most tables in memory
-        from four million rows, and plots and diagnostics then use a sample.
+        from five million rows, and plots and diagnostics then use a sample.
     family : str
         gaussian, binomial, poisson, Gamma, inverse.gaussian, quasibinomial, quasipoisson, nb,
         tweedie, beta, t, ordinal, multinomial or quantile, in R's call syntax: ``"nb(theta=2)"``,

@@ -257,12 +257,15 @@ class LowRank(Term):
 
     def _largest_df(self, rows: Frame) -> int:
         """Return the df that the functions and the distinct rows allow beyond the polynomials."""
-        size, centred = self._roughness.shape[1], self._centred(rows)
-        ranges = np.abs(centred).max(axis=0, initial=1e-300)
-        # Two different rows all but never agree in a combination with irrational weights.
-        keys = (centred / ranges * np.sqrt(np.pi + np.arange(len(ranges)))).sum(axis=1)
-        distinct = len(np.unique(keys[: 4 * size]))
-        distinct = distinct if distinct >= size else len(np.unique(keys))
+        size = self._roughness.shape[1]
+        # The first few rows nearly always show that there are enough.
+        for some in (rows.take(slice(4 * size)), rows):
+            centred = self._centred(some)
+            ranges = np.abs(centred).max(axis=0, initial=1e-300)
+            # Two different rows all but never agree in a combination with irrational weights.
+            keys = (centred / ranges * np.sqrt(np.pi + np.arange(len(ranges)))).sum(axis=1)
+            if (distinct := len(np.unique(keys))) >= size:
+                break
         return min(size, distinct) - int(np.count_nonzero(self._penalties.sum(axis=0) == 0))
 
     def _fixed_df(self) -> float | None:

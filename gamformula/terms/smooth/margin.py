@@ -106,7 +106,9 @@ class Margin:
         """Return x from 0 to 1, on the scale on which the knots are evenly spaced."""
         knots = self.space.knots
         x = (x - knots[0]) % self.period + knots[0] if self.period else x
-        return np.interp(x, knots, np.linspace(0, 1, len(knots)))
+        widths = self.space.widths
+        cells = np.minimum(self.space.cells(x), len(widths) - 1)
+        return np.clip((cells + (x - knots[cells]) / widths[cells]) / len(widths), 0, 1)
 
     @property
     def period(self) -> float | None:

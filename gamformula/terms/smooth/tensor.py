@@ -206,9 +206,10 @@ class Tensor(LowRank):
             factors.append(own)
         # These spread each margin's four values over the products, quicker than broadcasting.
         picks = np.eye(4)[:, np.indices([4] * len(factors)).reshape(len(factors), -1)]
-        values = np.ones((frame.size, offsets.size))
+        values = np.empty((frame.size, offsets.size))
         for block in row_blocks(frame.size, 6 * offsets.size):
-            for at, own in enumerate(factors):
+            np.dot(factors[0][block], picks[:, 0], out=values[block])
+            for at, own in enumerate(factors[1:], 1):
                 values[block] *= own[block].dot(picks[:, at])
         table = np.add.outer(np.arange(len(self._mapping), dtype=np.int32), offsets.ravel())
         rows = sparse_rows(table.take(firsts, axis=0), values, len(self._mapping))

@@ -18,7 +18,7 @@ from gamformula.models.additive.partitioned.study import Study
 from gamformula.models.additive.state import FitState
 from gamformula.numerics.sketch import scrambled
 
-LEAST_ROWS = 4_000_000
+LEAST_ROWS = 5_000_000
 _MOST_COLUMNS = 3_000
 # The sample is of runs of this many rows, so that it shows any correlation between neighbours.
 _RUN = 20
