@@ -65,10 +65,16 @@ class Trial:
         self.each = np.exp(rho)[:, None] * regression.penalties
         self.penalty = regression.fixed + self.each.sum(axis=0)
         matrix = regression.matrix
-        self.factor = cholesky.cholesky(matrix[:-1, :-1] + np.diag(self.penalty))
+        penalised = matrix[:-1, :-1].copy()
+        np.einsum("ii->i", penalised)[:] += self.penalty
+        self.factor = cholesky.cholesky(penalised.T)  # which LAPACK takes as it is stored
         self.coefficients = cholesky.solve(self.factor, matrix[:-1, -1])
         rss = max(float(matrix[-1, -1] - self.coefficients @ matrix[:-1, -1]), 0.0)
         self.penalised_rss = rss + _NUGGET * matrix[-1, -1] + 1e-300
+
+    def at(self, rho: Floats) -> "Trial":
+        """Return the regression solved at ``rho``, which may be this one's."""
+        return self if np.array_equal(rho, self.rho) else Trial(self.regression, rho)
 
     @cached_property
     def inverse(self) -> Floats:
@@ -169,17 +175,18 @@ def _scanned(trial: Trial, highest: Floats) -> Floats:
     return rho
 
 
-def minimise_reml(regression: Regression, rho: Floats, scans: bool = False) -> Trial:
-    """Minimise REML by Newton's method within the bounds, from ``rho``.
+def minimise_reml(start: Trial, scans: bool = False) -> Trial:
+    """Minimise REML by Newton's method within the bounds.
 
-    If that is only a rough start, the search first ``scans`` for a better one.
+    If the ``start`` is only a rough one, the search first ``scans`` for a better.
     """
+    regression = start.regression
     low, high = regression.bounds
     # Far out the criterion is flat, so that a term which was straight could never bend again.
     highest = high - _OUT_OF_PLAY + 3
-    trial = Trial(regression, np.clip(rho, low, highest))
+    trial = start.at(np.clip(start.rho, low, highest))
     if scans:
-        trial = min(trial, Trial(regression, _scanned(trial, highest)), key=lambda each: each.reml)
+        trial = min(trial, trial.at(_scanned(trial, highest)), key=lambda each: each.reml)
     for _ in range(100):
         derivatives = trial.reml_derivatives()
         gradient, hessian, left = derivatives.gradient, derivatives.hessian, derivatives.left
@@ -194,7 +201,7 @@ def minimise_reml(regression: Regression, rho: Floats, scans: bool = False) -> T
         step[free] = np.maximum(newton * np.where(newton < 0, derivatives.stretches()[free], 1), -5)
         last = -gradient[free] @ step[free] < 1e-3 and not step[vanishing].any()
         for halvings in range(1 if last else 8):
-            candidate = Trial(regression, np.clip(trial.rho + step / 2**halvings, low, high))
+            candidate = trial.at(np.clip(trial.rho + step / 2**halvings, low, high))
             if candidate.reml <= trial.reml + 1e-9:
                 break
         else:

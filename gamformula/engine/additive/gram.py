@@ -14,6 +14,7 @@ from gamformula.numerics.banded import PAIRED_FROM, Banded, BandedBasis, paired_
 from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Shortcut, Weighted
 
+_AT_A_TIME = 6
 MOST_COLUMNS = 6_000
 MOST_LEVEL_PRODUCTS = 30_000_000
 
@@ -213,6 +214,8 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
     is_dense = np.repeat([position not in wide for position in range(len(blocks))], widths)
     strips = {position: np.zeros((width(wide[position]), len(is_dense))) for position in wide}
     pairs = [(a, b) for a in wide for b in wide if b != absorbed and (b <= a or a == absorbed)]
+    # A few blocks at a time meet all the others, and stay in the cache meanwhile.
+    pairs.sort(key=lambda pair: (pair[0] // _AT_A_TIME, pair[1]))
     for position, block in wide.items():
         if isinstance(block, ReducedBasis) and block.information is not None:
             strips[position][:, slices[position]] = block.information
@@ -244,7 +247,7 @@ def _dense_products(
     slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
     products = np.zeros((count, count))
     mixed = {at: np.zeros((each.basis.rows.shape[1], count)) for at, each in pieces.items()}
-    entries = 200_000 if pieces else 60_000
+    entries = 400_000 if pieces else 60_000
     for own in row_blocks(span.stop - span.start, min(count, 100), entries) if lazy else ():
         rows = slice(span.start + own.start, span.start + own.stop)
         # One column to a row of memory, so that the weights run along it.

@@ -118,29 +118,29 @@ class Reduction:
         """Return the regression at the variances of ``smoothers``, and at ``rho`` or the best."""
 
         def profile(matrix: Floats, start: Floats) -> Trial:
-            regression = self._regression(matrix)
-            return (
-                minimise_reml(regression, start)
-                if profiled and len(start)
-                else Trial(regression, start)
-            )
+            trial = Trial(self._regression(matrix), start)
+            return minimise_reml(trial) if profiled and len(start) else trial
 
         groups = {self.first + at: each for at, each in enumerate(smoothers) if is_random(each)}
         return Variances(self.gram, groups, profile, rho, aim)
 
     def best(self, variances: Variances, starts: list[Floats], method: str, scans: bool) -> Trial:
         """Return the best minimum of a criterion in the curves' smoothness, from any start."""
+        known = variances.trial
         if not len(starts[0]):
-            return variances.trial
-        regression = self._regression(variances.elimination.schur, self.data.excess)
-        minima = (minimise_reml(regression, rho, scans) for rho in starts)
+            return known
+        if self.data.excess != 1:
+            known = Trial(
+                self._regression(variances.elimination.schur, self.data.excess), starts[0]
+            )
+        minima = (minimise_reml(known.at(rho), scans) for rho in starts)
         best = min(minima, key=lambda trial: trial.reml)
         if method != "reml":
             # These have spurious minima near interpolation, which REML's choice is clear of.
             def criterion(trial: Trial) -> float:
                 return self._loocv(variances, trial) if method == "loocv" else trial.gcv
 
-            best = minimise(regression, best.rho, criterion)
+            best = minimise(best.regression, best.rho, criterion)
         return best
 
     def tuned(self, trial: Trial) -> dict[int, Penalised]:
