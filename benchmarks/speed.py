@@ -11,7 +11,8 @@ that passes its time limit is stopped: its figures are "more than", and its answ
 The exit status is 1 if a job fails or the answers disagree. timings.md records the tables.
 
 It needs Linux, requirements.txt, and R with gam, mgcv, boot, KernSmooth, locfit, mclust, e1071,
-lme4, survival, qgam, pscl, nnet, knitr and jsonlite. The jobs are in the files under timing/.
+lme4, nlme, survival, qgam, pscl, nnet, MASS, glmmTMB, quantreg, sandwich, marginaleffects, broom,
+knitr and jsonlite. The jobs are in the files under timing/.
 """
 
 import argparse
@@ -23,12 +24,12 @@ from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
-from timing import additive, data, kernels, plots, predictors, studies, survival, uses
+from timing import additive, data, kernels, papers, plots, predictors, studies, survival, uses
 from timing.clock import environment, measure
 from timing.job import ours
 
 JOBS = additive.JOBS + uses.JOBS + kernels.JOBS + plots.JOBS + studies.JOBS + survival.JOBS
-JOBS += predictors.JOBS
+JOBS += predictors.JOBS + papers.JOBS
 SCALED = ["gam/four", "gam/logistic", "gam/mixed", "auto/four", "spline/loocv", "loess/one"]
 SCALED += ["local/linear", "kde/one", "dispersion/chosen"]
 MANY = {"chosen": ("auto)", str), "summaries": ("4)", "str({}.summary())".format)}
