@@ -30,33 +30,29 @@ _NODE, _POINT = 15, 1.3
 
 
 class _Spectra:
-    """The transforms of binned rows, with room for filters that have these ``offsets``."""
+    """The transforms of ``bins``, channels x nodes x nodes, padded to some ``shape``."""
 
-    def __init__(
-        self, grid: Grid, cells: Floats, values: Floats, farthest: Floats, reach: Floats
-    ) -> None:
+    def __init__(self, bins: Floats, shape: list[int]) -> None:
         from scipy import fft
 
-        halves = np.ceil(np.minimum(reach, farthest + _RINGING)).astype(np.intp)
-        needed = np.maximum(np.maximum(farthest, halves) + halves + 3, grid.shape)
-        rows, columns = self._shape = [fft.next_fast_len(math.ceil(n), real=True) for n in needed]
-        self._spectra = fft.rfft2([grid.bin(cells, each) for each in values], self._shape)
-        self._spectra /= (2 + np.cos(2 * np.pi * fft.fftfreq(rows)))[:, None] / 3
-        self._spectra /= (2 + np.cos(2 * np.pi * fft.rfftfreq(columns))) / 3
-        self._first = (halves + 1 - grid.low.astype(np.intp))[:, None]
-        self.offsets = halves[:, None, None] - np.indices(tuple(2 * halves + 1))
+        rows, columns = self.shape = shape
+        self._spectra = fft.rfft2(bins, shape)
+        self._spectra *= 9 / np.outer(
+            2 + np.cos(2 * np.pi * fft.fftfreq(rows)), 2 + np.cos(2 * np.pi * fft.rfftfreq(columns))
+        )
 
     def correlate(self, taps: Floats, counts: list[int], places: Ints) -> Floats:
         """Return channels x filters x places. Each channel takes its count of the first filters."""
         from scipy import fft
 
-        wanted = np.ravel_multi_index(tuple(places + self._first), self._shape, mode="wrap")
+        shifted = places + np.array(taps.shape[1:])[:, None] // 2
+        wanted = np.ravel_multi_index(tuple(shifted), self.shape, mode="wrap")
         sums = np.zeros((len(counts), len(taps), len(wanted)))
-        for some in row_blocks(len(taps), math.prod(self._shape)):
-            filters = fft.fft(fft.rfft(taps[some], self._shape[1]), self._shape[0], axis=1)
+        for some in row_blocks(len(taps), math.prod(self.shape)):
+            filters = fft.fft(fft.rfft(taps[some], self.shape[1]), self.shape[0], axis=1)
             for total, spectrum, count in zip(sums, self._spectra, counts, strict=False):
                 if len(lines := total[:count][some]):
-                    found = fft.irfft2(spectrum * filters[: len(lines)], self._shape)
+                    found = fft.irfft2(spectrum * filters[: len(lines)], self.shape)
                     lines[:] = found.reshape(len(lines), -1).take(wanted, axis=1)
         return sums
 
@@ -70,35 +66,48 @@ def plane_moments(
     budget: float,
 ) -> Iterator[Moments]:
     """Yield the moments at sorted nodes, unless they cost more than ``budget`` rows of windows."""
+    from scipy import fft
+
     points, distance, counts = rows.points, rows.distance, channels.counts(2)
     layers, *rest = np.unravel_index(nodes, lattice.shape)
     places, steps, last = np.array(rest), lattice.steps[1:], np.array(lattice.shape[1:]) - 1
-    radii = np.exp(lattice.low[0] + lattice.steps[0] * layers)
+    starts = np.flatnonzero(np.diff(layers, prepend=-1))
+    radii = np.exp(lattice.low[0] + lattice.steps[0] * layers[starts])
     with np.errstate(over="ignore"):
         extents = np.minimum(distance.extents[:, None] / steps * radii, _FARTHEST**2)
-    reach, cells = min(kernel.support, REACH) * extents[:, -1:], (points - lattice.low[1:]) / steps
-    near = ((cells >= -reach) & (cells <= last[:, None] + reach)).all(axis=0)
+    reach, cells = min(kernel.support, REACH) * extents, (points - lattice.low[1:]) / steps
+    near = ((cells >= -reach[:, -1:]) & (cells <= last[:, None] + reach[:, -1:])).all(axis=0)
     cells, values = cells.compress(near, axis=1), channels.values.compress(near, axis=1)
     low, high = np.floor(cells.min(axis=1, initial=0)), cells.max(axis=1, initial=0).clip(last)
-    farthest = np.maximum(high, last - low)
-    transformed = (farthest + np.minimum(reach[:, 0], farthest)).prod() * len(np.unique(layers))
+    farthest = np.maximum(high, last - low)[:, None]
+    transformed = (farthest + np.minimum(reach, farthest)).prod(axis=0).sum()
     price = (sum(counts) + sum(counts[: channels.squared])) * (
         _NODE * len(nodes) + _POINT * transformed
     )
     if farthest.max() > _FARTHEST or price > budget:
         return
-    sizes = np.abs(values).sum(axis=1, keepdims=True).clip(1e-300)
-    spectra = _Spectra(Grid(low, high, 1.0, 3), cells, values, farthest, reach[:, 0])
-    boxes = np.minimum(min(kernel.support, GAUSSIAN_BOX) * extents, farthest[:, None])
-    lengths = np.hypot(*np.tensordot(distance.root * steps.T, spectra.offsets, 1))
-    for which in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(layers)) + 1):
-        first, at = which[0], places[:, which]
-        weights = kernel.profile(lengths / radii[first]) / kernel.profile(np.zeros(1))
-        t = spectra.offsets / boxes[:, first, None, None]
-        taps = monomials(t, channels.orders[0], weights)
+    sizes, grid = np.abs(values).sum(axis=1, keepdims=True).clip(1e-300), Grid(low, high, 1.0, 3)
+    bins, spectra = np.array([grid.bin(cells, each) for each in values]), None
+    places += 1 - low.astype(np.intp)[:, None]
+    halves = np.ceil(np.minimum(reach, farthest + _RINGING)).astype(np.intp)
+    needed = np.maximum(np.maximum(farthest, halves) + halves + 3, np.c_[list(grid.shape)])
+    boxes = np.minimum(min(kernel.support, GAUSSIAN_BOX) * extents, farthest)
+    offsets = halves[:, -1, None, None] - np.indices(tuple(2 * halves[:, -1] + 1))
+    lengths = np.hypot(*np.tensordot(distance.root * steps.T, offsets, 1))
+    for k, which in enumerate(np.split(np.arange(len(nodes)), starts[1:])):
+        # A narrower kernel has fewer taps, and needs less padding.
+        within = [slice(spare, -spare or None) for spare in halves[:, -1] - halves[:, k]]
+        shape = [fft.next_fast_len(math.ceil(n), real=True) for n in needed[:, k]]
+        if spectra is None or spectra.shape != shape:
+            spectra = _Spectra(bins, shape)
+        at, box = places[:, which], boxes[:, k, None]
+        weights = kernel.profile(lengths[*within] / radii[k]) / kernel.profile(np.zeros(1))
+        taps = monomials(offsets[:, *within] / box[..., None], channels.orders[0], weights)
         sums = spectra.correlate(taps, counts, at)
         squares = sums[:0]
         if channels.squared:
             squares = spectra.correlate(taps * weights, counts[: channels.squared], at)
         noise = sizes * (ROUNDING + _BLUR * np.abs(sums[0, 0]) / sizes[0])
-        yield Moments(which, sums, squares, noise, np.zeros(at.shape), boxes[:, which] * steps)
+        yield Moments(
+            which, sums, squares, noise, np.zeros(at.shape), (box * steps).repeat(len(which), 1)
+        )
