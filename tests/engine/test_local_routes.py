@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 
 import gamformula as gf
 from gamformula.engine.local.newton import WindowFits
 from gamformula.engine.local.quick.routes import LineRoutes, SpaceRoutes
+from gamformula.numerics.local.quick.radii import rough_radii
+from gamformula.numerics.local.space import Distance, ScatteredRows
 from tests.naive_local import multinomial, smoother_matrix, window
 
 pytestmark = pytest.mark.filterwarnings("ignore::gamformula.RankWarning")
@@ -98,14 +101,40 @@ def test_a_lattice_of_exact_fits_serves_what_cannot_be_binned():
     compare_in_plane(fit._local, 0)
 
 
-@pytest.mark.parametrize("shape", [np.exp, np.round, lambda x: 1e90 * x, lambda x: 1 / x])
-def test_rough_bandwidths_have_six_digits(shape):
-    x, z = shape(np.random.default_rng(4).normal(size=(2, 3_000)))
-    options = {"neighbors": 400, "normalize": False}
-    local = gf.local_regression("x ~ z + u", {"x": x, "z": z, "u": x}, "uniform", **options)._local
+SHAPES = {
+    "skewed": np.exp,
+    "tied": np.round,
+    "vast": lambda x: 1e90 * x,
+    "tiny": lambda x: 1e-90 * x,
+    "long tails": lambda x: 1 / x,
+    "clustered": lambda x: x + 50 * np.sign(x[::-1]),
+    "outlier": lambda x: np.c_[x[:, 1:], [1e25, 0]],
+    "a line": lambda x: x * [[1], [0]],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+@pytest.mark.parametrize("neighbors", [400, 2_000, 3_000])
+@pytest.mark.parametrize("count", [1, 130, 3_000])
+def test_rough_bandwidths_have_six_digits(shape, neighbors, count):
+    points = shape(np.random.default_rng(4).normal(size=(2, 3_000)))
+    rows = ScatteredRows(points, points, Distance(np.eye(2), "euclidean"))
+    rough = rough_radii(rows.places[:count], rows.places, neighbors - 1)
+    exact = np.sort(cdist(rows.places[:count], rows.places))[:, neighbors - 1]
+    done = ~np.isnan(rough)
+    assert done.mean() > 0.5
+    assert_allclose(rough[done], exact[done], rtol=1e-6)
+
+
+def test_bandwidths_whose_guess_fails_are_found_exactly(monkeypatch):
+    local = problem("constant", "x + z", 3_000, span=0.3)
     rows = local.smoother._scattered
-    exact, rough = (rows.radii(rows.points, local.width, each) for each in (False, True))
-    assert_allclose(rough, exact, rtol=1e-6)
+    monkeypatch.setattr("gamformula.numerics.local.quick.radii._JITTER", 0.0)
+    monkeypatch.setattr("gamformula.numerics.local.quick.radii._BEND", 0.1)
+    assert 0.1 < np.isnan(rough_radii(rows.places, rows.places, 899)).mean() < 1
+    routes = SpaceRoutes(local.smoother.model, local.width, 1, 0, 1.0, rows)
+    exact = rows.radii(rows.points, local.width)
+    assert_allclose(routes._rough_radii(rows.points), exact, rtol=1e-6)
 
 
 def test_running_sums_leave_awkward_windows_to_their_rules():

@@ -64,24 +64,6 @@ class Distance:
             found[part] = keys[:, rank]
         return np.sqrt(found) if squared else found
 
-    def rough_kth(self, targets: Floats, points: Floats, rank: int) -> Floats:
-        """Do as ``kth`` for the Euclidean norm, to six digits and in a third of the time."""
-        v, p = (np.subtract(each.T, targets[0, :, None], order="C") for each in (targets, points))
-        scale = max(np.abs(v).max(), np.abs(p).max()) or 1.0
-        v, p = v / scale, p / scale
-        # The squared distances are the products of (-2 v, v'v, 1) and (p, 1, p'p).
-        left = np.vstack([-2 * v, (v * v).sum(axis=0), np.ones(len(targets))], dtype=np.float32)
-        right = np.vstack([p, np.ones(len(points)), (p * p).sum(axis=0)], dtype=np.float32)
-        squares = np.empty(len(targets))
-        for part in row_blocks(len(targets), len(points), 2 * IN_CACHE):
-            keys = left.T[part] @ right
-            keys.view(np.int32).partition(rank)
-            squares[part] = keys[:, rank]
-        found = np.sqrt(np.abs(squares)) * scale
-        if (doubtful := squares < left[-2] * 0.5 + 1e-30).any():  # the products cancel there
-            found[doubtful] = self.kth(targets[doubtful], points, rank)
-        return found
-
 
 class ScatteredRows:
     """The rows, with near ties made exact."""
@@ -90,7 +72,11 @@ class ScatteredRows:
         arranged, positions = arrange(points, merge=False)
         self.points, self.values = arranged.take(positions, axis=1), values
         self.distance, self._origin = distance, np.median(points, axis=1, keepdims=True)
-        self._places = distance.place(self.points, self._origin)
+        self.places = self.place(self.points)
+
+    def place(self, targets: Floats) -> Floats:
+        """Do as ``Distance.place``, with the origin that the rows' own ``places`` have."""
+        return self.distance.place(targets, self._origin)
 
     def _around(self, targets: Floats, points: Floats) -> tuple[Floats, float]:
         """Return each point's distance from the middle of the targets, and the farthest one's."""
@@ -98,14 +84,13 @@ class ScatteredRows:
         between = self.distance.between
         return between(middle, points)[0], float(between(middle, targets).max())
 
-    def radii(self, targets: Floats, width: Width, rough: bool = False) -> Floats:
-        """Return the bandwidth at each target; if ``rough``, as ``Distance.rough_kth`` does."""
+    def radii(self, targets: Floats, width: Width) -> Floats:
+        """Return the bandwidth at each target."""
         radii = np.full(targets.shape[1], width.bandwidth)
         if not (width.neighbors and len(radii)):
             return radii
-        places = self.distance.place(targets, self._origin)
-        kth, size = (self.distance.rough_kth, 128) if rough else (self.distance.kth, 32)
-        pending = [(np.arange(len(places)), self._places, width.neighbors - 1)]
+        places = self.place(targets)
+        pending = [(np.arange(len(places)), self.places, width.neighbors - 1)]
         while pending:
             which, points, rank = pending.pop()
             group = places.take(which, axis=0)
@@ -115,16 +100,16 @@ class ScatteredRows:
             nearer = distances < typical / _MARGIN - 2 * spread * _MARGIN
             ring = ~nearer & (distances <= (typical + 2 * spread) * _MARGIN)
             points, rank = points.compress(ring, axis=0), rank - int(np.count_nonzero(nearer))
-            if len(which) > size and len(which) * len(points) > size * IN_CACHE // 8:
+            if len(which) > 32 and len(which) * len(points) > 4 * IN_CACHE:
                 pending += [(which[half], points, rank) for half in _halves(group)]
             else:
-                radii[which] = kth(group, points, rank)
+                radii[which] = self.distance.kth(group, points, rank)
         return radii
 
     def typical_length(self, targets: Floats, radii: Floats, width: Width) -> float:
         """Return about how many rows a window holds, judging by some targets and some rows."""
-        some, rows = slice(None, None, len(radii) // 16 + 1), self._places
-        places = self.distance.place(targets[:, some], self._origin)
+        some, rows = slice(None, None, len(radii) // 16 + 1), self.places
+        places = self.place(targets[:, some])
         distances = self.distance.between(places, rows[:: len(rows) // 1_000 + 1])
         reach = width.reach(radii[some], distances.min(axis=1))
         return float(len(rows) * (distances <= reach[:, None]).mean())
@@ -133,16 +118,18 @@ class ScatteredRows:
         self, places: Floats, radii: Floats, width: Width, size: int
     ) -> Iterator[tuple[Ints, Ints]]:
         """Yield groups of nearby targets, each with rows that include all its windows."""
-        pending = [(np.arange(len(places)), np.arange(len(self._places)))][: len(places)]
+        pending = [(np.arange(len(places)), np.arange(len(self.places)))][: len(places)]
         while pending:
             which, rows = pending.pop()
             group = places.take(which, axis=0)
-            distances, spread = self._around(group, self._places.take(rows, axis=0))
+            distances, spread = self._around(group, self.places.take(rows, axis=0))
             nearest = distances.min(keepdims=True) + spread
             reach = np.maximum(width.reach(radii[which].max(keepdims=True), nearest), nearest)
             rows = rows.compress(distances <= (reach + spread) * _MARGIN)
             pairs = len(which) * len(rows)
-            if len(which) > 1 and pairs > (2 if len(which) > size else 32) * IN_CACHE:
+            # Targets far apart share few of their rows, so fewer of them stay together.
+            many = len(which) > (min(size, 12) if spread > reach[0] / 4 else size)
+            if len(which) > 1 and pairs > (2 if many else 32) * IN_CACHE:
                 pending += [(which[half], rows) for half in _halves(group)]
             else:
                 yield which, rows
@@ -154,9 +141,9 @@ class ScatteredRows:
 
         Up to ``size`` windows stay together, to repay their design, though they overflow the cache.
         """
-        places = self.distance.place(targets, self._origin)
+        places = self.place(targets)
         for which, rows in self._groups(places, radii, width, size):
-            group, points, h = places[which], self._places.take(rows, axis=0), radii[which]
+            group, points, h = places[which], self.places.take(rows, axis=0), radii[which]
             kernel, nearest = np.empty((len(which), len(rows))), np.empty(len(which))
             for part in row_blocks(len(which), len(rows), IN_CACHE):
                 distances = self.distance.between(group[part], points)

@@ -18,6 +18,7 @@ from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.local.quick.lattice import AGREEMENT, CELLS, Lattice, interpolate_plane
 from gamformula.numerics.local.quick.pieces import TOLERANCES, Accuracy, Estimates, interpolate
 from gamformula.numerics.local.quick.plane import plane_moments
+from gamformula.numerics.local.quick.radii import rough_radii
 from gamformula.numerics.local.quick.series import line_moments
 from gamformula.numerics.local.quick.sums import Moments
 from gamformula.numerics.local.space import Distance, ScatteredRows
@@ -165,7 +166,7 @@ class SpaceRoutes(Routes):
         smooth = bool(self.slack) and interpolates(distance, len(x), width)
         if smooth and len(x) == 2 and not 0 < width.neighbors < _FEWEST_ROWS:
             # Rough bandwidths do only where the lattice shows that the fit is smooth in them.
-            found = self._by_lattice(x, self.rows.radii(x, width, rough=True))
+            found = self._by_lattice(x, self._rough_radii(x))
             left = x.take(rest := found.unfitted, axis=1)
             found.put(rest, self._by_window(left, self.rows.radii(left, width)))
             return found
@@ -176,6 +177,16 @@ class SpaceRoutes(Routes):
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:
         size = 96 if self.model.likelihood.is_least_squares else 12
         return self.rows.windows(x, radii, self.width, size)
+
+    def _rough_radii(self, x: Floats) -> Floats:
+        """Return the bandwidths in a plane, to six digits."""
+        rows, width = self.rows, self.width
+        if not width.neighbors:
+            return rows.radii(x, width)
+        radii = rough_radii(rows.place(x), rows.places, width.neighbors - 1)
+        rest = np.flatnonzero(np.isnan(radii))
+        radii[rest] = rows.radii(x.take(rest, axis=1), width)
+        return radii
 
     def _by_lattice(self, x: Floats, radii: Floats) -> Estimates:
         found, (layers, cells) = self._blank(len(radii)), CELLS[self.width.kernel.name]
