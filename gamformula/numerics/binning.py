@@ -6,10 +6,14 @@ arrays of shape (dimensions, rows).
 
 import math
 from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
+
+_Complexes: TypeAlias = NDArray[np.complex128]
 
 _BLOCK_WIDTH = 10  # keeps the arrays of a block in the processor's cache
 _RUN = 32
@@ -65,18 +69,46 @@ class Grid:
             return self._bin_line(points[0], weights)
         totals = np.zeros(self.size)
         for rows in row_blocks(points.shape[1], _BLOCK_WIDTH):
-            corner, shares = self._locate(points[:, rows])
+            corner, shares = self._locate(points[:, rows], totals.dtype)
             for offset, share in self._spread(shares, weights[rows]):
                 np.add.at(totals[offset:], corner, share)
         return totals.reshape(self.shape)
 
+    def bin_roughly(self, points: Floats, weights: Floats) -> Floats:
+        """Do nearly as ``bin`` at degree 3 in a plane, and quicker if a cell holds many points.
+
+        The 16 shares of a point are products of two cubics in its place in the cell. Here they are
+        replaced by the nearest cubics in both together, which have 10 terms. Those are summed in
+        each cell, two to a complex number, and only the sums are shared. The error is still of
+        order spacing^4, but a share can be slightly negative. The weights must be positive.
+        """
+        moments, columns = np.zeros(5 * self.size, dtype=complex), self.shape[1]
+        for rows in row_blocks(points.shape[1], _BLOCK_WIDTH):
+            z = np.empty(rows.stop - rows.start, dtype=complex)
+            (cell, z.real), (column, z.imag) = (self._cells(points[k, rows], k) for k in (0, 1))
+            cell *= columns
+            cell += column
+            cell *= 5
+            first = cell.astype(np.intp)
+            for step, term in enumerate(_cubic_terms(z, weights[rows])):
+                np.add.at(moments[step:], first, term)
+        sums, totals = moments.view(float).reshape(-1, 10), np.zeros(self.size)
+        used = np.flatnonzero(sums[:, -1] > 0)
+        for part in row_blocks(len(used), 26):
+            for node, shares in enumerate(_MOMENT_SHARES @ sums.take(used[part], axis=0).T):
+                np.add.at(totals[node // 4 * columns + node % 4 :], used[part], shares)
+        return totals.reshape(self.shape)
+
     def read(self, values: Floats, points: Floats) -> Floats:
-        """Interpolate values at the nodes to points, which must lie in the box."""
+        """Interpolate values at the nodes to points, which must lie in the box.
+
+        In several dimensions, values in single precision are interpolated in that precision.
+        """
         if len(points) == 1:
             return self._read_line(values, points[0])
         flat, found = values.ravel(), np.empty(points.shape[1])
         for rows in row_blocks(points.shape[1], _BLOCK_WIDTH):
-            self._gather(flat, *self._locate(points[:, rows]), found[rows])
+            found[rows] = self._gather(flat, *self._locate(points[:, rows], flat.dtype))
         return found
 
     def _bin_line(self, x: Floats, weights: Floats) -> Floats:
@@ -110,26 +142,28 @@ class Grid:
                 value += coefficients.take(cell, mode="clip")
         return found
 
-    def _cells(self, x: Floats, axis: int, out: Floats | None = None) -> tuple[Floats, Floats]:
+    def _cells(self, x: Floats, axis: int) -> tuple[Floats, Floats]:
         """Return the cell of each value along an axis, and its position t from 0 to 1 there."""
-        t = np.subtract(x, self.low[axis], out=out)
+        t = x - self.low[axis]
         t *= 1 / self._steps[axis]
         cell = np.floor(t)
         t -= cell
         return cell, t
 
-    def _locate(self, points: Floats) -> tuple[Ints, list[tuple[int, Floats]]]:
+    def _locate(
+        self, points: Floats, dtype: np.dtype[Any]
+    ) -> tuple[Ints, list[tuple[int, Floats]]]:
         """Return each point's first node, and for each axis its stride and the nodes' shares."""
-        corner, shares = np.zeros(points.shape[1]), []
-        powers = np.empty((self.degree + 1, points.shape[1]))
+        corner, shares, pieces = np.zeros(points.shape[1]), [], _SHARES[self.degree].astype(dtype)
+        powers = np.empty((self.degree + 1, points.shape[1]), dtype)
         powers[0] = 1.0
         for axis, x in enumerate(points):
-            cell, t = self._cells(x, axis, out=powers[1])
+            cell, powers[1] = self._cells(x, axis)
             corner *= self.shape[axis]
             corner += cell
             for power in range(1, self.degree):
-                np.multiply(powers[power], t, out=powers[power + 1])
-            shares.append((math.prod(self.shape[axis + 1 :]), _SHARES[self.degree] @ powers))
+                np.multiply(powers[power], powers[1], out=powers[power + 1])
+            shares.append((math.prod(self.shape[axis + 1 :]), pieces @ powers))
         return corner.astype(np.intp), shares
 
     def _spread(
@@ -146,8 +180,12 @@ class Grid:
                 yield offset + step * stride, share
 
     def _gather(
-        self, flat: Floats, corner: Ints, shares: list[tuple[int, Floats]], out: Floats
-    ) -> None:
+        self,
+        flat: Floats,
+        corner: Ints,
+        shares: list[tuple[int, Floats]],
+        out: Floats | None = None,
+    ) -> Floats:
         (stride, first), *rest = shares
         found = np.empty_like(first)
         for step, row in enumerate(found):
@@ -155,7 +193,34 @@ class Grid:
                 self._gather(flat[step * stride :], corner, rest, row)
             else:
                 flat[step * stride :].take(corner, out=row, mode="wrap")
-        np.einsum("sn,sn->n", first, found, out=out)
+        return np.asarray(np.einsum("sn,sn->n", first, found, out=out))
+
+
+def _cubic_terms(z: _Complexes, weights: Floats) -> Iterator[_Complexes]:
+    """Yield w times z, z^2, z^3, z |z|^2 and |z|^2 + i. Each overwrites the one before."""
+    yield (term := z * weights)
+    square = term * z.conj()
+    for _ in range(2):
+        term *= z
+        yield term
+    yield np.multiply(square, z, out=term)
+    square.imag = weights
+    yield square
+
+
+def _moment_shares() -> Floats:
+    """Return the shares of 4 x 4 nodes (rows) in the parts of the ``_cubic_terms``.
+
+    Least squares at Chebyshev points nearly minimises the largest error.
+    """
+    t = (1 + np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2
+    line = _SHARES[3] @ np.vander(t, increasing=True).T
+    terms = _cubic_terms(np.add.outer(t, 1j * t).ravel(), np.ones(16))
+    design = np.hstack([np.c_[term.real, term.imag] for term in terms])
+    return np.asarray(np.linalg.lstsq(design, np.kron(line, line).T)[0].T)
+
+
+_MOMENT_SHARES = _moment_shares()
 
 
 def _run_starts(cell: Ints) -> Ints | None:
@@ -178,13 +243,13 @@ def convolve(values: Floats, taps: Floats) -> Floats:
     if values.ndim == 1:
         return np.convolve(values, taps[::-1])[half : half + len(values)]
     # Each row of the band is one entry longer here than below, which shifts the taps along.
-    band = np.zeros((_RUN, _RUN + 2 * half + 1))
+    band = np.zeros((_RUN, _RUN + 2 * half + 1), values.dtype)
     band[:, : len(taps)] = taps
     band = band.ravel()[:-_RUN].reshape(_RUN, -1)
     shape = values.shape
     for length in shape:
         lines = values.reshape(length, -1).T
-        values = np.empty(lines.shape)  # the axis just done goes last
+        values = np.empty(lines.shape, lines.dtype)  # the axis just done goes last
         for start in range(0, length, _RUN):
             low, high = max(start - half, 0), min(start + _RUN + half, length)
             part = band[: length - start, low - start + half : high - start + half]

@@ -19,6 +19,16 @@ def test_binning_keeps_the_mass_and_the_mean_and_reading_is_its_transpose(degree
     assert weights @ grid.read(values, points) == pytest.approx((totals * values).sum())
 
 
+def test_rough_bins_give_the_same_sums_of_any_cubic():
+    rng = np.random.default_rng(0)
+    points, weights = rng.normal(size=(2, 30_000)), rng.random(30_000)
+    grid = Grid(points.min(axis=1), points.max(axis=1), np.array([0.3, 0.05]), 3)
+    x, z = grid.nodes(0)[:, None], grid.nodes(1)
+    cubic = (1 + x - 2 * z) ** 3 + x * z**2
+    exact, rough = grid.bin(points, weights), grid.bin_roughly(points, weights)
+    assert (rough * cubic).sum() == pytest.approx((exact * cubic).sum(), rel=1e-10)
+
+
 def test_linear_reading_is_linear_interpolation():
     x = np.linspace(2, 5, 101)
     grid = Grid(x[:1], x[-1:], 0.25)

@@ -1,5 +1,7 @@
 """Each way to sum kernels, against the definition."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,6 +28,25 @@ def test_every_grid_holds_its_accuracy_when_all_rows_tie(d, scheme):
         found = Plan(grid, scheme.taps, 0, 0).sums(row, np.ones(1), row + offsets)
         assert np.abs(found - expected).max() < (1e-8 if d == 1 else 1e-4)
         assert np.abs(np.log(found / expected)).max() < (1e-4 if d == 1 else 0.01)
+
+
+@pytest.mark.parametrize("weight", [1e-290, 1.0, 1e290])
+def test_a_crowded_grid_holds_its_accuracy_when_all_rows_tie(weight):
+    rng, scheme = np.random.default_rng(0), SCHEMES[2][0]
+    grid = Grid(np.full(2, -9.0), np.full(2, 10.0), scheme.spacing, scheme.degree)
+    offsets, weights = rng.uniform(-9, 9, (2, 10_000)), np.full(4 * grid.size, weight)
+    offsets[:, :5_000] /= 8
+    expected = np.exp(-(offsets**2).sum(axis=0) / 2)
+    for place in itertools.product(np.linspace(0, scheme.spacing, 5), repeat=2):
+        rows = np.repeat(np.array(place)[:, None], len(weights), axis=1)
+        rough, close = (
+            Plan(grid, scheme.taps, 0, 0).sums(rows, weights, rows[:, :1] + offsets, tails)
+            / weights.sum()
+            for tails in (False, True)
+        )
+        assert rough.min() >= 0
+        assert np.abs(rough - expected).max() < 1e-4
+        assert 0 < np.abs(rough - close).max() < 2e-5
 
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)

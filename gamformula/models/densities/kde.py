@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, DataWarning, warn
-from gamformula.formula.data.columns import DURATION
+from gamformula.formula.data.columns import DURATION, Numeric
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.expressions.caller import Functions
 from gamformula.formula.expressions.variable import Variable
@@ -93,6 +93,9 @@ def kde(
         variables=variables,
     )
     predictors, points = reader.predictors, points_of(frame, reader.predictors)
+    if len(points) > 1:  # the points are a copy, so the frame can let go of its own
+        columns = {v.label: Numeric(x, v.unit) for v, x in zip(predictors, points, strict=True)}
+        frame = replace(frame, columns=columns)
     width = read_bandwidth(bandwidth, predictors, points, frame.weights, normalize)
     density = fit_parzen(
         points, frame.weights, predictors, width, shape, read_bounds(bounds, predictors)

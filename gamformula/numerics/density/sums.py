@@ -29,14 +29,22 @@ _MOST_NODES = 6_000_000
 
 
 def kernel_sums(
-    rows: Floats, weights: Floats, targets: Floats, widths: Floats, kernel: Kernel
+    rows: Floats,
+    weights: Floats,
+    targets: Floats,
+    widths: Floats,
+    kernel: Kernel,
+    tails: bool = False,
 ) -> Floats:
-    """Return S at each target, to within 1e-4 of its largest value, and exactly for small jobs."""
+    """Return S at each target, to within 1e-4 of its largest value, and exactly for small jobs.
+
+    With ``tails``, any sum that is not faint is also within 1% of itself.
+    """
     dimensions, pairs = len(rows), rows.shape[1] * targets.shape[1]
     if math.isinf(kernel.support):
         # In one dimension the grid is itself exact to 1e-8.
         binned = dimensions == 1 or (dimensions in SCHEMES and pairs > EXACT_PAIRS)
-        return _Boxes(widths, kernel, binned).sums(rows, weights, targets)
+        return _Boxes(widths, kernel, binned, tails).sums(rows, weights, targets)
     boxes = _Boxes(widths, kernel, binned=False)
     if dimensions > 1 or pairs <= _SMALL_PAIRS:
         return boxes.sums(rows, weights, targets)
@@ -51,7 +59,7 @@ def log_kernel_sums(
     rows: Floats, weights: Floats, targets: Floats, widths: Floats, kernel: Kernel
 ) -> Floats:
     """Return log S at each target. For the Gaussian it stays accurate however far the target is."""
-    sums = kernel_sums(rows, weights, targets, widths, kernel)
+    sums = kernel_sums(rows, weights, targets, widths, kernel, tails=True)
     with np.errstate(divide="ignore"):
         logs = np.log(sums)
     if math.isinf(kernel.support) and len(faint := _faint(sums, weights)):
@@ -95,6 +103,7 @@ class _Boxes(NamedTuple):
     widths: Floats
     kernel: Kernel
     binned: bool
+    tails: bool = True
 
     def sums(self, rows: Floats, weights: Floats, targets: Floats) -> Floats:
         if len(weights) * targets.shape[1] <= _SMALL_PAIRS:
@@ -119,7 +128,7 @@ class _Boxes(NamedTuple):
             # A wide grid whose nodes cost far more than its points is mostly empty.
             sparse = extents[axis] > 8 and plan.node_cost > 2 * plan.point_cost + 300_000
             if plan.cost < pairs and plan.grid.size <= _MOST_NODES and not sparse:
-                return plan.sums(rows, weights, targets)
+                return plan.sums(rows, weights, targets, self.tails)
         elif _mostly_in_reach(rows, targets, reach):
             return self._directly(rows, weights, targets)
         if count <= 16 or extents[axis] <= 1 / 4:

@@ -4,6 +4,7 @@ Costs count pairs of a row and a target, as if summed directly.
 """
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.binning import Grid, convolve
 
 GAUSSIAN_REACH = 8.0  # the kernel is 1e-14 of its peak here
+# With more rows than this to a node, it pays to sum moments in each cell.
+_CROWDED = 3
 
 
 class _Scheme(NamedTuple):
@@ -36,7 +39,7 @@ class _Scheme(NamedTuple):
 
 
 # A higher degree costs more for each point, and needs fewer nodes. At worst, with all rows tied,
-# the error is 1e-8 of the peak on a line, and otherwise 7e-5.
+# the error is 1e-8 of the peak on a line, and otherwise 7e-5, or 8e-5 if they are binned roughly.
 SCHEMES = {
     1: [_Scheme.of(3, 1 / 32), _Scheme.of(5, 1 / 8)],
     2: [_Scheme.of(3, 1 / 4), _Scheme.of(5, 0.42)],
@@ -57,9 +60,23 @@ class Plan(NamedTuple):
         """The cost of the sums."""
         return self.point_cost + self.node_cost
 
-    def sums(self, rows: Floats, weights: Floats, targets: Floats) -> Floats:
-        """Return the weighted sum of the rows' kernels at each target."""
-        return self.grid.read(convolve(self.grid.bin(rows, weights), self.taps), targets)
+    def sums(self, rows: Floats, weights: Floats, targets: Floats, tails: bool = True) -> Floats:
+        """Return the weighted sum of the rows' kernels at each target.
+
+        Without ``tails``, a sum far below the peak may have a relative error over twice as large.
+        """
+        grid = self.grid
+        if len(rows) == 1:
+            return grid.read(convolve(grid.bin(rows, weights), self.taps), targets)
+        crowded = len(rows) == 2 and grid.degree == 3 and len(weights) > _CROWDED * grid.size
+        totals = (grid.bin_roughly if crowded and not tails else grid.bin)(rows, weights)
+        # Short sums of positive terms keep six digits in single precision, which is more than
+        # these grids have. The unit keeps the kernel's tails clear of underflow.
+        unit = max(totals.max() * 1e-30, sys.float_info.min)
+        singles = np.divide(totals, unit, out=np.empty(totals.shape, np.float32))
+        sums = grid.read(convolve(singles, self.taps), targets)
+        sums *= unit
+        return np.maximum(sums, 0.0, out=sums)
 
 
 def cheapest_plan(low: Floats, high: Floats, widths: Floats, points: int) -> Plan:
