@@ -123,8 +123,10 @@ class _Rows:
             rises = rises[first] - rises[second]
         if (rises := np.abs(rises)).max() <= 2:
             return np.zeros(rises.shape[1], dtype=bool)
-        weights = np.abs(factors * self.kernel)
-        weights = weights.reshape(*rises.shape, NODES).sum(axis=3)
+        weights = factors * self.kernel
+        # A product with ones is several times quicker than a sum along so short an axis.
+        weights = np.abs(weights, out=weights).reshape(-1, NODES) @ np.ones(NODES)
+        weights = weights.reshape(rises.shape)
         # A logistic curve has poles at a distance of pi, which sets the error of a polynomial.
         errors = np.minimum(rises / (4 * np.pi), 1) ** NODES * weights
         allowed = 1e-6 * weights.sum(axis=2) + blur * weights.sum(axis=(0, 2))
