@@ -127,8 +127,9 @@ class ScatteredRows:
             reach = np.maximum(width.reach(radii[which].max(keepdims=True), nearest), nearest)
             rows = rows.compress(distances <= (reach + spread) * _MARGIN)
             pairs = len(which) * len(rows)
-            # Targets far apart share few of their rows, so fewer of them stay together.
-            many = len(which) > (min(size, 12) if spread > reach[0] / 4 else size)
+            # In a plane, halving targets that lie far apart leaves out many rows; in space, few.
+            apart = places.shape[1] == 2 and spread > reach[0] / 4
+            many = len(which) > (min(size, 12) if apart else size)
             if len(which) > 1 and pairs > (2 if many else 32) * IN_CACHE:
                 pending += [(which[half], rows) for half in _halves(group)]
             else:

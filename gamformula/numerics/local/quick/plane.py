@@ -90,7 +90,7 @@ def plane_moments(
     bins, spectra = np.array([grid.bin(cells, each) for each in values]), None
     places += 1 - low.astype(np.intp)[:, None]
     halves = np.ceil(np.minimum(reach, farthest + _RINGING)).astype(np.intp)
-    needed = np.maximum(np.maximum(farthest, halves) + halves + 3, np.c_[list(grid.shape)])
+    needed = np.maximum(np.maximum(farthest, halves) + halves + 3, np.array(grid.shape)[:, None])
     boxes = np.minimum(min(kernel.support, GAUSSIAN_BOX) * extents, farthest)
     offsets = halves[:, -1, None, None] - np.indices(tuple(2 * halves[:, -1] + 1))
     lengths = np.hypot(*np.tensordot(distance.root * steps.T, offsets, 1))
