@@ -5,11 +5,13 @@ of two bases. Indexing those directly beats reducing both to dense columns once 
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.basis import Basis, sparse_columns, sparse_rows
@@ -132,13 +134,29 @@ class Banded:
 
 
 @dataclass(frozen=True)
-class BandedBasis(Basis):
-    """A basis whose ``rows`` are empty or one pattern, shifted: B-splines or their products."""
+class BandSum(Basis, ABC):
+    """A basis that is a sum of banded matrices, and so can be multiplied pair by pair."""
 
     @property
     def filled(self) -> float:
         """About what share of the rows is not empty."""
         return float(np.mean(np.diff(self.rows.indptr[:PAIRED_FROM]) > 0))
+
+    @abstractmethod
+    def bands(self) -> list[Banded]:
+        """Return the matrices that add up to it."""
+
+    def to_banded(self, coefficients: Floats) -> Floats:
+        """Translate coefficients of this basis into those of its ``bands``."""
+        return self.local(coefficients)
+
+
+@dataclass(frozen=True)
+class BandedBasis(BandSum):
+    """A basis whose ``rows`` are empty or one pattern, shifted: B-splines or their products."""
+
+    def bands(self) -> list[Banded]:
+        return [self.banded()]
 
     def banded(self) -> Banded:
         """Return the values of the B-splines."""
@@ -151,10 +169,6 @@ class BandedBasis(Basis):
 
     def gram(self, weights: Floats) -> Floats:
         return BandedBasis.banded(self).gram(weights)
-
-    def to_banded(self, coefficients: Floats) -> Floats:
-        """Translate coefficients of this basis into those of ``banded``."""
-        return self.local(coefficients)
 
     def quadratic(self, matrix: Floats) -> Floats:
         return self.banded_quadratic(self.to_banded(self.to_banded(matrix).T))
@@ -179,7 +193,42 @@ class FactoredSplines(BandedBasis):
         return coefficients
 
 
-def pairs_repay(bases: Collection[BandedBasis]) -> bool:
+@dataclass(frozen=True)
+class MixedRows(BandSum):
+    """A banded basis after a map that mixes a few of its rows; ``rows`` has those side by side."""
+
+    mixed: int = 1
+
+    @classmethod
+    def of(cls, mixer: sparse.csr_array, banded: Banded, mapping: Floats | None) -> "MixedRows":
+        """Return ``mixer`` @ ``banded`` @ ``mapping``, for a mixer whose rows are equally long."""
+        columns, values = (
+            banded.columns.take(mixer.indices, 0),
+            banded.values.take(mixer.indices, 0),
+        )
+        values *= mixer.data.repeat(values.shape[1]).reshape(values.shape)
+        rows = sparse_rows(columns, values.reshape(mixer.shape[0], -1), banded.width)
+        return cls(rows, mapping, mixer.nnz // mixer.shape[0])
+
+    def bands(self) -> list[Banded]:
+        rows, firsts = self.rows, self.mixed * np.arange(self.count)
+        shape = self.mixed * self.count, -1
+        columns, values = rows.indices.reshape(shape), rows.data.reshape(shape)
+        return [
+            Banded(columns.take(firsts + at, 0), values.take(firsts + at, 0), rows.shape[1])
+            for at in range(self.mixed)
+        ]
+
+    def gram(self, weights: Floats) -> Floats:
+        half = np.zeros([self.rows.shape[1]] * 2)
+        for block in paired_blocks(self.count, [self]):
+            bands = self.take(block).bands()
+            for at, weighted in enumerate(each.weighted(weights[block]) for each in bands):
+                half += bands[at].cross(weighted) / 2 + sum(e.cross(weighted) for e in bands[:at])
+        return half + half.T
+
+
+def pairs_repay(bases: Collection[BandSum]) -> bool:
     """Tell whether these bases have rows enough to be multiplied pair by pair.
 
     Each pair costs a pass over a table of all pairs of cells. Dense columns share one efficient

@@ -143,3 +143,8 @@ class Basis:
             gathered = local.ravel().take(columns[:, None] * np.int64(len(local)) + columns)
             result[block] = np.einsum("an,an->n", np.einsum("abn,bn->an", gathered, values), values)
         return result
+
+
+def as_basis(matrix: Floats | sparse.csr_array | Basis) -> Basis:
+    """Return a basis as it is, and a matrix as a basis."""
+    return matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))

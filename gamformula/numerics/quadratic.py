@@ -13,7 +13,7 @@ from scipy import sparse
 from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats, Ints, row_blocks
 from gamformula.numerics.banded import BandedBasis, paired_blocks, pairs_repay
-from gamformula.numerics.basis import Basis, block_diagonal, take_rows
+from gamformula.numerics.basis import Basis, as_basis, block_diagonal, take_rows
 from gamformula.numerics.smoother import Remainder, Shortcut
 
 # For some parts, by position, a matrix whose rows multiply that part's coefficients.
@@ -43,7 +43,7 @@ class Part:
 
     def unmixed(self, rows: Floats | Basis) -> Floats | Basis:
         """Return rows that multiply the coefficients before their ``mixing``."""
-        return rows if self.mixing is None else Basis(_as_basis(rows).tocsr() @ self._mixer)
+        return rows if self.mixing is None else Basis(as_basis(rows).tocsr() @ self._mixer)
 
     def coefficients(self, coordinates: Floats) -> Floats:
         """Return t, given the shared coordinates u, as a vector or a matrix."""
@@ -161,7 +161,7 @@ class QuadraticForm:
             if part.remainder is not None:
                 dense.append(values(position, cholesky.root(part.remainder.covariance)))
             if part.variances is not None:
-                indicators = _as_basis(matrix).tocsr()
+                indicators = as_basis(matrix).tocsr()
                 seen = np.unique(indicators.indices)
                 levels.append(sparse.csr_array(indicators[:, seen] * np.sqrt(part.variances[seen])))
         return np.hstack(dense), sparse.csr_array(sparse.hstack(levels))
@@ -200,7 +200,7 @@ class _Projection:
         for position, matrix in rows.items():
             part = form.parts[position]
             if part.directions is None:
-                own = _as_basis(matrix).tocsr()
+                own = as_basis(matrix).tocsr()
                 moved = sparse.csr_array(
                     (own.data, part.where[own.indices] % width, own.indptr), (self.count, width)
                 )
@@ -310,7 +310,7 @@ class _Piece:
 def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> Floats | float:
     if part.remainder is None and part.variances is None:
         return 0.0
-    basis = _as_basis(matrix)
+    basis = as_basis(matrix)
     if part.remainder is None:
         return np.asarray(basis.tocsr().power(2) @ np.asarray(part.variances))
     remainder = part.remainder
@@ -322,7 +322,3 @@ def _own_variance(part: Part, matrix: Floats | Basis, centre: Floats | None) -> 
         pull = remainder.times(centre)
         variance += centre @ pull - 2 * basis.dot(pull)
     return variance
-
-
-def _as_basis(matrix: Floats | Basis) -> Basis:
-    return matrix if isinstance(matrix, Basis) else Basis(sparse.csr_array(matrix))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics.arrays import Floats, Ints
+from gamformula.numerics.basis import sparse_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +46,23 @@ class Series:
         """Whether a negative correlation has a meaning."""
         return self.usual_gap == 1 and bool((self.gaps == np.rint(self.gaps)).all())
 
-    def correlations(self, usual: float) -> Floats:
-        """Return each row's correlation with its predecessor, given that at the usual gap."""
-        return np.asarray(np.power(usual, self.gaps / self.usual_gap))
+    def correlations(self, usual: float, rows: Ints | slice = slice(None)) -> Floats:
+        """Return some rows' correlations with their predecessors, given that at the usual gap."""
+        return np.asarray(np.power(usual, self.gaps[rows] / self.usual_gap))
 
-    def whitener(self, usual: float, weights: Floats) -> sparse.csr_array:
-        """Return L, such that L e is independent if sqrt(w) e is a stationary AR(1)."""
-        links, roots, rows = self.correlations(usual), np.sqrt(weights), np.arange(len(weights))
-        before = np.where(self.previous < 0, rows, self.previous)
-        values = np.concatenate((roots, -links * roots[before])) / np.tile(np.sqrt(1 - links**2), 2)
-        return sparse.csr_array((values, (np.tile(rows, 2), np.concatenate((rows, before)))))
+    def whitener(self, usual: float, weights: Floats, rows: Ints | None = None) -> sparse.csr_array:
+        """Return L, or some ``rows`` of it: L e is independent if sqrt(w) e is a stationary AR(1).
+
+        Its correlation is ``usual`` at the usual gap. Each row has two entries, of which one is
+        zero at the start of a series.
+        """
+        rows = np.arange(len(weights)) if rows is None else rows
+        links = self.correlations(usual, rows)
+        pairs = np.column_stack(
+            (np.where(self.previous[rows] < 0, rows, self.previous[rows]), rows)
+        )
+        factors = np.column_stack((-links, np.ones(len(rows)))) / np.sqrt(1 - links**2)[:, None]
+        return sparse_rows(pairs, np.sqrt(weights[pairs]) * factors, len(weights))
 
     def autocorrelations(self, values: Floats, most: int) -> tuple[Floats, Floats]:
         """Return the correlations of rows 1 to ``most`` places apart, and their counts."""
@@ -68,6 +76,11 @@ class Series:
         products, pairs = np.array(found, dtype=float).reshape(-1, 2).T
         return products / max(float(np.mean(values**2)), 1e-300), pairs
 
+    @cached_property
+    def _distinct_gaps(self) -> tuple[Floats, Ints]:
+        return np.unique(self.gaps / self.usual_gap, return_counts=True)
+
     def log_determinant(self, usual: float) -> float:
         """Return that of the correlation matrix."""
-        return float(np.log1p(-(self.correlations(usual) ** 2)).sum())
+        gaps, counts = self._distinct_gaps
+        return float(counts @ np.log1p(-(np.power(usual, gaps) ** 2)))

@@ -193,3 +193,18 @@ def test_crossed_groupings_too_large_to_factor_are_refused():
     data = pd.DataFrame({"y": np.sin(rows), "a": rows % 9001, "b": rows % 8000})
     with pytest.raises(gf.DataError, match="5,000"):
         gf.gam("y ~ (1 | a) + (1 | b)", data)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ s(x, auto) + s(t, 3) + factor(g)", "y ~ te(x, t)", "y ~ s(x, 3, by=half) + t"]
+)
+def test_condensed_rows_give_the_rho_of_the_whitened_ones(formula, monkeypatch):
+    data, rng = panel(groups=60, size=50), np.random.default_rng(1)
+    data["y"] = np.sin(4 * data["x"]) + signal.lfilter([1], [1, -0.7], rng.normal(size=3000))
+    data = data.assign(w=rng.uniform(1, 2, 3000), half=data["g"] < 30).sample(2700, random_state=0)
+    fits = []
+    for rows in (1, 10**6):
+        monkeypatch.setattr("gamformula.engine.additive.whitening._ROWS_PER_COLUMN", rows)
+        fits.append(gf.gam(formula, data, weights="w", errors="ar1(t | g)"))
+    assert fits[0].rho == pytest.approx(fits[1].rho, abs=1e-5)
+    assert fits[0].rho == pytest.approx(0.7, abs=0.05)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints, consecutive, row_blocks
-from gamformula.numerics.banded import PAIRED_FROM, Banded, BandedBasis, paired_blocks, pairs_repay
+from gamformula.numerics.banded import PAIRED_FROM, Banded, BandSum, paired_blocks, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Shortcut, Weighted
 
@@ -49,14 +49,14 @@ class ReducedBasis(DenseBlock):
     themselves, if that is known without a pass over the rows.
     """
 
-    basis: BandedBasis
+    basis: BandSum
     directions: Floats
     local: Floats
     information: Floats | None
 
     @cached_property
     def banded(self) -> Floats:
-        """U for the ``banded`` form of the basis."""
+        """U for the ``bands`` of the basis."""
         return self.basis.to_banded(self.directions)
 
 
@@ -75,13 +75,13 @@ def reduced_basis(
     """
     if directions is None or sparse.issparse(directions):
         return basis.tocsr() if directions is None else sparse.csr_array(basis.tocsr() @ directions)
-    is_known = isinstance(basis, BandedBasis) and basis.count >= PAIRED_FROM
+    is_known = isinstance(basis, BandSum) and basis.count >= PAIRED_FROM
     own = smoother.information(directions) if smoother and is_known else None
     if shortcut:
         basis, directions = shortcut.narrowed(basis, directions)
     local = np.ascontiguousarray(basis.local(directions))
     lazy = DenseBlock(directions.shape[1], partial(_rows_times, basis, local))
-    if isinstance(basis, BandedBasis):
+    if isinstance(basis, BandSum):
         return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, own)
     return lazy
 
@@ -154,20 +154,22 @@ class _Sparse:
         self.basis = _as_basis(block).take(rows)
 
     @cached_property
-    def _banded(self) -> Banded:
-        assert isinstance(self.basis, BandedBasis)
-        return self.basis.banded()
+    def _bands(self) -> list[Banded]:
+        assert isinstance(self.basis, BandSum)
+        return self.basis.bands()
 
     @cached_property
-    def _weighted(self) -> Banded:
-        return self._banded if self.weights is None else self._banded.weighted(self.weights)
+    def _weighted(self) -> list[Banded]:
+        weights = self.weights
+        return self._bands if weights is None else [each.weighted(weights) for each in self._bands]
 
     def product(self, other: "_Sparse") -> Floats | float:
         left, right, rows = self.block, other.block, self.basis.rows
         if isinstance(left, ReducedBasis) and isinstance(right, ReducedBasis):
-            if not self._banded.meets(other._banded):
+            if not self._bands[0].meets(other._bands[0]):
                 return 0.0
-            return left.banded.T @ self._banded.cross(other._weighted) @ right.banded
+            products = (a.cross(b) for a in self._bands for b in other._weighted)
+            return np.asarray(left.banded.T @ reduce(np.add, products) @ right.banded)
         data = rows.data
         if self.weights is not None:
             data = data * self.weights.repeat(np.diff(rows.indptr))

@@ -1,6 +1,5 @@
 """A model with AR(1) errors: least squares on whitened rows, with rho chosen by REML.
 
-Smoothers are held to their leading directions, in which any metric is as easy as a diagonal one.
 For other families than the Gaussian it is the working response that has the AR(1) errors.
 """
 
@@ -8,80 +7,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from gamformula.engine.additive.irls import irls
 from gamformula.engine.additive.problem import Control, Problem, Solution, Whitened
 from gamformula.engine.additive.search import solve
 from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.variances import Aim
+from gamformula.engine.additive.whitening import Whitening
 from gamformula.engine.additive.working import WorkingModel
-from gamformula.families.gaussian import Gaussian
-from gamformula.families.likelihood import Likelihood
-from gamformula.families.links import get_link
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.basis import Basis
-from gamformula.numerics.groups import is_random
 from gamformula.numerics.series import Series
-from gamformula.numerics.smoother import Penalised, Smoother, Span, Weighted, is_automatic
-from gamformula.numerics.splines.ridge import SubspaceSmoother
+from gamformula.numerics.smoother import Weighted, is_automatic
 
-_GAUSSIAN = Gaussian(get_link("identity"))
 # The search is on the scale of atanh(rho).
 _GRID, _FARTHEST = np.array([-1.0, 0.0, 0.7, 1.5, 2.5]), 4.5
-_FIRST_SIZE, _CROWDED = 40, 0.5
+_CROWDED = 0.5
 _MOST_CHOICES = 10
-
-
-class _Sources:
-    """A problem's smoothers in their leading directions, to be whitened at any rho."""
-
-    def __init__(self, problem: Problem, smoothers: Sequence[Weighted]) -> None:
-        self.problem, self.smoothers = problem, smoothers
-        self.spaces = [None if is_random(each) else _leading(each) for each in smoothers]
-
-    def whitened(self, whitener: sparse.csr_array, response: Floats) -> Problem:
-        """Return the least-squares problem of a working response, which has no offset."""
-        parametric, ones = self.problem.parametric, np.ones(len(response))
-        wide = None if parametric.wide is None else whitener @ parametric.wide
-        parametric = replace(
-            parametric, dense=np.asfortranarray(whitener @ parametric.dense), wide=wide
-        )
-        sources: list[Smoother] = []
-        for source, each, space in zip(
-            self.problem.smoothers, self.smoothers, self.spaces, strict=True
-        ):
-            if is_random(each):
-                sources.append(replace(each.source, values=whitener @ each.source.values))
-                continue
-            assert space is not None
-            directions, penalties, _ = space
-            if not penalties.size:  # a line, which has nothing to whiten
-                sources.append(source)
-                continue
-            rows = Basis(whitener @ source.basis.rows, source.basis.mapping)
-            df = None if is_automatic(each) else each.df
-            sources.append(SubspaceSmoother(rows, penalties, penalties.shape[1], df, directions))
-        data = Likelihood(_GAUSSIAN, whitener @ response, ones, ones)
-        return replace(
-            self.problem, likelihood=data, offset=0 * ones, parametric=parametric, smoothers=sources
-        )
-
-
-def _leading(smoother: Weighted) -> Span:
-    """Return a smoother's leading directions, and the penalties on them."""
-    if isinstance(smoother, Penalised) and smoother.largest_df:
-        return smoother.subspace(max(_FIRST_SIZE * smoother.automatic, smoother.reduced_size))
-    reduced = smoother.reduced()
-    return Span(reduced.directions, 1 / np.clip(reduced.shrinkage[None], 1e-12, 1 - 1e-6) - 1)
 
 
 def whitened_like(whitened: Whitened, problem: Problem) -> Problem:
     """Whiten another model of the same working response as a fit was."""
     smoothers = [source.weighted(whitened.weights) for source in problem.smoothers]
-    return _Sources(problem, smoothers).whitened(
-        whitened.whitener, whitened.response - problem.offset
-    )
+    response = whitened.response - problem.offset
+    return Whitening(problem, smoothers, response).whitened(whitened.whitener)
 
 
 def _criterion(problem: Problem) -> float:
@@ -93,14 +41,13 @@ def _criterion(problem: Problem) -> float:
     return chooser.value
 
 
-def _best_rho(
-    sources: _Sources, series: Series, response: Floats, weights: Floats, start: float | None
-) -> float:
+def _best_rho(whitening: Whitening, series: Series, weights: Floats, start: float | None) -> float:
     from scipy import optimize
 
+    problem_at = whitening.by_correlation(series, weights)
+
     def criterion(at: float) -> float:
-        problem = sources.whitened(series.whitener(np.tanh(at), weights), response)
-        return _criterion(problem) + series.log_determinant(np.tanh(at))
+        return _criterion(problem_at(np.tanh(at))) + series.log_determinant(np.tanh(at))
 
     low = -_FARTHEST * series.can_alternate
     if start is None:
@@ -128,12 +75,12 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
         response = point.eta - problem.offset + residuals
         pairs = zip(problem.smoothers, smoothers, strict=True)
         smoothers = [source.weighted(weights, each) for source, each in pairs]
-        sources = _Sources(problem, smoothers)
+        whitening = Whitening(problem, smoothers, response)
         if rho is None or not is_fixed:
-            last, rho = rho, _best_rho(sources, series, response, weights, rho)
+            last, rho = rho, _best_rho(whitening, series, weights, rho)
             is_fixed = bool(pilot) or (last is not None and abs(rho - last) < 2e-3)
         whitener = series.whitener(rho, weights)
-        inner = sources.whitened(whitener, response)
+        inner = whitening.whitened(whitener)
         fit = solve(inner, control, pilot)
         # A choice of smoothness that has not settled by now swings between two, and is kept.
         pilot = pilot or (fit.smoothers if iterations >= _MOST_CHOICES else ())

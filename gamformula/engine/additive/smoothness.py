@@ -272,7 +272,7 @@ class Chooser:
         )
         rows = self.problem.parametric.observations
         is_profiled = data.excess == 1 and any(map(is_random, smoothers)) and not self.pilot
-        scans = self.choices == 1 and not is_profiled
+        scans = self.choices <= 1 and not is_profiled
         if self.pilot:
             starts, probe = (
                 [{at: _like(each, self.pilot[at]) for at, each in starts[0].items()}],

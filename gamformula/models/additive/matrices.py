@@ -12,7 +12,7 @@ from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Model
 from gamformula.models.prediction import row_table
 from gamformula.numerics.arrays import Ints, consecutive
-from gamformula.numerics.basis import Basis
+from gamformula.numerics.basis import Basis, as_basis
 from gamformula.terms.design import MAX_DENSE_ENTRIES
 
 
@@ -65,9 +65,7 @@ def design_matrix(estimates: Estimates, newdata: Any) -> pd.DataFrame:
         frame = model.design.reader.read(newdata, copy=False)
     kept, names = _columns(model)
     _check_size("The design matrix", frame.size, len(names), "Pass fewer rows at a time.")
-    rows, matrix = model.rows(frame), np.empty((frame.size, len(names)), order="F")
-    spans = consecutive([len(own) for own in kept.values()])
-    for (at, own), span in zip(kept.items(), spans, strict=True):
-        part = rows[at]
-        matrix[:, span] = (part.tocsr().toarray() if isinstance(part, Basis) else part)[:, own]
+    rows = model.rows(frame)
+    parts = [as_basis(rows[at]).tocsr()[:, own] for at, own in kept.items()]
+    matrix = sparse.csr_array(sparse.hstack(parts, "csr")).toarray()
     return row_table(frame, matrix, names, newdata is None)
