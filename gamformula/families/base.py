@@ -10,8 +10,10 @@ from scipy import sparse, special
 
 from gamformula.families.links import Link
 from gamformula.numerics.arrays import CACHED_ROWS, Bools, Floats, in_blocks, row_blocks
+from gamformula.numerics.inversion import first_reaching
 from gamformula.numerics.symbols import Cases, Expression, between
 
+_PLACES = -60.0, 36.0
 TINY = 1e-300
 # A family that changes any of these steps from eta to the mean must write its mean itself.
 _TO_MEAN = ("location", "expected", "mean")
@@ -375,25 +377,28 @@ class Family(ABC):
     def mixture_quantile(
         self, probability: float, locations: Floats, weights: Floats, size: Floats
     ) -> Floats:
-        """Return a quantile of a mixture over the rows of ``locations``, by bisection."""
+        """Return a quantile of a mixture over the rows of ``locations``."""
         low, high = self.limits
         locations = np.clip(locations, max(low + 1e-150, -1e150), min(high - 1e-16, 1e150))
         centre = locations[len(locations) // 2]
-        below, above = np.full((2, len(centre)), [[-60.0], [36.0]])
-        for _ in range(45):
-            middle = (below + above) / 2
-            tried = self.response_at(middle, centre, size)
-            reached = weights @ self.cdf(tried, locations, size) >= probability
-            below, above = np.where(reached, below, middle), np.where(reached, middle, above)
-        quantile = self.response_at(above, centre, size)
-        # The distribution function of a count jumps at whole numbers, within rounding.
-        quantile = np.rint(quantile * size) / size if self.is_count else quantile
-        quantile[self.closed & (below == -60)] = low
-        return np.where(np.isnan(centre), np.nan, quantile)
+
+        def response(place: Floats) -> Floats:
+            return place / size if self.is_count else self.response_at(place, centre, size)
+
+        def cdf(place: Floats) -> Floats:
+            return np.asarray(weights @ self.cdf(response(place), locations, size))
+
+        if self.is_count:
+            spread = np.sqrt(np.maximum(self.variance(centre) * size, 0.1))
+            start = centre * size + special.ndtri(probability) * spread
+            limits = 0.0, np.minimum(high * size, 1e300)
+            return response(first_reaching(cdf, probability, start, spread, limits, True))
+        place = first_reaching(cdf, probability, 0 * centre, 0.5, _PLACES, False)
+        return np.where(self.closed & (place == _PLACES[0]), low, response(place))
 
     def response_at(self, place: Floats, centre: Floats, size: Floats) -> Floats:
-        """Map the scale of a bisection, from -60 to 36, to responses around mu = ``centre``."""
-        return np.asarray((centre + self.is_count) * np.exp(place))
+        """Map the places of a search, from -60 to 36, to responses around mu = ``centre``."""
+        return np.asarray(centre * np.exp(place))
 
 
 @dataclass(frozen=True)

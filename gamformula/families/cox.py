@@ -4,6 +4,7 @@ Given the baseline hazard, each row's status is like a Poisson count. Its expect
 is therefore its working weight, and the baseline is the nuisance that takes some of that away.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,13 +101,9 @@ class Survival(Likelihood):
 
 @dataclass(frozen=True, eq=False)
 class Hazards(Point):
-    """The partial likelihood at one linear predictor.
-
-    ``factors`` multiply each event time's share of the score and the information.
-    """
+    """The partial likelihood at one linear predictor."""
 
     likelihood: Survival
-    factors: Floats | float = 1.0
 
     @cached_property
     def _logs(self) -> Floats:
@@ -130,9 +127,7 @@ class Hazards(Point):
         """Return, at each time, sums over its events of weight * fraction^j / total^power."""
         sets, shares = self.likelihood.sets, self.likelihood.event_weights / self._totals**power
         return [
-            np.asarray(
-                self.factors * np.bincount(sets.event_times, shares * sets.fractions**j), float
-            )
+            np.asarray(np.bincount(sets.event_times, shares * sets.fractions**j), float)
             for j in range(power + 1)
         ]
 
@@ -232,6 +227,16 @@ class RiskMeans(Nuisance):
             sums *= np.sqrt(plain[times])
             form += sums.T @ sums
         return np.asarray(form)
+
+    def information(self, columns: Floats, factors: Sequence[Floats | float]) -> list[Floats]:
+        """Return that of the columns, with each event time's share times each of some factors."""
+        (risk, tied), found = self._sums(columns), []
+        for own in factors:
+            plain, mixed, square = (own * each[:, 0] for each in self._squares)
+            expected = self.point.spread(*(own * each for each in self.point.moments(1)))
+            half = tied.T * square @ tied / 2 - tied.T * mixed @ risk
+            found.append(columns.T * expected @ columns - risk.T * plain @ risk - half - half.T)
+        return found
 
     def inflation(self, columns: int) -> float:
         data = self.point.likelihood

@@ -118,6 +118,10 @@ class Basis:
         """Return the same functions at other ``rows``."""
         return replace(self, rows=rows)
 
+    def with_mapping(self, mapping: Any) -> Self:
+        """Return other functions of the same ``rows``."""
+        return replace(self, mapping=mapping)
+
     def tocsr(self) -> sparse.csr_array:
         """Multiply B out."""
         return self.rows if self.mapping is None else sparse.csr_array(self.rows @ self.mapping)

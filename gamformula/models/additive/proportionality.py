@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -40,7 +39,9 @@ def _clock(data: Survival, transform: str) -> Floats:
     check_choice("transform", transform, tuple(_AXES))
     times = data.sets.times
     if transform == "km":  # Kaplan and Meier's estimate just before each time, over all strata
-        pooled = RiskSets.of(data.start, data.stop, data.y > 0, 0 * data.strata)
+        pooled = data.sets
+        if np.ptp(data.strata):
+            pooled = RiskSets.of(data.start, data.stop, data.y > 0, 0 * data.strata)
         left = 1 - pooled.tied(data.y) / pooled.at_risk(np.ones(len(data.y)))
         before = np.append(1, left[::-1].cumprod())
         return np.asarray(1 - before[pooled.times[::-1].searchsorted(times)])
@@ -72,13 +73,6 @@ def _columns(estimates: Estimates, purpose: str, whole: bool) -> tuple[Hazards, 
     return cast(Hazards, state.solution.point), columns
 
 
-def _information(point: Hazards, columns: Floats, factors: Floats | float) -> Floats:
-    """Return the information of the columns, with each event time's share times its factor."""
-    point = replace(point, factors=factors)
-    weighted = point.expected[:, None] * columns - point.nuisance.whole(columns)
-    return np.asarray(columns.T @ weighted)
-
-
 def check_hazards(estimates: Estimates, transform: str) -> Table:
     """Return the score test for adding each term's product with a function of time."""
     point, terms = _columns(estimates, "check_hazards()", True)
@@ -86,7 +80,7 @@ def check_hazards(estimates: Estimates, transform: str) -> Table:
     clock = _clock(data, transform)
     clock = clock - clock[data.sets.event_times].mean()
     residuals = point.nuisance.schoenfeld(columns) * data.weights[data.sets.events, None]
-    plain, mixed, square = (_information(point, columns, clock**power) for power in range(3))
+    plain, mixed, square = point.nuisance.information(columns, [1.0, clock, clock**2])
     slopes = cholesky.solve(cholesky.cholesky(plain), mixed).T
     score = clock[data.sets.event_times] @ residuals - slopes @ residuals.sum(axis=0)
     variance, rows = square - slopes @ mixed, []
@@ -112,7 +106,7 @@ def plot_hazards(estimates: Estimates, transform: str, ax: Where) -> Figure:
     point, terms = _columns(estimates, "plot_hazards()", False)
     model, data, columns = estimates.model, point.likelihood, np.hstack(list(terms.values()))
     clock = _clock(data, transform)[data.sets.event_times]
-    factor = cholesky.cholesky(_information(point, columns, 1.0))
+    factor = cholesky.cholesky(point.nuisance.information(columns, [1.0])[0])
     scaled = cholesky.solve(factor, point.nuisance.schoenfeld(columns).T) * (data.weights @ data.y)
     across = _AXES[transform].format(model.design.reader.times[-1].label)
     panels: list[Panel] = []

@@ -62,12 +62,12 @@ class PlacedSplines(BandedBasis):
     cells: Ints
     places: Floats
 
-    def __init__(self, table: Cells, cells: Ints, places: Floats) -> None:
-        vars(self).update(table=table, cells=cells, places=places, mapping=None)
+    def __init__(self, table: Cells, cells: Ints, places: Floats, mapping: Any = None) -> None:
+        vars(self).update(table=table, cells=cells, places=places, mapping=mapping)
 
     @cached_property
     def rows(self) -> sparse.csr_array:
-        return sparse_rows(*self.table.values(self.cells, self.places), self.size)
+        return sparse_rows(*self.table.values(self.cells, self.places), self.table.size)
 
     @property
     def count(self) -> int:
@@ -75,19 +75,22 @@ class PlacedSplines(BandedBasis):
 
     @property
     def size(self) -> int:
-        return self.table.size
+        return self.table.size if self.mapping is None else super().size
 
     @property
     def filled(self) -> float:
         return 1.0
 
     def with_rows(self, rows: sparse.csr_array) -> Any:
-        return BandedBasis(rows)
+        return BandedBasis(rows, self.mapping)
+
+    def with_mapping(self, mapping: Any) -> Any:
+        return PlacedSplines(self.table, self.cells, self.places, mapping)
 
     def take(self, block: slice) -> Any:
         if "rows" in vars(self):
             return super().take(block)
-        return PlacedSplines(self.table, self.cells[block], self.places[block])
+        return PlacedSplines(self.table, self.cells[block], self.places[block], self.mapping)
 
     def _evaluated(self, polynomials: Floats, out: Floats | None = None) -> Floats:
         """Return the values of one polynomial for each cell, given as cell x power."""
@@ -118,12 +121,17 @@ class PlacedSplines(BandedBasis):
             return super().sums(values)
         table = self.table
         by_cell = np.vecdot(table.pieces.mT, self._moments(values, 4)[:, None])
-        return np.bincount(table.splines.ravel(), by_cell.ravel(), self.size).astype(float)
+        return np.bincount(table.splines.ravel(), by_cell.ravel(), table.size).astype(float)
 
     def cell_grams(self, weights: Floats) -> Floats:
         """Return each cell's 4 x 4 block of B'WB, from its sums of w u^0 to w u^6."""
         pieces = self.table.pieces
         return np.asarray(pieces.mT @ self._moments(weights, 7)[:, _POWER_OF_PRODUCT] @ pieces)
+
+    def gram(self, weights: Floats) -> Floats:
+        splines, whole = self.table.splines, np.zeros([self.table.size] * 2)
+        np.add.at(whole, (splines[:, :, None], splines[:, None]), self.cell_grams(weights))
+        return whole
 
     def banded_quadratic(self, matrix: Floats) -> Floats:
         pieces, splines = self.table.pieces, self.table.splines

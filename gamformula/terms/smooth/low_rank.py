@@ -249,7 +249,7 @@ class LowRank(Term):
     def _scaled_basis(self, rows: Frame, scale: Any) -> Basis:
         basis = self._basis(rows)
         if len(self._lines):
-            basis = replace(basis, mapping=basis.mapping[:, self._functions])
+            basis = basis.with_mapping(basis.mapping[:, self._functions])
         return basis if scale is None else scaled(basis, scale)
 
     def bases(self, frame: Frame) -> list[Basis]:

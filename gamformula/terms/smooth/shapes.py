@@ -7,7 +7,6 @@ import numpy as np
 
 from gamformula.errors import FormulaError
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.banded import BandedBasis
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.splines.modes import modes
 from gamformula.numerics.splines.nested import Nested
@@ -72,7 +71,7 @@ def suited_penalty(
     functions, roughness = modes(coarse, x, 3 if bend else 2, False, stiffness)
     penalties = np.array([roughness, np.arange(len(roughness)) == 2][: 1 + abs(bend)])
     return (
-        BandedBasis(coarse.basis(x).rows, functions),
+        coarse.basis(x).with_mapping(functions),
         penalties,
         Nested(coarse, space).refinement @ functions,
     )

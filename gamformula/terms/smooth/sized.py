@@ -7,6 +7,7 @@ import numpy as np
 from gamformula.errors import FormulaError
 from gamformula.formula.data.frame import Frame
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.basis import Basis
 from gamformula.terms.call import Call, check_distinct
 from gamformula.terms.smooth.margin import Margin
 from gamformula.terms.smooth.options import Recipe, is_unpenalised, read_df
@@ -64,6 +65,11 @@ class Sized(Tensor):
     def names(self) -> tuple[str, ...]:
         names = super().names
         return (self.label,) if len(names) == 1 and not self.has_by else names
+
+    def _basis(self, frame: Frame) -> Basis:
+        if (space := self.axes[0].space).cyclic:
+            return super()._basis(frame)
+        return space.basis(frame.numbers(self.inputs[0].label)).with_mapping(self._mapping)
 
     def _fixed_df(self) -> float | None:
         return np.inf if self.fx else self.df and self.df - len(self._powers)

@@ -222,4 +222,4 @@ class CondensedProblem(Problem):
 
     def adopted(self, smoother: Smoother, position: int, mapping: Floats) -> Smoother:
         assert isinstance(smoother, RidgeSmoother)
-        return replace(smoother, basis=replace(self.bases[position], mapping=mapping))
+        return replace(smoother, basis=self.bases[position].with_mapping(mapping))
