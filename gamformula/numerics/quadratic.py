@@ -96,9 +96,10 @@ class QuadraticForm:
             result += Basis(wide).quadratic(self.padded) - 2 * (wide @ pull) + shift @ pull
             cross_shift = shift @ cross
         mapped = projection.times(inner)
+        entries = 250_000 if paired else 100_000
         for span in paired_blocks(projection.count, [spline.basis for spline in paired]):
             pieces = [_Piece(spline, span) for spline in paired]
-            for own in row_blocks(span.stop - span.start, min(len(inner), 100), 100_000):
+            for own in row_blocks(span.stop - span.start, min(len(inner), 100), entries):
                 block = slice(span.start + own.start, span.start + own.stop)
                 dense = projection.dense(block)
                 product = dense @ inner if mapped is None else mapped.dense(block)

@@ -194,8 +194,8 @@ class Summary(Report):
 
     def _pointwise_shown(self) -> pd.DataFrame:
         """Print as zero what is only rounding, as at the middle of a straight line."""
-        fit, se = self.pointwise["fit"], self.pointwise["se"]
-        return self.pointwise.assign(fit=fit.mask(fit.abs() < 1e-4 * se, 0.0))
+        fit, se = self.pointwise["fit"].to_numpy(), self.pointwise["se"].to_numpy()
+        return self.pointwise.assign(fit=np.where(np.abs(fit) < 1e-4 * se, 0.0, fit))
 
     def _chosen_curves(self) -> pd.DataFrame:
         """Return ``smoothness`` without the random effects, if they have a table of their own."""
@@ -206,20 +206,21 @@ class Summary(Report):
 
     def _coefficient_table(self) -> Table:
         """Return the coefficients, with no test of a linear part: it would pass for the curve's."""
-        table = self.coefficients.copy()
-        aliased = int(np.isnan(table.to_numpy()[:, 0]).sum())
+        values, rows = self.coefficients.to_numpy(copy=True), self.coefficients.index.tolist()
+        aliased = int(np.isnan(values[:, 0]).sum())
         title = "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(
             aliased
         )
-        is_part = table.index.isin(self.linear_parts)
-        table.loc[is_part, table.columns[-2:]] = np.nan
         names = {name: f"{name} [linear part]" for name in self.linear_parts}
+        is_part = np.array([name in names for name in rows], dtype=bool)
+        values[is_part, -2:] = np.nan
+        table = pd.DataFrame(values, [names.get(e, e) for e in rows], self.coefficients.columns)
         if self.events:
             ratios = np.exp(table["Estimate"].clip(upper=700))
             table.insert(2, "Hazard Ratio", ratios.where(~is_part))
         spoiled = self.separation.coefficients if self.separation else ()
         return Table(
-            table.rename(index=names),
+            table,
             title,
             table.columns[-1],
             tuple(names.get(name, name) for name in spoiled),
