@@ -115,6 +115,8 @@ JOBS = [
     *locpoly("constant", "Nadaraya-Watson at every row", 0, twice(100_000)),
     *locfit("span", "Local linear fit by span", "gaussian", ["x1"], twice(1000, 100_000)),
     *locfit("two", "The same, two predictors", "gaussian", ["x1", "x2"], twice(10_000)),
+    *locfit("surface", "Local logistic surface", "binomial", ["x1", "x2"], twice(10_000)),
+    *locfit("three", "Local linear, three predictors", "gaussian", ["x1", "x2", "x3"], twice(3000)),
     *locfit("logistic", "Local logistic fit", "binomial", ["x1"], {1000: 2, 100_000: 10}),
     *local(
         "average",

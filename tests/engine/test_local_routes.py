@@ -92,6 +92,43 @@ def test_a_lattice(model, options):
     compare_in_plane(problem(model, "x + z", 8_000, **options), 2)
 
 
+def compare_products(local, route, terms, tolerance, matrix_tolerance):
+    rows, some = local.smoother._scattered, np.arange(200)
+    routes = SpaceRoutes(local.smoother.model, local.width, terms, 2, 1.0, rows)
+    radii = rows.radii(rows.points, local.width)
+    found = getattr(routes, route)(rows.points, radii).take(some)
+    exact = routes._by_window(rows.points[:, some], radii[some])
+    assert_agree(found, exact, tolerance, matrix_tolerance)
+
+
+@pytest.mark.parametrize("model", ["constant", "logistic", "probit", "rates", "classes"])
+@pytest.mark.parametrize("options", [{"span": 0.4}, {"kernel": "gaussian", "bandwidth": 0.6}])
+@pytest.mark.parametrize("route", ["_by_singles", "_by_doubles"])
+def test_products_in_a_plane(model, options, route):
+    compare_products(problem(model, "x + z", 2_100, **options), route, 1, 1e-4, 1e-3)
+
+
+@pytest.mark.parametrize("model", ["quadratic", "varying"])
+@pytest.mark.parametrize("kernel", ["tricube", "epanechnikov", "gaussian"])
+@pytest.mark.parametrize("predictors", ["x + z", "x + z + v"])
+def test_products_of_least_squares_are_exact(model, kernel, predictors):
+    compare_products(
+        problem(model, predictors, 600, kernel, span=0.4), "_by_doubles", 3, 1e-8, 1e-5
+    )
+
+
+def test_single_precision_is_blind_to_the_level_of_the_response():
+    rng = np.random.default_rng(9)
+    x, z, y = rng.normal(size=(3, 2_500))
+    x[0], y[0] = 50, -1e6
+    fit = gf.local_regression(
+        "y ~ x + z", {"x": x, "z": z, "y": y + 1e6}, span=0.3, normalize=False
+    )
+    points, distance = np.c_[x, z], lambda offsets: np.linalg.norm(offsets, axis=1)
+    exact = smoother_matrix(points, points[1:80], neighbors=750, distance=distance) @ y
+    assert_allclose(fit.fittedvalues[1:80] - 1e6, exact, rtol=0, atol=1e-4 * np.ptp(exact))
+
+
 def test_a_lattice_of_exact_fits_serves_what_cannot_be_binned():
     rng = np.random.default_rng(3)
     table = dict(zip("xzv", rng.random((3, 2_500)), strict=True))

@@ -53,10 +53,12 @@ def _last_factors(dimensions: int, degree: int) -> list[tuple[int, int]]:
     return [(listed.index(factors[:-1]), factors[-1]) for factors in listed[1:]]
 
 
-def monomials(offsets: Floats, degree: int, factor: Floats | float = 1.0) -> Floats:
+def monomials(
+    offsets: Floats, degree: int, factor: Floats | float = 1.0, out: Floats | None = None
+) -> Floats:
     """Return ``factor`` times each monomial of ``offsets``: d x ... gives p x ...."""
     steps = _last_factors(len(offsets), degree)
-    result = np.empty((1 + len(steps), *offsets.shape[1:]))
+    result = np.empty((1 + len(steps), *offsets.shape[1:])) if out is None else out
     result[0] = factor
     for position, (earlier, axis) in enumerate(steps, 1):
         np.multiply(result[earlier], offsets[axis], out=result[position])

@@ -114,10 +114,13 @@ class ScatteredRows:
         reach = width.reach(radii[some], distances.min(axis=1))
         return float(len(rows) * (distances <= reach[:, None]).mean())
 
-    def _groups(
-        self, places: Floats, radii: Floats, width: Width, size: int
+    def groups(
+        self, places: Floats, radii: Floats, width: Width, sizes: tuple[int, int]
     ) -> Iterator[tuple[Ints, Ints]]:
-        """Yield groups of nearby targets, each with rows that include all its windows."""
+        """Yield groups of nearby targets, each with rows that include all its windows.
+
+        The ``sizes`` are the most targets of a group that lies close together, and of any other.
+        """
         pending = [(np.arange(len(places)), np.arange(len(self.places)))][: len(places)]
         while pending:
             which, rows = pending.pop()
@@ -129,7 +132,7 @@ class ScatteredRows:
             pairs = len(which) * len(rows)
             # In a plane, halving targets that lie far apart leaves out many rows; in space, few.
             apart = places.shape[1] == 2 and spread > reach[0] / 4
-            many = len(which) > (min(size, 12) if apart else size)
+            many = len(which) > sizes[1 if apart else 0]
             if len(which) > 1 and pairs > (2 if many else 32) * IN_CACHE:
                 pending += [(which[half], rows) for half in _halves(group)]
             else:
@@ -143,7 +146,7 @@ class ScatteredRows:
         Up to ``size`` windows stay together, to repay their design, though they overflow the cache.
         """
         places = self.place(targets)
-        for which, rows in self._groups(places, radii, width, size):
+        for which, rows in self.groups(places, radii, width, (size, 12)):
             group, points, h = places[which], self.places.take(rows, axis=0), radii[which]
             kernel, nearest = np.empty((len(which), len(rows))), np.empty(len(which))
             for part in row_blocks(len(which), len(rows), IN_CACHE):

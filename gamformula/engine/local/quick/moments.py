@@ -43,11 +43,15 @@ def suits_moments(model: LocalModel) -> bool:
 
 @dataclass(frozen=True)
 class MomentPlan:
-    """A model, how many ``matrices`` are wanted, and the relative error that a fit may have."""
+    """A model, how many ``matrices`` are wanted, and the relative error that a fit may have.
+
+    A box that is wider than its windows needs some ``spare`` orders of quadrature.
+    """
 
     model: LocalModel
     matrices: int
     tolerance: float
+    spare: int = 0
 
     @property
     def order(self) -> int:
@@ -56,7 +60,7 @@ class MomentPlan:
         if model.likelihood.is_least_squares or not model.degree:
             return 2 * model.degree
         digits = -math.log10(self.tolerance)
-        return round(digits * _ORDERS_PER_DIGIT) + 2 * (model.degree - 1)
+        return round(digits * _ORDERS_PER_DIGIT) + 2 * (model.degree - 1) + self.spare
 
     def channels(self, values: Floats) -> Channels:
         """Return w times each product of two covariates, and then w y times each covariate.

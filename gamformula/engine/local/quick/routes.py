@@ -18,6 +18,7 @@ from gamformula.numerics.arrays import Floats, Ints
 from gamformula.numerics.local.quick.lattice import AGREEMENT, CELLS, Lattice, interpolate_plane
 from gamformula.numerics.local.quick.pieces import TOLERANCES, Accuracy, Estimates, interpolate
 from gamformula.numerics.local.quick.plane import plane_moments
+from gamformula.numerics.local.quick.products import CONTINUOUS, Digits, product_moments
 from gamformula.numerics.local.quick.radii import rough_radii
 from gamformula.numerics.local.quick.series import line_moments
 from gamformula.numerics.local.quick.sums import Moments
@@ -32,6 +33,10 @@ _EXACT, _CLOSE = 4e-9, {1: 4e-6, 2: 3e-5}
 _LONGEST = {"gaussian": 3_000, "tricube": 3_000, "epanechnikov": 40_000, "uniform": math.inf}
 # In a plane, it is quickest to go through the rows of a window with fewer.
 _FEWEST_ROWS = 300
+# A target in single precision, and each row of its window, in the units of ``plane_moments``.
+_TARGET, _ROW = 400, 0.3
+# The windows that get as far as double precision are hard, and the check understates their error.
+_STRICTER = 30
 # A window that iterates costs as much as so many of least squares, for each linear predictor.
 _STEPS = 2
 # Probabilities stay within 1e-4 of their range at a tolerance that is so much looser, and with
@@ -39,6 +44,16 @@ _STEPS = 2
 _LOOSER, _BLUR = 5.0, 1e-4
 
 Route = Callable[[Floats, Floats], Estimates]
+
+
+def _in_turn(routes: Sequence[Route], x: Floats, radii: Floats) -> Estimates:
+    found = routes[0](x, radii)
+    if len(routes) == 1 or not len(rest := found.unfitted):
+        return found
+    if len(rest) == len(radii):
+        return _in_turn(routes[1:], x, radii)
+    found.put(rest, _in_turn(routes[1:], x.take(rest, axis=1), radii.take(rest)))
+    return found
 
 
 def interpolates(distance: Distance | None, predictors: int, width: Width) -> bool:
@@ -69,23 +84,13 @@ class Routes(ABC):
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:
         """Yield the rows of the windows, or cells of up to ``cell`` bandwidths in their place."""
 
-    def _in_turn(self, routes: Sequence[Route], x: Floats, radii: Floats) -> Estimates:
-        if not routes:
-            return self._by_window(x, radii)
-        found = routes[0](x, radii)
-        if len(rest := found.unfitted) == len(radii):
-            return self._in_turn(routes[1:], x, radii)
-        if len(rest):
-            found.put(rest, self._in_turn(routes[1:], x.take(rest, axis=1), radii.take(rest)))
-        return found
-
     def _blank(self, count: int) -> Estimates:
         return Estimates.blank(count, self.terms * self.model.size, self.matrices)
 
     @property
     def _plan(self) -> MomentPlan:
         predictors = len(self.model.units)
-        exact = predictors == 1 and self.slack <= 1
+        exact = predictors > 2 or (predictors == 1 and self.slack <= 1)
         tolerance = _EXACT if exact else self.slack * _CLOSE[predictors]
         return MomentPlan(self.model, self.matrices, tolerance)
 
@@ -103,10 +108,10 @@ class Routes(ABC):
             found.put(steep, self._by_window(x[:, steep], radii[steep], cell / 8))
         return found
 
-    def _from_moments(self, blocks: Iterable[Moments], count: int) -> Estimates:
+    def _from_moments(self, plan: MomentPlan, blocks: Iterable[Moments], count: int) -> Estimates:
         found = self._blank(count)
         for moments in blocks:
-            found.put(moments.targets, MomentFits(self._plan, moments).estimates(self.terms))
+            found.put(moments.targets, MomentFits(plan, moments).estimates(self.terms))
         return found
 
     def _by_pieces(self, x: Floats, radii: Floats, scale: float = 1.0) -> Estimates:
@@ -143,7 +148,7 @@ class LineRoutes(Routes):
         if self.slack and interpolates(None, 1, self.width):
             # With several classes, even the moments of every window cost more than a few windows.
             routes.insert(0 if self._only_probabilities else len(routes), self._by_pieces)
-        return self._in_turn(routes, x, self.rows.radii(x[0], self.width))
+        return _in_turn([*routes, self._by_window], x, self.rows.radii(x[0], self.width))
 
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:
         return self.rows.windows(x[0], radii, self.width, cell)
@@ -152,27 +157,66 @@ class LineRoutes(Routes):
         longest = _LONGEST[self.width.kernel.name] if self.model.is_additive else math.inf
         channels = self._plan.channels(self.rows.values)
         blocks = line_moments(self.rows.x, channels, x[0], radii, self.width, longest)
-        return self._from_moments(blocks, len(radii))
+        return self._from_moments(self._plan, blocks, len(radii))
 
 
 @dataclass(frozen=True)
 class SpaceRoutes(Routes):
-    """Any distance: interpolation, along a line or from a lattice in a plane."""
+    """Any distance: interpolation along a line or in a plane, and then matrix products."""
 
     rows: ScatteredRows
 
     def fit(self, x: Floats) -> Estimates:
-        width, distance = self.width, self.rows.distance
-        smooth = bool(self.slack) and interpolates(distance, len(x), width)
-        if smooth and len(x) == 2 and not 0 < width.neighbors < _FEWEST_ROWS:
-            # Rough bandwidths do only where the lattice shows that the fit is smooth in them.
-            found = self._by_lattice(x, self._rough_radii(x))
+        if self._is_smooth and len(x) == 2:
+            # Rough bandwidths do only where a route shows that the fit is not sensitive to them.
+            found = _in_turn([self._by_lattice, self._by_singles], x, self._rough_radii(x))
             left = x.take(rest := found.unfitted, axis=1)
-            found.put(rest, self._by_window(left, self.rows.radii(left, width)))
+            found.put(rest, self._from_rows(left, self.rows.radii(left, self.width)))
             return found
-        pieces = partial(self._by_pieces, scale=distance.scales[0])
-        routes = [pieces] if smooth and len(x) == 1 else []
-        return self._in_turn(routes, x, self.rows.radii(x, width))
+        pieces = partial(self._by_pieces, scale=self.rows.distance.scales[0])
+        routes = [pieces] if self._is_smooth else []
+        return _in_turn([*routes, self._from_rows], x, self.rows.radii(x, self.width))
+
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether the fit may be approximated."""
+        predictors, width = len(self.model.units), self.width
+        few = predictors == 2 and 0 < width.neighbors < _FEWEST_ROWS
+        return bool(self.slack) and not few and interpolates(self.rows.distance, predictors, width)
+
+    @property
+    def _suits_products(self) -> bool:
+        euclidean = self.rows.distance.norm == "euclidean"
+        return euclidean and self.width.kernel.name in CONTINUOUS and suits_moments(self.model)
+
+    @property
+    def _suits_singles(self) -> bool:
+        """A slope or a varying coefficient can dwarf its range, and a quadratic loses digits."""
+        plain = self.terms == 1 and not self.model.covariates and self.model.degree < 2
+        return self._suits_products and plain
+
+    def _from_rows(self, x: Floats, radii: Floats) -> Estimates:
+        return _in_turn([self._by_doubles, self._by_window], x, radii)
+
+    def _by_singles(self, x: Floats, radii: Floats) -> Estimates:
+        if not self._suits_singles:
+            return self._blank(len(radii))
+        return self._by_products(replace(self._plan, spare=1), np.float32, x, radii)
+
+    def _by_doubles(self, x: Floats, radii: Floats) -> Estimates:
+        """Least squares is exact. Any other likelihood needs quadrature, which is not."""
+        if self._suits_products and self.model.likelihood.is_least_squares:
+            plan = replace(self._plan, tolerance=_EXACT)
+        elif self._suits_products and self._is_smooth:
+            plan = replace(self._plan, tolerance=self._plan.tolerance / _STRICTER, spare=2)
+        else:
+            return self._blank(len(radii))
+        return self._by_products(plan, np.float64, x, radii)
+
+    def _by_products(self, plan: MomentPlan, dtype: Digits, x: Floats, radii: Floats) -> Estimates:
+        channels = plan.channels(self.rows.values)
+        blocks = product_moments(self.rows, channels, self.width, x, radii, dtype)
+        return self._from_moments(plan, blocks, len(radii))
 
     def _windows(self, x: Floats, radii: Floats, cell: float) -> Iterator[Neighbours]:
         size = 96 if self.model.likelihood.is_least_squares else 12
@@ -191,7 +235,8 @@ class SpaceRoutes(Routes):
     def _by_lattice(self, x: Floats, radii: Floats) -> Estimates:
         found, (layers, cells) = self._blank(len(radii)), CELLS[self.width.kernel.name]
         densities = np.array([layers, *cells * self.rows.distance.scales])
-        price = _FEWEST_ROWS + self.rows.typical_length(x, radii, self.width)
+        price = _TARGET + _ROW * self.rows.typical_length(x, radii, self.width)
+        price *= 1 if self._suits_singles else 3
         price *= 1 if self.model.likelihood.is_least_squares else _STEPS * self.model.responses
         at_nodes = partial(self._at_nodes, price)
         interpolate_plane(at_nodes, x, radii, densities, found, self._accuracy(AGREEMENT))
@@ -200,16 +245,17 @@ class SpaceRoutes(Routes):
     def _at_nodes(
         self, price: float, lattice: Lattice, nodes: Ints, targets: int
     ) -> Estimates | None:
-        """Fit at the nodes, unless the targets are quicker, at ``price`` rows of a window each."""
+        """Fit at the nodes, unless the targets are quicker, at a ``price`` each."""
         points = lattice.points(nodes)
         x, radii = points[1:], np.exp(points[0])
         found = self._blank(len(nodes))
         if suits_moments(self.model):
             channels, budget = self._plan.channels(self.rows.values), price * targets
             blocks = plane_moments(self.rows, channels, self.width.kernel, lattice, nodes, budget)
-            found = self._from_moments(blocks, len(nodes))
+            found = self._from_moments(self._plan, blocks, len(nodes))
+        rest = found.unfitted
         # The lattice may yet fail its check, so it must cost far less than the targets would.
-        if 3 * len(rest := found.unfitted) > targets:
+        if 3 * len(nodes) > targets:
             return found if 2 * len(rest) < len(nodes) else None
-        found.put(rest, self._by_window(x[:, rest], radii[rest]))
+        found.put(rest, _in_turn([self._by_singles, self._from_rows], x[:, rest], radii[rest]))
         return found

@@ -1,8 +1,10 @@
-"""The moments of kernel windows, as ``series`` and ``plane`` find them."""
+"""The moments of kernel windows, as ``series``, ``plane`` and ``products`` find them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
+
+import numpy as np
 
 from gamformula.numerics.arrays import Floats, Ints
 
@@ -59,3 +61,9 @@ class Moments:
     noise: Floats
     places: Floats
     halves: Floats
+
+    @classmethod
+    def joined(cls, blocks: list["Moments"]) -> "Moments":
+        """Put the windows of several blocks in one."""
+        arrays = ([getattr(block, each.name) for block in blocks] for each in fields(cls))
+        return cls(*(np.concatenate(each, axis=-1) for each in arrays))
