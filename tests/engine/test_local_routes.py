@@ -113,7 +113,7 @@ def test_products_in_a_plane(model, options, route):
 @pytest.mark.parametrize("predictors", ["x + z", "x + z + v"])
 def test_products_of_least_squares_are_exact(model, kernel, predictors):
     compare_products(
-        problem(model, predictors, 600, kernel, span=0.4), "_by_doubles", 3, 1e-8, 1e-5
+        problem(model, predictors, 900, kernel, span=0.4), "_by_doubles", 3, 1e-8, 1e-5
     )
 
 

@@ -31,10 +31,10 @@ _CELL = 1 / 3
 _EXACT, _CLOSE = 4e-9, {1: 4e-6, 2: 3e-5}
 # Windows of more rows than this are quicker to condense and interpolate than to sum by series.
 _LONGEST = {"gaussian": 3_000, "tricube": 3_000, "epanechnikov": 40_000, "uniform": math.inf}
-# In a plane, it is quickest to go through the rows of a window with fewer.
+# Among scattered rows, it is quickest to go through the rows of a window with fewer.
 _FEWEST_ROWS = 300
-# A target in single precision, and each row of its window, in the units of ``plane_moments``.
-_TARGET, _ROW = 400, 0.3
+# A row of a window costs this share as much in a product in single precision.
+_SINGLE = 1 / 3
 # The windows that get as far as double precision are hard, and the check understates their error.
 _STRICTER = 30
 # A window that iterates costs as much as so many of least squares, for each linear predictor.
@@ -186,8 +186,10 @@ class SpaceRoutes(Routes):
 
     @property
     def _suits_products(self) -> bool:
-        euclidean = self.rows.distance.norm == "euclidean"
-        return euclidean and self.width.kernel.name in CONTINUOUS and suits_moments(self.model)
+        """At a higher degree, too many windows are ill conditioned or steep in a shared box."""
+        model, euclidean = self.model, self.rows.distance.norm == "euclidean"
+        low = model.degree <= (2 if model.likelihood.is_least_squares else 1)
+        return low and euclidean and self.width.kernel.name in CONTINUOUS and suits_moments(model)
 
     @property
     def _suits_singles(self) -> bool:
@@ -214,6 +216,8 @@ class SpaceRoutes(Routes):
         return self._by_products(plan, np.float64, x, radii)
 
     def _by_products(self, plan: MomentPlan, dtype: Digits, x: Floats, radii: Floats) -> Estimates:
+        if not len(radii) or self.rows.typical_length(x, radii, self.width) < _FEWEST_ROWS:
+            return self._blank(len(radii))
         channels = plan.channels(self.rows.values)
         blocks = product_moments(self.rows, channels, self.width, x, radii, dtype)
         return self._from_moments(plan, blocks, len(radii))
@@ -235,8 +239,8 @@ class SpaceRoutes(Routes):
     def _by_lattice(self, x: Floats, radii: Floats) -> Estimates:
         found, (layers, cells) = self._blank(len(radii)), CELLS[self.width.kernel.name]
         densities = np.array([layers, *cells * self.rows.distance.scales])
-        price = _TARGET + _ROW * self.rows.typical_length(x, radii, self.width)
-        price *= 1 if self._suits_singles else 3
+        length = self.rows.typical_length(x, radii, self.width)
+        price = _FEWEST_ROWS + length * (_SINGLE if self._suits_singles else 1)
         price *= 1 if self.model.likelihood.is_least_squares else _STEPS * self.model.responses
         at_nodes = partial(self._at_nodes, price)
         interpolate_plane(at_nodes, x, radii, densities, found, self._accuracy(AGREEMENT))
@@ -245,7 +249,7 @@ class SpaceRoutes(Routes):
     def _at_nodes(
         self, price: float, lattice: Lattice, nodes: Ints, targets: int
     ) -> Estimates | None:
-        """Fit at the nodes, unless the targets are quicker, at a ``price`` each."""
+        """Fit at the nodes, unless the targets are quicker, at ``price`` rows of a window each."""
         points = lattice.points(nodes)
         x, radii = points[1:], np.exp(points[0])
         found = self._blank(len(nodes))

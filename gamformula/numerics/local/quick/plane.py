@@ -25,7 +25,7 @@ _RINGING = 12
 _BLUR = 1e-9
 # Rows are binned no farther than this from a node.
 _FARTHEST = 600
-# The cost of a moment at a node, and at a point of a transform, in units of a few nanoseconds.
+# A moment costs as much as so many rows of a window at a node, and at a point of a transform.
 _NODE, _POINT = 15, 1.3
 
 
@@ -65,7 +65,7 @@ def plane_moments(
     nodes: Ints,
     budget: float,
 ) -> Iterator[Moments]:
-    """Yield the moments at sorted nodes, unless they cost more than the ``budget``."""
+    """Yield the moments at sorted nodes, unless they cost more than ``budget`` rows of windows."""
     from scipy import fft
 
     points, distance, counts = rows.points, rows.distance, channels.counts(2)

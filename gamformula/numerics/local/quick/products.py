@@ -6,9 +6,10 @@ rows, a few passes turn those into kernel weights, and a second product gives th
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gamformula.numerics.arrays import Bools, Floats, Ints, row_blocks
 from gamformula.numerics.local.polynomials import monomials
@@ -16,7 +17,7 @@ from gamformula.numerics.local.quick.sums import Channels, Moments
 from gamformula.numerics.local.space import ScatteredRows
 from gamformula.numerics.local.windows import REACH, Width
 
-Digits: TypeAlias = type[np.float32] | type[np.float64]
+Digits: TypeAlias = type[np.floating[Any]]
 
 # The kernel must not jump, or the rounding of a distance could move a row across its edge.
 CONTINUOUS = ("tricube", "epanechnikov", "gaussian")
@@ -65,7 +66,7 @@ class _Summer:
             return []
         # The squares of u are the products of (-2 v, v'v, 1) / h^2 and (p, 1, p'p).
         left = (np.vstack([-2 * v, _squares(v), np.ones(len(h))]) / h**2).T.astype(self.dtype)
-        right = np.ones((len(p) + 2, len(near)), self.dtype)
+        right: NDArray[Any] = np.ones((len(p) + 2, len(near)), self.dtype)
         right[:-2] = p.compress(reached, axis=1)
         right[-1] = _squares(right[:-2])
         t, values = self.points.take(near, axis=1), self.channels.values.take(near, axis=1)
