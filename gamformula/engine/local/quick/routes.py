@@ -240,7 +240,9 @@ class SpaceRoutes(Routes):
         found, (layers, cells) = self._blank(len(radii)), CELLS[self.width.kernel.name]
         densities = np.array([layers, *cells * self.rows.distance.scales])
         length = self.rows.typical_length(x, radii, self.width)
-        price = _FEWEST_ROWS + length * (_SINGLE if self._suits_singles else 1)
+        if self._suits_singles:  # which makes the rows beyond the fewest cheaper
+            length = min(length, _FEWEST_ROWS + _SINGLE * (length - _FEWEST_ROWS))
+        price = _FEWEST_ROWS + length
         price *= 1 if self.model.likelihood.is_least_squares else _STEPS * self.model.responses
         at_nodes = partial(self._at_nodes, price)
         interpolate_plane(at_nodes, x, radii, densities, found, self._accuracy(AGREEMENT))
