@@ -107,12 +107,12 @@ class ScatteredRows:
         return radii
 
     def typical_length(self, targets: Floats, radii: Floats, width: Width) -> float:
-        """Return about how many rows a window holds, judging by some targets and some rows."""
+        """Return about how many rows the median window holds, judging by some targets and rows."""
         some, rows = slice(None, None, len(radii) // 16 + 1), self.places
         places = self.place(targets[:, some])
         distances = self.distance.between(places, rows[:: len(rows) // 1_000 + 1])
         reach = width.reach(radii[some], distances.min(axis=1))
-        return float(len(rows) * (distances <= reach[:, None]).mean())
+        return float(len(rows) * np.median((distances <= reach[:, None]).mean(axis=1)))
 
     def groups(
         self, places: Floats, radii: Floats, width: Width, sizes: tuple[int, int]
