@@ -141,6 +141,11 @@ class Family(ABC):
         """The labels of the classes, if the family has its own."""
         return ()
 
+    @property
+    def outcomes(self) -> tuple[Any, ...]:
+        """The classes that each have a probability in place of one mean, if there are any."""
+        return self.classes if self.mixes else ()
+
     def probabilities(self, mu: Floats) -> Floats:
         """Return the probability of each class along a last axis; of two, mu is the second's."""
         return np.stack((1 - mu, mu), axis=-1)
@@ -310,6 +315,13 @@ class Family(ABC):
             return y - mu, weights
         slope = in_blocks(self.link.slope, eta, mu)
         return (y - mu) / slope, in_blocks(self._working_weights, weights, slope, mu)
+
+    def influence(self, y: Floats, mu: Floats) -> Floats | None:
+        """Return each row's weight in EM over its working weight, if outliers lose theirs.
+
+        Steps at EM's weights never overshoot, and are long where all the rows are outliers.
+        """
+        return None
 
     def _working_weights(self, weights: Floats, slope: Floats, mu: Floats) -> Floats:
         return weights * slope * (slope / self.variance(mu))

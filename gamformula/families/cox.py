@@ -18,6 +18,8 @@ from gamformula.numerics.risk_sets import RiskSets
 
 # In simulations, each coefficient uses up about this much of an event.
 _OVERFIT = 0.75
+# The first step changes no log hazard ratio by more than this.
+_LONGEST = 10.0
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,11 @@ class Hazards(Point):
         # A row that is at risk at no event time has no information, but needs a positive weight.
         weights = np.maximum(self.expected, 1e-12 * data.weights)
         return (data.weights * data.y - self.expected) / weights, weights
+
+    def trusted_share(self, move: Floats) -> float:
+        # An event whose hazard falls far has a huge working residual, though it costs little.
+        longest = _LONGEST + np.ptp(self.eta) / 2
+        return float(longest / max(np.ptp(move), longest))
 
     @cached_property
     def nuisance(self) -> "RiskMeans":

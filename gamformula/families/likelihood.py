@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.families.base import Family
 from gamformula.numerics.arrays import Floats, in_blocks
-from gamformula.numerics.nuisance import Nuisance
+from gamformula.numerics.nuisance import Diagonal, Nuisance
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +103,15 @@ class Point:
     def surplus(self) -> Nuisance | None:
         """What the curvature here lacks of the working weights, if a step must allow for it."""
         return self.nuisance
+
+    def trusted_share(self, move: Floats) -> float:
+        """Return how much of a move leads to a point whose working regression is still of use."""
+        return 1.0
+
+    def outlying(self, weights: Floats) -> Nuisance | None:
+        """Return what outliers take from the working ``weights``, if the family discounts them."""
+        shares = self.likelihood.family.influence(self.likelihood.y, self.mu)
+        return None if shares is None else Diagonal(weights * (1 - shares))
 
     def residuals(self, kind: str, rng: np.random.Generator | None = None) -> Floats | None:
         """Return residuals that the family's formulas do not give. Quantile ones take ``rng``."""

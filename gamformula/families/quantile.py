@@ -10,7 +10,7 @@ from scipy import special
 from gamformula.families.base import Partial
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.numerics.arrays import Floats
-from gamformula.numerics.nuisance import Nuisance
+from gamformula.numerics.nuisance import Diagonal, Nuisance
 
 # The share of the mean curvature that every row has in a step, so that a gap has a finite one.
 _STEADY = 0.03
@@ -129,7 +129,7 @@ class Checked(Point):
     def surplus(self) -> Nuisance:
         data = self.likelihood
         excess = data.densities - self._below * (1 - self._below) / data.widths
-        return _Diagonal((1 - _STEADY) * data.gain * data.weights * excess)
+        return Diagonal((1 - _STEADY) * data.gain * data.weights * excess)
 
     def residuals(self, kind: str, rng: np.random.Generator | None = None) -> Floats | None:
         if rng is not None or kind == "response":
@@ -140,11 +140,3 @@ class Checked(Point):
             return np.asarray(np.copysign(np.sqrt(squares), data.y - self.eta))
         working = (data.level - self._below) / data.modelled
         return working if kind == "working" else working * np.sqrt(self.modelled)
-
-
-@dataclass(frozen=True, eq=False)
-class _Diagonal(Nuisance):
-    entries: Floats
-
-    def times(self, columns: Floats) -> Floats:
-        return self.entries[:, None] * columns

@@ -87,10 +87,14 @@ class Student(Parameterised):
             self.own_scale * (self.df + 1) * np.log1p(squares / (self.df * self.own_scale))
         )
 
+    def influence(self, y: Floats, mu: Floats) -> Floats:
+        tails = 1 / self.df
+        return np.asarray((1 + 3 * tails) / (1 + tails * ((y - mu) / self.sigma) ** 2))
+
     def working(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        tails, residuals, slope = 1 / self.df, y - mu, self.link.slope(eta, mu)
-        pull = (1 + 3 * tails) / (1 + tails * (residuals / self.sigma) ** 2)
-        return pull * residuals / slope, weights * slope**2 * ((1 + tails) / (1 + 3 * tails))
+        tails, slope = 1 / self.df, self.link.slope(eta, mu)
+        residuals = self.influence(y, mu) * (y - mu) / slope
+        return residuals, weights * slope**2 * ((1 + tails) / (1 + 3 * tails))
 
     def log_density(self, y: Floats, mu: Floats, weights: Floats) -> Floats:
         constant = log_rising(np.array(0.5), 2 / self.df) - np.log(2 * np.pi * self.own_scale) / 2

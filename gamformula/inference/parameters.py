@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gamformula.families.likelihood import Point
+from gamformula.numerics import cholesky
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Reduced, Weighted
@@ -29,9 +30,11 @@ class Coupled(Weighted):
         self.basis = Basis(sparse.csr_array(cross / weights[:, None]))
         contrasts = linalg.null_space(((weights * constant) @ self.basis.rows)[None])
         gram = contrasts.T @ (cross.T @ self.basis.rows) @ contrasts
-        shrinkage, vectors = linalg.eigh(gram, contrasts.T @ information @ contrasts)
+        # Under separation, some thresholds have no information but for rounding.
+        root = cholesky.inverse_factor(cholesky.cholesky(contrasts.T @ information @ contrasts))
+        shrinkage, vectors = np.linalg.eigh(root @ gram @ root.T)
         shrinkage = np.clip(shrinkage, 1e-12, 1)
-        self._reduced = Reduced(contrasts @ vectors / np.sqrt(shrinkage), shrinkage)
+        self._reduced = Reduced(contrasts @ root.T @ vectors / np.sqrt(shrinkage), shrinkage)
 
     @classmethod
     def at(cls, point: Point) -> "Coupled | None":

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from scipy import sparse
@@ -48,3 +49,13 @@ class Nuisance(ABC):
     def scores(self, columns: Floats) -> Floats:
         """Return each row's share of the score along each column, less what the others take up."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal(Nuisance):
+    """An N that has only these ``entries``."""
+
+    entries: Floats
+
+    def times(self, columns: Floats) -> Floats:
+        return self.entries[:, None] * columns

@@ -6,13 +6,15 @@ from typing import TypeAlias
 import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate, Precision
-from gamformula.engine.additive.newton import newton
+from gamformula.engine.additive.newton import PATIENCE, newton
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.errors import DataError
 from gamformula.families.base import Family
 from gamformula.families.likelihood import Point
 from gamformula.numerics.arrays import Floats
+from gamformula.numerics.mixing import damped_share
+from gamformula.numerics.nuisance import Nuisance
 from gamformula.numerics.smoother import Weighted
 
 _HALVINGS = 30
@@ -55,7 +57,10 @@ def irls(
             response = residuals + point.eta - problem.offset
             working.smoothers, settled = choose(working, point, response)
         precision = stepper.precision(point, contraction)
-        if guide is point and (surplus := point.surplus):
+        surplus = point.surplus if guide is point else None
+        if iteration > PATIENCE:
+            surplus = surplus or point.outlying(weights)
+        if surplus:
             fit = newton(problem, working, estimate, curves, residuals, precision, surplus)
         else:
             fit = problem.backfit(working, bases, estimate, curves, residuals, precision)
@@ -65,7 +70,9 @@ def irls(
         for addition in (problem.offset, *curves):
             move += addition
         move -= point.eta
-        share, point, is_small = stepper.step(point, move, weights, residuals, guide is point)
+        share, point, is_small = stepper.step(
+            point, move, weights, residuals, guide is point, surplus
+        )
         last_u, guide = estimate.u, point
         estimate = fit.estimate if share == 1 else estimate.towards(fit.estimate, share)
         curves = curves if share == 1 else estimate.curves(bases)
@@ -128,7 +135,13 @@ class _Stepper:
         return Precision(*limits, self._scale(point), _SLACK, 1.0 if self.is_slow else contraction)
 
     def step(
-        self, point: Point, move: Floats, weights: Floats, residuals: Floats, local: bool
+        self,
+        point: Point,
+        move: Floats,
+        weights: Floats,
+        residuals: Floats,
+        local: bool,
+        surplus: Nuisance | None,
     ) -> tuple[float, Point, bool]:
         """Halve ``move`` until it is valid and lowers the penalised deviance, by Armijo's rule.
 
@@ -140,15 +153,18 @@ class _Stepper:
             return 1.0, point.likelihood.at(point.eta + move), True
         weighted = weights * move
         size, gain = float(weighted @ move), float(weighted @ residuals)
-        if local and point.surplus:
-            size = max(size - float(move @ point.surplus.times(move[:, None])[:, 0]), 0.0)
+        if surplus:
+            size = max(size - float(move @ surplus.times(move[:, None])[:, 0]), 0.0)
         # A step holds the error of two backfits, and the rounding in eta and in a long sum.
         tolerance = self.control.tolerance * (10 if self.problem.smoothers else 1)
         small = self._scale(point) * max(tolerance**2, 1e-4 * tolerance**2 * len(move))
         small += 1e-26 * float(np.multiply(weights, point.eta, out=weighted) @ point.eta)
         slop = 1e-10 * point.deviance + 1e-15 * self.start + small
         self.is_slow = self.last is not None and size > 0.25 * self.last[1]
-        share = self._damping(move, weights, size)
+        share = 1.0
+        if self.last is not None and size >= 0.02 * self.last[1]:
+            share = damped_share(move, self.last[0], self.last[2], weights)
+        share = min(share, point.trusted_share(move))
         for _ in range(_HALVINGS):
             trial = point.likelihood.at(point.eta + (move if share == 1 else share * move))
             allowed = share * (1.9 * size - 2 * gain) if local else point.deviance
@@ -159,15 +175,6 @@ class _Stepper:
                 return share, trial, size <= small
             share /= 2
         return 0.0, point, size <= small
-
-    def _damping(self, move: Floats, weights: Floats, size: float) -> float:
-        """Return Aitken's share of the step, which is under 1 if the steps swing to and fro."""
-        if self.last is None or size < 0.02 * self.last[1]:
-            return 1.0
-        last_move, _, last_share = self.last
-        weighted = weights * (change := last_move - move)
-        share = last_share * float(weighted @ last_move) / max(float(weighted @ change), 1e-300)
-        return 1.0 if not 0 < share < 0.9 else max(share, 0.05)
 
 
 def _first_guess(problem: Problem) -> Point:

@@ -106,6 +106,13 @@ class Modes:
         )
 
     @property
+    def misfit(self) -> float:
+        """Minus twice the marginal log-likelihood: infinite if some row has no distribution."""
+        if self.point.deviance == np.inf:
+            return np.inf
+        return self.integrated.cost - 2 * self.point.llf
+
+    @property
     def variances(self) -> QuadraticForm:
         """The covariance of the effects given the rest, at unit scale."""
         return self._elimination.form(None, {})

@@ -6,18 +6,22 @@ variances and the coefficients pull on each other, and Anderson's mixing speeds 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate, Precision
 from gamformula.engine.additive.marginal import Modes
+from gamformula.engine.additive.newton import PATIENCE, newton
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.variances import Aim, Variances
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.families.likelihood import Likelihood
+from gamformula.families.steps import Parameters, parameters_of
 from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.groups import WeightedGroups, is_random
+from gamformula.numerics.mixing import Mixer
 from gamformula.numerics.smoother import Weighted
 
 _MEMORY = 4
@@ -52,29 +56,32 @@ class _State:
             rest += 0.0 if at in self.groups else basis.dot(coefficients[at])
         return rest
 
-    @property
-    def thresholds(self) -> Floats:
-        family = self.likelihood.family
-        return np.array([*family.parameters.values()] * family.is_ordered)
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return parameters_of(self.likelihood.family, self.likelihood.y)
+
+    @cached_property
+    def places(self) -> Floats:
+        """The family's free parameters, on the scales of their search."""
+        return self._parameters.places(self.likelihood.family)
 
     def pieces(self) -> list[Floats]:
         thetas = (each.theta for each in self.groups.values())
-        return [self.thresholds, self.estimate.u, *self.estimate.coefficients, *thetas]
+        return [self.places, self.estimate.u, *self.estimate.coefficients, *thetas]
+
+    @property
+    def vector(self) -> Floats:
+        return np.concatenate(self.pieces())
 
     def at(self, vector: Floats) -> "_State":
-        """Undo the joining of the ``pieces``."""
-        thresholds, u, *rest = (
-            vector[span] for span in consecutive([len(p) for p in self.pieces()])
-        )
+        """Return the state that has this ``vector``."""
+        places, u, *rest = (vector[span] for span in consecutive([len(p) for p in self.pieces()]))
         smoothers, count = list(self.smoothers), len(self.smoothers)
         for (at, each), theta in zip(self.groups.items(), rest[count:], strict=True):
             smoothers[at] = replace(each, theta=theta)
-        likelihood = self.likelihood
-        if len(thresholds) and (np.diff(thresholds) > 0).all():
-            likelihood = replace(
-                likelihood, family=likelihood.family.shifted(thresholds - self.thresholds)
-            )
-        return _State(likelihood, Estimate(u, rest[:count]), smoothers, self.scale)
+        family = self._parameters.family_at(self.likelihood.family, places)
+        likelihood, scale = replace(self.likelihood, family=family), family.own_scale or self.scale
+        return _State(likelihood, Estimate(u, rest[:count]), smoothers, scale)
 
 
 def _reweighted(problem: Problem, smoothers: list[Weighted], weights: Floats) -> list[Weighted]:
@@ -108,8 +115,8 @@ class _Ascent:
         effects = {at: state.estimate.coefficients[at] for at in state.groups}
         return Modes(state.likelihood, state.rest(self.problem), state.groups, effects, state.scale)
 
-    def _step(self, state: _State, modes: Modes, held: bool) -> tuple[_State, Floats, float]:
-        """Return the next state, its difference from this one in standard errors, and more."""
+    def _step(self, state: _State, modes: Modes, held: bool) -> tuple[_State, float]:
+        """Return the next state, and the squared move of its family's parameters."""
         problem, working, data = self.problem, self.working, modes.integrated
         working.resume(data.weights, _reweighted(problem, state.smoothers, data.weights))
         aim = Aim(len(state.groups) < len(state.smoothers), data.tilts, held)
@@ -118,47 +125,52 @@ class _Ascent:
         working.smoothers, scale = self.chooser.revise(
             working, modes.point, data.response - problem.offset, aim, known
         )
-        curves = state.estimate.curves(problem.bases)
-        residuals = (
-            data.response - problem.offset - problem.parametric.dot(state.estimate.u) - sum(curves)
-        )
+        own = state.estimate.coefficients
+        start = Estimate(state.estimate.u, [modes.effects.get(at, t) for at, t in enumerate(own)])
+        curves, residuals = start.curves(problem.bases), data.response - modes.point.eta
         precision = Precision(self.control.tolerance, self.control.max_sweeps, scale)
-        fit = problem.backfit(working, problem.bases, state.estimate, curves, residuals, precision)
+        if self.iterations >= PATIENCE and (surplus := modes.point.outlying(data.weights)):
+            fit = newton(problem, working, start, curves, residuals, precision, surplus)
+        else:
+            fit = problem.backfit(working, problem.bases, start, curves, residuals, precision)
         self.iterations, self.sweeps = self.iterations + 1, self.sweeps + fit.sweeps
         likelihood, move = modes.with_better_family(sum(each.df for each in state.groups.values()))
-        new = _State(likelihood, fit.estimate, working.smoothers, scale)
-        share = data.weights / data.weights.sum()
-        error = scale * usual_variance(new.groups, data.weights.sum())
+        scale = likelihood.family.own_scale or scale
+        return _State(likelihood, fit.estimate, working.smoothers, scale), move
+
+    def _change(self, old: _State, new: _State, weights: Floats) -> Floats:
+        """Return the difference between two states, in standard errors."""
+        error = new.scale * usual_variance(new.groups, weights.sum())
+        rest = new.rest(self.problem) - old.rest(self.problem)
         changes = [
-            np.sqrt(share / error) * (new.rest(problem) - modes.rest),
-            (new.thresholds - state.thresholds) / np.sqrt(error),
-            *(variance_change(state.groups[at], each) for at, each in new.groups.items()),
+            np.sqrt(weights / weights.sum() / error) * rest,
+            (new.places - old.places) * new.likelihood.family.is_ordered / np.sqrt(error),
+            *(variance_change(old.groups[at], each) for at, each in new.groups.items()),
         ]
-        return new, np.concatenate(changes), move
+        return np.concatenate(changes)
 
     def climb(self, state: _State, held: bool, settled: float) -> tuple[_State, bool]:
         """Return the state at which the steps end, and whether they did."""
-        results: list[Floats] = []
-        changes: list[Floats] = []
-        last, least = state, np.inf
+        last, mixer, highest = state, Mixer(_MEMORY), np.inf
         for _ in range(self.control.max_iterations):
             modes = self.modes(state)
-            if modes.point.deviance == np.inf:  # go back towards the last state that was possible
-                middle = (np.concatenate(state.pieces()) + np.concatenate(last.pieces())) / 2
-                state, results, changes = state.at(middle), [], []
+            if (misfit := modes.misfit) == np.inf or misfit > highest:  # the step went too far
+                state = state.at((state.vector + last.vector) / 2)
+                mixer.forget()
                 continue
             if state.likelihood.family.can_separate and modes.weights.sum() < _NO_INFORMATION:
                 break
-            last, (state, change, move) = state, self._step(state, modes, held)
-            if (size := float(change @ change)) + move < settled:
+            highest = misfit + max(abs(misfit), len(modes.rest)) / 2
+            last, (state, move) = state, self._step(state, modes, held)
+            change = self._change(last, state, weights := modes.integrated.weights)
+            if change @ change + move < settled:
                 return state, True
-            if size >= 4 * least:  # the history has led astray
-                results, changes, least = [], [], size
-            results = [*results[-_MEMORY:], np.concatenate(state.pieces())]
-            changes, least = [*changes[-_MEMORY:], change], min(size, least)
-            if len(results) > 1:
-                mixture = np.linalg.lstsq(np.diff(changes, axis=0).T, change, 1e-6)[0]
-                state = state.at(results[-1] - mixture @ np.diff(results, axis=0))
+            mixed = state.at(mixer.next(state.vector, change))
+            # Mixing finds a saddle as readily as a peak, by going back against the step.
+            if self._change(last, mixed, weights) @ change > 0:
+                state = mixed
+            else:
+                mixer.forget()
         return last, False
 
 

@@ -13,6 +13,9 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.mixing import Mixer
 from gamformula.numerics.nuisance import Nuisance
 
+#: Fisher scoring that has not ended in so many steps is misled by the expected information.
+PATIENCE = 12
+
 _MOST_ROUNDS = 12
 # Newton's step is close enough when its squared error is this share of its squared length.
 _CLOSE = 1e-3
@@ -44,14 +47,23 @@ def newton(
         return columns.dot(cholesky.solve(factor, columns.transpose_dot(score)))
 
     assumed, move = solved(weights * residuals), np.zeros(len(weights))
-    mixer, roots, sweeps = Mixer(), np.sqrt(weights), 0
+    # The equations are linear, so that even a round that went astray tells where the answer is.
+    mixer, roots, sweeps = Mixer(_MOST_ROUNDS, np.inf), np.sqrt(weights), 0
+    best, least = None, np.inf
     for _ in range(_MOST_ROUNDS):
         adjusted = residuals + lost(assumed) / weights
         fit = problem.backfit(working, problem.bases, start, curves, adjusted - move, precision)
         start, move, sweeps = fit.estimate, adjusted - fit.residuals, sweeps + fit.sweeps
         better = move + solved(lost(move - assumed))
         change = roots * (better - assumed)
-        if change @ change <= _CLOSE * (weights @ move**2) + (0.1 * precision.tolerance) ** 2:
+        error = float(change @ change)
+        is_close = error <= _CLOSE * (weights @ move**2) + (0.1 * precision.tolerance) ** 2
+        if best is None or is_close or error < least:
+            best, least = replace(fit, residuals=residuals - move), error
+        if is_close:
             break
         assumed = mixer.next(better, change)
-    return replace(fit, residuals=residuals - move, sweeps=sweeps)
+    assert best is not None
+    if best.estimate is not start:
+        curves[:] = best.estimate.curves(problem.bases)
+    return replace(best, sweeps=sweeps)

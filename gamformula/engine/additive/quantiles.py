@@ -79,7 +79,7 @@ class Pilots(NamedTuple):
         centre = solve_roughly(replace(plain, likelihood=normal), control)
         sizes = np.abs(y - centre.point.eta)
         pilots = pilots._replace(unit=float(np.quantile(sizes, 0.9)) or float(sizes.max()))
-        if pilots.unit < 1e-12 * np.abs(y).max():
+        if pilots.unit < 1e-12 * np.abs(y).max() + 1e-8 * np.ptp(normal.y):
             raise DataError("The terms fit the response exactly, so it has no quantiles to fit.")
         amounts = pilots.spread(data, problem.offset + centre.point.eta)
         return pilots, centre, solve_roughly(replace(plain, likelihood=amounts), control)

@@ -13,7 +13,7 @@ from gamformula.engine.additive.irls import irls
 from gamformula.engine.additive.mixed import maximise
 from gamformula.engine.additive.problem import Control, Problem, Solution
 from gamformula.engine.additive.smoothness import Chooser
-from gamformula.numerics.groups import Groups
+from gamformula.numerics.groups import Groups, is_random
 from gamformula.numerics.smoother import Weighted, is_automatic
 
 _MOST_MOVES = 15
@@ -67,6 +67,12 @@ def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Soluti
 
 def between(now: Weighted, wanted: Weighted, share: float) -> Weighted:
     """Return a smoother whose chosen smoothness has moved a ``share`` of the way."""
+    if share < 1 and is_random(now) and is_random(wanted):
+        theta, df = (
+            now.theta + share * (wanted.theta - now.theta),
+            now.df + share * (wanted.df - now.df),
+        )
+        return replace(wanted, theta=theta, df=df)
     if share == 1 or not (is_automatic(now) and is_automatic(wanted)):
         return wanted
     return wanted.at(now.lam ** (1 - share) * wanted.lam**share)

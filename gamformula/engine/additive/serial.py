@@ -17,11 +17,12 @@ from gamformula.engine.additive.smoothness import Chooser
 from gamformula.engine.additive.variances import Aim
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.families.gaussian import Gaussian
-from gamformula.families.likelihood import Likelihood
+from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.links import get_link
 from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.groups import is_random
+from gamformula.numerics.mixing import damped_share
 from gamformula.numerics.series import Series
 from gamformula.numerics.smoother import Penalised, Smoother, Weighted, is_automatic
 from gamformula.numerics.splines.ridge import SubspaceSmoother
@@ -121,9 +122,12 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
     point, smoothers, rho, is_fixed = start.point, start.smoothers, None, False
     is_linear, iterations, sweeps = point.likelihood.family.is_least_squares, 0, 0
     converged = False
+    taken: tuple[Floats, float] | None = None
     pilot: Sequence[Weighted] = ()
     while not converged and (iterations < control.max_iterations or rho is None):
         residuals, weights = point.working()
+        # A curve on separated rows would be left without any information.
+        weights = np.maximum(weights, 1e-12 * weights.mean() * point.likelihood.family.can_separate)
         response = point.eta - problem.offset + residuals
         pairs = zip(problem.smoothers, smoothers, strict=True)
         smoothers = [source.weighted(weights, each) for source, each in pairs]
@@ -143,12 +147,17 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
             continue
         move = problem.offset + problem.parametric.dot(fit.u) - point.eta
         move += sum(basis.dot(t) for basis, t in zip(problem.bases, fit.coefficients, strict=True))
-        steps = (point.likelihood.at(point.eta + move / 2**halvings) for halvings in range(30))
-        reached = point = next(
-            (each for each in steps if is_linear or each.deviance < 2 * point.deviance + 1), point
-        )
         size = float(np.square(whitener @ move).sum()) / max(fit.point.deviance / len(move), 1e-300)
         converged = fit.converged and (is_linear or size < 10 * control.tolerance)
+        # The coefficients are those of the whole step, and only the next one starts short of it.
+        reached, share = _towards(point, move, 1.0)
+        if taken and not converged:
+            point, share = _towards(point, move, damped_share(move, *taken, weights))
+        else:
+            point = reached
+        taken = move, share
+        if not share:
+            break
         data = point.likelihood
         family = data.family.improved_at(data.y, point.eta, data.weights, fit.df)[0]
         point = replace(data, family=family).at(point.eta)
@@ -163,6 +172,15 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
         converged=converged,
         whitened=Whitened(inner, fit, whitener, rho, response + problem.offset, weights),
     )
+
+
+def _towards(point: Point, move: Floats, share: float) -> tuple[Point, float]:
+    """Take a ``share`` of a move, halved while the fit is far worse, and tell what was taken."""
+    for halved in share * 0.5 ** np.arange(30):
+        trial = point.likelihood.at(point.eta + halved * move)
+        if point.likelihood.family.is_least_squares or trial.deviance < 2 * point.deviance + 1:
+            return trial, float(halved)
+    return point, 0.0
 
 
 def _crowded(fitted: Sequence[Weighted], smoothers: Sequence[Weighted]) -> dict[int, Weighted]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gamformula.engine.additive.backfitting import Estimate, Precision
 from gamformula.engine.additive.mixed import nudged, nudges
+from gamformula.engine.additive.newton import PATIENCE
 from gamformula.engine.additive.problem import Control, Solution
 from gamformula.engine.additive.search import between
 from gamformula.engine.additive.smoothness import SETTLED_MOVE, Chooser, df_move
@@ -19,6 +20,7 @@ from gamformula.engine.several.problem import JointProblem, JointSolution
 from gamformula.engine.several.restriction import Leverage, kept_by_mean
 from gamformula.engine.several.stacking import Places, Source, Stacking, lower_roots
 from gamformula.engine.several.starts import starts
+from gamformula.engine.several.strides import Place, Strides
 from gamformula.engine.several.surface import Surface
 from gamformula.numerics.arrays import Floats, consecutive
 from gamformula.numerics.groups import is_random
@@ -87,7 +89,7 @@ class _Scoring:
         self.leverage = Leverage(*np.zeros((2, self.etas.shape[1])))
         self.chooser = Chooser(problem.predictors[0], control.method, pilot=pilot)
         self.mixer, self.is_stiff, self.complexity = Mixer(), False, 0.0
-        self.is_swinging = False
+        self.is_swinging, self.trust, self.moves = False, 1.0, np.zeros(0)
 
     def _predictors(self, estimate: Estimate) -> Floats:
         etas, places = self.offsets.copy(), self.places
@@ -172,17 +174,21 @@ class _Scoring:
         chooser.problem, chooser.choices = self.stacked, chooser.choices + 1
         aim = Aim(self._is_restricted, held=held, longest=self._longest())
         chosen = chooser.revise(working, data.at(data.y), data.y, aim, 1.0)[0]
-        share = 0.3 if self.is_swinging and chooser.choices > _UNDAMPED else 1.0
-        pairs = zip(before, chosen, strict=True)
-        self.smoothers = working.smoothers = [between(*pair, share) for pair in pairs]
-        moves = [
-            df_move(new, old) * (10 if is_random(new) else 1)
-            for new, old in zip(chosen, before, strict=True)
-        ]
-        self.is_swinging = max(moves) > 0.3
-        return (
-            chooser.choices > 1 and max(moves) < SETTLED_MOVE
-        ) or chooser.choices >= _MOST_CHOICES
+        pairs = list(zip(before, chosen, strict=True))
+        moves = np.array(
+            [
+                np.copysign(df_move(new, old), new.df - old.df) * (10 if is_random(new) else 1)
+                for old, new in pairs
+            ]
+        )
+        if chooser.choices > _UNDAMPED:
+            # A choice that undoes most of the last one shows that each goes too far.
+            is_back = moves @ self.moves < -0.5 * self.moves @ self.moves
+            self.trust = self.trust / 2 if is_back else min(1.2 * self.trust, 1.0)
+        self.smoothers = working.smoothers = [between(*pair, self.trust) for pair in pairs]
+        self.moves, largest = moves, self.trust * np.abs(moves).max()
+        self.is_swinging = largest > 0.3
+        return (chooser.choices > 1 and largest < SETTLED_MOVE) or chooser.choices >= _MOST_CHOICES
 
     def _longest(self) -> tuple[float, ...]:
         """Return how large each grouping's effects may become in one step.
@@ -234,8 +240,11 @@ class _Scoring:
         share = _LONGEST / max(longest.max(), _LONGEST)
         before, gain = surface.value(etas), float(np.vdot(self.score, move))
         slop = 1e-12 * (abs(before) + etas.size) + small
+        # No penalty makes up for a fit that is far worse in every row.
+        worst = float(np.maximum(surface.data.weights, 1).sum())
         for _ in range(_HALVINGS):
-            if surface.value(etas + share * move) - before >= share * (gain - 0.95 * size) - slop:
+            needed = max(share * (gain - 0.95 * size), -worst)
+            if surface.value(etas + share * move) - before >= needed - slop:
                 return float(share)
             share /= 2
         return 0.0
@@ -255,6 +264,16 @@ class _Scoring:
         else:
             self.mixer.forget()
 
+    def _stride(self, strides: Strides, change: Floats, share: float) -> None:
+        """Go on the way of the last two steps, after a ``share`` of the whitened ``change``."""
+        used = np.einsum("krn,rn->kn", self.stacking.lower, change.reshape(self.etas.shape))
+        place = strides.after(
+            Place(self.estimate, self.etas, self.score - used), share, self.surface
+        )
+        if (place.etas != self.etas).any():
+            self.estimate, self.etas = place.estimate, place.etas
+            self.mixer.forget()
+
     def climb(self, control: Control, held: bool = False) -> "_Ending":
         """Step until the steps are small and the choices have settled; ``held`` variances stay."""
         sweeps, settled, converged = 0, False, False
@@ -263,7 +282,7 @@ class _Scoring:
         )
         small = tolerance**2 * max(1.0, 1e-4 * self.etas.size)
         precision = Precision(control.tolerance, control.max_sweeps, 1.0, _SLACK)
-        is_restricted = False
+        is_restricted, strides = False, Strides()
         for iteration in range(1, control.max_iterations + 1):
             self._linearise()
             stacked, start = self.stacked, self.estimate
@@ -283,8 +302,13 @@ class _Scoring:
             self.estimate = fit.estimate if share == 1 else start.towards(fit.estimate, share)
             self.etas = self.etas + share * move
             converged = fit.converged and settled and is_restricted and size <= small
-            if converged or share == 0:
+            if converged or share == 0 or (iteration >= _UNDAMPED and self._is_endless):
                 break
+            # The expected information of classes is their curvature, so their steps do not creep.
+            if iteration > PATIENCE and self.problem.family.single:
+                if self.surface.collapsed(self.etas).any():
+                    break
+                self._stride(strides, change, share)
             if chooses:
                 self._average()
             is_rough = size > _FAR and iteration < _EARLY

@@ -47,6 +47,10 @@ class Surface:
         """Mark the values that are far enough from their bounds to bear on the other predictors."""
         return np.asarray((etas > self.bounds[:, :1] + _NEAR) & (etas < self.bounds[:, 1:] - _NEAR))
 
+    def collapsed(self, etas: Floats) -> Bools:
+        """Mark the rows whose spread has fallen to nothing, so that the surface has no peak."""
+        return self.family.collapsed(self.data, etas, self.bounds)
+
     def _moved(self, etas: Floats, shift: Floats | float) -> Floats:
         moved = self.clipped(etas + shift)
         if isinstance(shift, np.ndarray):  # beyond the edge of a link, the centre stands in

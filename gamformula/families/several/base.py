@@ -11,7 +11,7 @@ import numpy as np
 from gamformula.families.base import Family, Partial
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.links import get_link
-from gamformula.numerics.arrays import Floats
+from gamformula.numerics.arrays import Bools, Floats
 from gamformula.numerics.symbols import Expression
 
 
@@ -120,6 +120,10 @@ class Several(Family):
     def bounds(self, levels: Floats) -> Floats:
         """Return K x 2 values of the predictors, beyond which the likelihood is taken as flat."""
         return np.tile([-np.inf, np.inf], (len(levels), 1))
+
+    def collapsed(self, data: Likelihood, etas: Floats, bounds: Floats) -> Bools:
+        """Mark the rows in which the spread of a continuous response has fallen to nothing."""
+        return np.zeros(etas.shape[1], dtype=bool)
 
     def gains(self, etas: Floats) -> Floats:
         """Return the derivatives of the log of the first predictor's information, K x n."""

@@ -145,13 +145,13 @@ class Extended(Several):
         bounds += [(-_SUREST, _SUREST)] * self.has_inflation
         return np.array(bounds + ([(own.low, own.high)] if (own := self._constant) else []))
 
-    def collapsed(self, etas: Floats, bounds: Floats) -> Bools:
-        """Mark the rows in which the spread of a continuous response has fallen to its floor."""
+    def collapsed(self, data: Likelihood, etas: Floats, bounds: Floats) -> Bools:
         if not self.has_dispersion or self.is_count:
-            return np.zeros(etas.shape[1], dtype=bool)
-        return np.asarray(
-            etas[1] >= bounds[1, 1] if self._kind.power > 0 else etas[1] <= bounds[1, 0]
-        )
+            return super().collapsed(data, etas, bounds)
+        rows = etas[1] >= bounds[1, 1] if self._kind.power > 0 else etas[1] <= bounds[1, 0]
+        if self.is_additive:
+            rows |= _on_ties(data.y, self.location(etas[0]), etas[1])
+        return np.asarray(rows)
 
     def _scale(self, others: Floats, size: Floats) -> Scale:
         """Return the base family at some rows, given the predictors after the first."""
@@ -309,3 +309,17 @@ class Extended(Several):
         family, size, _ = self._at_rows(size)
         lower, upper = family.prediction_limits(eta, se, size, level, multiple)
         return lower, upper
+
+
+def _on_ties(y: Floats, mu: Floats, log_sigma: Floats) -> Bools:
+    """Mark the tied responses whose sigma is far under the usual residual and the unit of y.
+
+    The likelihood rises without end there, until a penalty or rounding holds it up.
+    """
+    rows = np.asarray(log_sigma < np.log(1e-5 * np.abs(y - mu).mean() + TINY))
+    if rows.any():
+        values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        rows &= (counts[codes] > 1) & (
+            log_sigma < np.log(0.01 * np.diff(values).min(initial=np.inf))
+        )
+    return rows

@@ -35,20 +35,16 @@ def equation(model: Model, type: str, digits: int | None, outcome: Any) -> Equat
 def to_sql(model: Model, type: str, table: str | None, dialect: str | None, outcome: Any) -> str:
     """Return the fitted function, to be run in a database."""
     check_choice("dialect", dialect, DIALECTS)
-    if outcome is None and type == "response" and _classes(model):
-        last = _classes(model)[-1]
+    if outcome is None and type == "response" and model.family.outcomes:
+        last = model.family.outcomes[-1]
         raise ValueError(f"Name the class whose probability is wanted, as in outcome={last!r}.")
     return as_sql(_function(model, type, outcome), table, dialect)
-
-
-def _classes(model: Model) -> tuple[Any, ...]:
-    return model.family.classes if model.family.mixes else ()
 
 
 def _function(model: Model, type: str, outcome: Any, exact: bool = True) -> Named:
     """Only an ``exact`` function can test, to rounding error, which rows the data cannot give."""
     check_choice("type", type, ("response", "link"))
-    family, classes = model.family, _classes(model)
+    family, classes = model.family, model.family.outcomes
     label = mean_label(model.design.reader, family)
     check_choice("outcome", outcome, (None, *classes * (type == "response")))
     if type == "response" and isinstance(family, Several) and family.mixes:

@@ -56,7 +56,7 @@ def variance_table(state: FitState) -> pd.DataFrame | None:
             error = (
                 np.nan
                 if groups.uncertainty is None
-                else np.sqrt(weights @ groups.uncertainty @ weights)
+                else np.sqrt(abs(weights @ groups.uncertainty @ weights))
             )
             sd, lower, upper = np.sqrt(
                 scale * np.array([variance, *_limits(variance, float(error), len(term.levels))])

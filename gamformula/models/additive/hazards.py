@@ -20,6 +20,8 @@ from gamformula.terms.design import Design
 
 # An estimate is running off if its information is this share of what it was with no effects.
 _FLAT = 1e-5
+# Close or tied times keep some information while the log hazard ratios run off past this.
+_ENDLESS = 100.0
 
 
 def _information(problem: Problem, point: Point) -> Floats:
@@ -79,7 +81,10 @@ def running_off(problem: Problem, solution: Solution) -> Floats | None:
     start = problem.likelihood.at(np.zeros(len(problem.offset)))
     values, vectors = linalg.eigh(*(_information(problem, at) for at in (solution.point, start)))
     flat = vectors[:, values < _FLAT]
-    if not flat.size:
+    if flat.size:
+        direction = flat @ np.linalg.lstsq(flat, solution.u)[0]
+    elif not solution.converged and np.ptp(problem.parametric.dot(solution.u)) > _ENDLESS:
+        direction = solution.u
+    else:
         return None
-    direction = flat @ np.linalg.lstsq(flat, solution.u)[0]
     return np.asarray(direction / np.ptp(problem.parametric.dot(direction)))

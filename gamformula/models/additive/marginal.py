@@ -189,7 +189,7 @@ class Inquiry:
     def _classes(self) -> tuple[Any, ...]:
         """The classes that each have a probability in place of one mean."""
         family = self.population.estimates.model.family
-        return family.classes if family.mixes and self.request.type == "response" else ()
+        return family.outcomes if self.request.type == "response" else ()
 
     def _outcomes(self) -> list[tuple[Any, Population]]:
         """Return the rows for each class, or for each time of survival, with its name."""

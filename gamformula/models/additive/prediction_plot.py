@@ -50,8 +50,7 @@ def plot_predictions(
     by = None if by is None else population.name(by, "by")
     if x == by or x in given:
         raise ValueError(f"{x} runs along the axis, so it cannot be in by or at.")
-    family = estimates.model.family
-    outcomes = family.classes if family.mixes and family.classes else [None]
+    outcomes = estimates.model.family.outcomes or [None]
     settings = population, x, by, given, interval, level, weights, points
     return draw([Chart(*settings, outcome).panel() for outcome in outcomes], ax)
 

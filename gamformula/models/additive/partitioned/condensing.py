@@ -16,6 +16,7 @@ from gamformula.engine.additive.problem import Problem
 from gamformula.families.gaussian import Gaussian
 from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.links import get_link
+from gamformula.families.steps import Parameters
 from gamformula.formula.data.frame import Frame
 from gamformula.models.additive.layout import Layout
 from gamformula.models.additive.partitioned.columns import (
@@ -27,7 +28,6 @@ from gamformula.models.additive.partitioned.columns import (
     matrices_of,
 )
 from gamformula.models.additive.partitioned.excess import tally
-from gamformula.models.additive.partitioned.parameters import Parameters
 from gamformula.models.additive.partitioned.predictor import Predictor, combined
 from gamformula.models.additive.partitioned.reading import BLOCK_ROWS, blocks_of
 from gamformula.models.additive.partitioned.study import Study

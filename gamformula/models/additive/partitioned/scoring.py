@@ -12,6 +12,7 @@ from gamformula.engine.additive.smoothness import SETTLED_MOVE, Chooser, df_move
 from gamformula.engine.additive.variances import Aim, Variances
 from gamformula.engine.additive.working import WorkingModel
 from gamformula.families.likelihood import Likelihood, Point
+from gamformula.families.steps import Parameters, parameters_of
 from gamformula.models.additive.holding import Holding, solve_with_shapes
 from gamformula.models.additive.partitioned.columns import Matrices, matrices_of
 from gamformula.models.additive.partitioned.condensing import (
@@ -21,7 +22,6 @@ from gamformula.models.additive.partitioned.condensing import (
     plain,
 )
 from gamformula.models.additive.partitioned.excess import excess_in
-from gamformula.models.additive.partitioned.parameters import Parameters, parameters_of
 from gamformula.models.additive.partitioned.predictor import Loss, Predictor, by_term
 from gamformula.models.additive.partitioned.study import Study
 from gamformula.models.additive.posing import pose

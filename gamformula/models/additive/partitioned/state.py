@@ -14,6 +14,7 @@ from gamformula.engine.additive.problem import Control, Problem
 from gamformula.engine.additive.profiling import Stack
 from gamformula.families.base import Partial
 from gamformula.families.likelihood import Point
+from gamformula.families.steps import Free, Parameters
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.calibrated import TermTests
 from gamformula.inference.covariance import Errors, Observed, hat_form
@@ -34,7 +35,6 @@ from gamformula.models.additive.partitioned.excerpts import Excerpt, Leverage, P
 from gamformula.models.additive.partitioned.excess import excess_in, variances
 from gamformula.models.additive.partitioned.lifting import Lifted
 from gamformula.models.additive.partitioned.opening import refusal
-from gamformula.models.additive.partitioned.parameters import Free, Parameters
 from gamformula.models.additive.partitioned.predictor import Predictor
 from gamformula.models.additive.partitioned.sandwiches import by_passes
 from gamformula.models.additive.partitioned.scoring import Scoring, first_guesses

@@ -7,11 +7,11 @@ import numpy as np
 
 from gamformula.engine.additive.gram import Columns
 from gamformula.families.likelihood import Point
+from gamformula.families.steps import Free, Parameters
 from gamformula.formula.data.frame import Frame
 from gamformula.inference.covariance import Observed
 from gamformula.models.additive.fitting import Misfit
 from gamformula.models.additive.partitioned.columns import Catalogue
-from gamformula.models.additive.partitioned.parameters import Free, Parameters
 from gamformula.models.additive.partitioned.predictor import Predictor
 from gamformula.models.residuals import residuals_of
 from gamformula.numerics.basis import Basis

@@ -4,7 +4,7 @@ import numpy as np
 
 from gamformula.engine.several.problem import JointSolution
 from gamformula.errors import DataError
-from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN, Extended
+from gamformula.families.several.extended import DISPERSION, INFLATION, MEAN
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.syntax.blame import count_rows
 from gamformula.models.additive.fitting import UNSETTLED_VARIANCES
@@ -22,7 +22,7 @@ _PERFECT = 1e-6
 # A coefficient is lost if one standard error of it moves the predictor this far.
 _LOST = 100.0
 # A range of the log of the spread that no data bear out.
-_COLLAPSING = 12.0
+_COLLAPSING = 9.0
 _WHERE = {
     MEAN: "the mean falls to zero",
     DISPERSION: "theta is infinite, as for Poisson counts,",
@@ -36,15 +36,11 @@ _EVERYWHERE = {
 
 def check_spread(fit: JointSolution, frame: Frame) -> None:
     """Refuse a fit whose spread has fallen to nothing in some rows."""
-    family = fit.surface.family
-    if (
-        isinstance(family, Extended)
-        and (rows := family.collapsed(fit.etas, fit.surface.bounds)).any()
-    ):
+    if (rows := fit.surface.collapsed(fit.etas)).any():
         raise DataError(
             f"The spread falls to zero {frame.where(rows)}: the mean fits those responses exactly, "
-            "and the dispersion formula can single them out. Merge a level that has one row or "
-            "one value, or lower the df."
+            "and their spread can shrink without end. Merge a level that has one row or one value, "
+            "or lower the df. If many responses are equal, use a family for counts or for zeros."
         )
 
 
@@ -52,10 +48,12 @@ def why_unfinished(fit: JointSolution) -> str:
     """Say what keeps the iteration from ending."""
     family = fit.surface.family
     advice = "Raise max_iterations, or give the predictors after the first fewer terms."
-    if family.single and not family.is_count and np.ptp(fit.etas[1]) > _COLLAPSING:
+    usual = np.log(fit.surface.data.y.std()) if family.is_additive else -np.inf
+    is_continuous = family.single and not family.is_count
+    if is_continuous and max(np.ptp(fit.etas[1]), usual - fit.etas[1].min()) > _COLLAPSING:
         advice = (
-            "The spread keeps falling in some rows, as it does where many responses are equal. "
-            "Try a family for counts or for exact zeros, or fewer terms in dispersion=."
+            "The spread keeps falling in some rows, as it does where many responses are equal or "
+            "are fitted exactly. Try a family for counts or for exact zeros, or fewer terms."
         )
     elif any(map(is_random, fit.solution.smoothers)):
         advice = UNSETTLED_VARIANCES
@@ -105,6 +103,9 @@ def running_off(
         if (is_lost := errors * ranges > _LOST).any():
             terms.append(label)
             names += np.array(term.names)[is_lost].tolist()
+    if is_class and not (terms or fit.solution.converged or design.groupings):
+        # A curve of fixed df can run off too, and then keeps the iterations from ending.
+        terms = [label for label, term in design.terms.items() if term.is_smoother]
     if not terms:
         return None
     what = f"the odds of {name} are zero or infinite" if is_class else _WHERE[name]
