@@ -1,11 +1,15 @@
 """Where the data cannot give an answer, the fit says so; where they can, it is given."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import gamformula as gf
+from gamformula.models.additive.fitting import check_noise
+from gamformula.models.response import family_of, read_likelihood
+from gamformula.terms.design import learn_design
 from tests.simulated import table
 
 DATA = table(300).assign(h=lambda d: np.where(d.v > 0.5, "u", "v"))
@@ -51,10 +55,32 @@ def test_an_effect_for_every_row_is_refused(response, family):
         gf.gam(f"{response} ~ x + re(row)", DATA.assign(row=range(300)), family)
 
 
-def test_a_response_that_belongs_to_the_groups_is_refused():
-    data = DATA.assign(id=np.arange(300) // 10, y=np.sin(np.arange(300) // 10))
+GROUPED = DATA.assign(id=np.arange(300) // 10, y=0.5 + np.sin(np.arange(300) // 10) / 3)
+
+
+@pytest.mark.parametrize(
+    ("family", "dispersion", "is_lazy"),
+    [
+        ("gaussian", None, False),
+        ("beta", None, False),
+        ("quantile(0.5)", None, False),
+        ("Gamma(log)", "~ x", False),
+        ("gaussian", None, True),
+    ],
+)
+def test_a_response_that_belongs_to_the_groups_is_refused(family, dispersion, is_lazy):
+    data = dd.from_pandas(GROUPED, 3) if is_lazy else GROUPED
     with pytest.raises(gf.DataError, match=r"same in all the rows of each level of \(1 \| id\)"):
-        gf.gam("y ~ s(x) + (1 | id)", data)
+        gf.gam("y ~ s(x) + (1 | id)", data, family, dispersion=dispersion)
+
+
+def test_noise_outside_the_rows_at_hand_is_found_by_a_pass():
+    design, frame = learn_design("y ~ x + (1 | id)", GROUPED)
+    data = read_likelihood(design.reader, frame, family_of("y ~ x", "gaussian", None))
+    noisy = learn_design("y ~ x + (1 | id)", GROUPED.assign(y=GROUPED.y + (np.arange(300) == 7)))[1]
+    check_noise(design, frame, data, lambda count: count(noisy))
+    with pytest.raises(gf.DataError, match="no noise within"):
+        check_noise(design, frame, data, lambda count: count(frame))
 
 
 def test_an_exact_fit_with_robust_errors_tests_nothing():

@@ -1,6 +1,8 @@
 """From a formula and a table to a solved model, with a warning for whatever went wrong."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -23,9 +25,9 @@ from gamformula.families.likelihood import Likelihood, Point
 from gamformula.families.quantile import Checked
 from gamformula.formula.data.frame import Frame
 from gamformula.formula.data.source import private_copy
+from gamformula.formula.reader import Reader
 from gamformula.formula.syntax.blame import listing
 from gamformula.formula.syntax.dependence import read_dependence
-from gamformula.inference.scores import is_nested
 from gamformula.models.additive.aliases import find_aliases
 from gamformula.models.additive.dependence import Assumed
 from gamformula.models.additive.hazards import centred, check_hazards
@@ -39,9 +41,10 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.options import check_choice, whole_number
 from gamformula.models.response import family_of, read_likelihood
 from gamformula.numerics.arrays import Floats, consecutive
-from gamformula.numerics.groups import Groups, is_random
+from gamformula.numerics.groups import is_random
 from gamformula.terms.base import INTERCEPT
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
+from gamformula.terms.smooth.random import Grouped
 
 
 class Learned(NamedTuple):
@@ -66,6 +69,7 @@ class Learned(NamedTuple):
         response = read_likelihood(design.reader, frame, family)
         response = replace(response, family=response.family.started(response.y, response.weights))
         check_groups(design, response)
+        check_noise(design, frame, response)
         assumed = Assumed.under(family, errors, design, frame)
         return cls(design, frame, response, assumed, control, arguments)
 
@@ -83,7 +87,6 @@ def estimate(learned: Learned) -> FitState:
     while True:
         problem = with_smoothed_loss(pose(design, frame, response, conditioning), control)
         check_hazards(design, problem)
-        check_noise(design, problem)
         solution, holding = solve_with_shapes(design, frame, problem, control, assumed.solve)
         solution = centred(problem, _without_intercept(problem, solution))
         problem = replace(problem, likelihood=solution.point.likelihood)
@@ -207,25 +210,38 @@ def check_groups(design: Design, response: Likelihood, size: int | None = None) 
             )
 
 
-def check_noise(design: Design, problem: Problem) -> None:
-    """Refuse a response of unknown scale that is a property of the groups, and not of the rows."""
-    data = problem.likelihood
-    if (
-        not design.groupings
-        or data.family.known_scale
-        or not np.ptp(data.y)
-        or problem.offset.any()
-    ):
+def check_noise(
+    design: Design, frame: Frame, data: Likelihood, total: Callable[..., int] | None = None
+) -> None:
+    """Refuse a response of unknown spread that is a property of the groups, and not of the rows.
+
+    If the frame has only some rows of each level, ``total`` sums a function of frames over all.
+    """
+    family = data.family
+    if not design.groupings or (family.known_scale and family.can_separate) or not np.ptp(data.y):
         return
-    layout = Layout.of(design)
-    for label in design.groupings:
-        groups = problem.smoothers[layout.smoothers(label)[0]]
-        assert isinstance(groups, Groups)
-        if not np.ptp(groups.values[:, 0]) and is_nested(groups.codes, data.y):
+    for label, term in design.groupings.items():
+        by_level = np.zeros(len(term.levels))
+        by_level[frame.codes(term.group.label)] = data.y
+        if np.ptp(term.values(frame)[:, 0]) or _count_noisy(term, by_level, frame, data.y):
+            continue
+        if not (total and total(partial(_read_noisy, design.reader, family, term, by_level))):
             raise DataError(
                 f"The response is the same in all the rows of each level of {label}, so there is "
                 "no noise within the levels. Keep one row of each, and leave out the term."
             )
+
+
+def _count_noisy(term: Grouped, by_level: Floats, frame: Frame, y: Floats) -> int:
+    """Count the rows that have an offset, or another response than their level's."""
+    is_other = y != by_level[frame.codes(term.group.label)]
+    return int(np.count_nonzero(is_other | (frame.offset != 0)))
+
+
+def _read_noisy(
+    reader: Reader, family: Family, term: Grouped, by_level: Floats, frame: Frame
+) -> int:
+    return _count_noisy(term, by_level, frame, read_likelihood(reader, frame, family).y)
 
 
 def _why_unfinished(solution: Solution) -> str:

@@ -50,6 +50,7 @@ def estimate_partitioned(formula: str, arguments: dict[str, Any], family: Family
         refuse(Asked(family, design, read_dependence(arguments["errors"])))
         kept = read_likelihood(design.reader, study.kept, family)
         fitting.check_groups(design, kept, study.rows.count)
+        fitting.check_noise(design, study.kept, kept, study.rows.total)
         arguments |= {"variables": opened.rule.variables, "functions": opened.rule.functions}
         return fit_study(Partitioned, study, design, kept.family, control, arguments)
 

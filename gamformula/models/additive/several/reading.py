@@ -15,7 +15,7 @@ from gamformula.formula.data.source import Source
 from gamformula.formula.syntax.algebra import sides
 from gamformula.formula.syntax.blame import listing
 from gamformula.formula.syntax.dependence import read_dependence
-from gamformula.models.additive.fitting import check_groups
+from gamformula.models.additive.fitting import check_groups, check_noise
 from gamformula.models.additive.refusals import Asked, refuse
 from gamformula.models.response import read_likelihood
 from gamformula.terms.design import DESIGN_OPTIONS, Design, learn_design
@@ -58,6 +58,7 @@ def learn_predictors(
         return designs * count, frames * count, data
     if np.ptp(data.y) == 0:
         raise DataError(f"The response is {data.y[0]:g} in every row, so it has nothing to model.")
+    check_noise(designs[0], frames[0], data)
     if INFLATION in others:
         _check_zeros(data)
     return designs, frames, replace(data, family=Extended.of(data.family, [MEAN, *others]))
