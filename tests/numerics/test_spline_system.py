@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import linalg
 
 from gamformula.numerics.splines.factors import SaddlePoint
-from gamformula.numerics.splines.rows import Direct, Pooled, Powers, Scaled
+from gamformula.numerics.splines.rows import Direct, Placed, Pooled, Scaled
 from gamformula.numerics.splines.smoother import SplineSmoother
 from gamformula.numerics.splines.space import SplineSpace, knot_count
 from gamformula.numerics.ties import distinct_values
@@ -20,20 +21,24 @@ def test_knot_counts_are_those_of_r():
     assert counts == [10, 49, 62, 118, 167, 200, 215]
 
 
-@given(st.integers(0, 1000), st.integers(2, 30), st.sampled_from([10, 3000]))
+@given(st.integers(0, 1000), st.integers(2, 30), st.sampled_from([10, 3000, 7000]))
 def test_basis_and_penalty_are_those_of_b_splines(seed, count, rows):
     rng = np.random.default_rng(seed)
     knots = np.cumsum(np.exp(rng.normal(size=count)))
     x = np.r_[knots, rng.uniform(knots[0] - 3, knots[-1] + 3, rows)]
     inside, splines, space = np.clip(x, *knots[[0, -1]]), cubic_splines(knots), SplineSpace(knots)
     expected = splines(inside) + (x - inside)[:, None] * splines(inside, 1)
-    assert_allclose(space.basis(x).tocsr().toarray(), expected, atol=1e-10)
+    basis, t, v = space.basis(x), rng.normal(size=space.size), rng.normal(size=len(x))
+    assert_allclose(basis.dot(t), expected @ t, atol=1e-9)
+    assert_allclose(basis.transpose_dot(v), v @ expected, atol=1e-8)
+    assert_allclose(basis.quadratic(np.outer(t, t)), (expected @ t) ** 2, atol=1e-8)
+    assert_allclose(basis.tocsr().toarray(), expected, atol=1e-10)
     for distance, band in enumerate(space.penalty):
         diagonal = np.diag(roughness(knots), distance)
         assert_allclose(band[: len(diagonal)], diagonal, rtol=1e-8, atol=1e-9)
 
 
-@pytest.mark.parametrize("form", [Direct, Pooled, Powers])
+@pytest.mark.parametrize("form", [Direct, Pooled, Placed])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_every_form_of_the_rows_is_the_same_basis(form, scaled):
     rng = np.random.default_rng(0)
@@ -71,3 +76,24 @@ def test_both_factorisations_agree_whatever_the_spacing(sigma, is_quick):
 @pytest.mark.parametrize("rows", [6, 30, 500])
 def test_an_outlier_does_not_make_the_rest_one_tie(rows):
     assert len(distinct_values(np.r_[np.linspace(0, 1, rows - 1), 1e12])) == rows
+
+
+@pytest.mark.parametrize("sigma", [0.1, 1.0])
+def test_the_leading_modes_are_those_of_the_whole_smoother(sigma):
+    rng = np.random.default_rng(0)
+    x, weights = np.exp(sigma * rng.normal(size=7000)), rng.random(7000)
+    space = SplineSpace(np.sort(x)[np.linspace(0, 6999, 200).astype(int)])
+    spline = SplineSmoother.of(space, x, 7000, 6.0).weighted(weights)
+    dense = cubic_splines(space.knots)(x)
+    gram = dense.T * weights @ dense
+    whole = gram + spline.factored.lam * roughness(space.knots)
+    expected = linalg.eigvalsh(gram, whole)[::-1][2:]
+    reduced = spline.reduced()
+    assert_allclose(reduced.shrinkage, expected[: len(reduced.shrinkage)], atol=2e-4)
+    columns = dense @ reduced.directions
+    assert_allclose(columns.T * weights @ columns, np.eye(columns.shape[1]), atol=1e-7)
+
+    beyond = np.r_[x, -1.0, 2 * x.max()]
+    narrow, directions = reduced.shortcut.narrowed(space.basis(beyond), reduced.directions)
+    assert narrow.size < space.size / 4
+    assert_allclose(narrow.dot(directions), space.basis(beyond).dot(reduced.directions), atol=1e-9)

@@ -144,11 +144,12 @@ def backfit(
         return float(step @ sums)
 
     def replace(term: int, new: Floats | None = None) -> None:
-        if isinstance(curves[term], np.ndarray):
-            np.add(residuals, curves[term], out=residuals)
+        spent = old if isinstance(old := curves[term], np.ndarray) else None
+        if spent is not None:
+            np.add(residuals, spent, out=residuals)
         if new is None:
             new = smoothers[term].coefficients(np.multiply(weights, residuals, out=weighted))
-        coefficients[term], curves[term] = new, bases[term].dot_over(new, curves[term])
+        coefficients[term], curves[term] = new, bases[term].dot(new, spent)
         np.subtract(residuals, curves[term], out=residuals)
 
     def sweep(system: System | None) -> None:
@@ -168,9 +169,6 @@ def backfit(
     def sum_of_squares() -> float:
         return float(np.multiply(weights, residuals, out=weighted) @ residuals)
 
-    guess, working.guess = working.guess, None
-    for term, own in enumerate(guess or ()):
-        replace(term, own)
     moved = refit_parametric()
     if not smoothers:
         refit_parametric()  # one step of refinement recovers what rounding lost
@@ -178,7 +176,12 @@ def backfit(
 
     norms = np.concatenate([smoother.norms for smoother in smoothers])
     spans = consecutive([len(smoother.norms) for smoother in smoothers])
-    total = sum_of_squares()
+    # Rounding is on the scale of what the smoothers are given, however well a guess fits it.
+    total, guess, working.guess = sum_of_squares(), working.guess, None
+    if guess:
+        for term, own in enumerate(guess):
+            replace(term, own)
+        moved += refit_parametric()
     mixer, state, last_size = _Anderson(len(norms)), np.concatenate(coefficients), np.inf
     converged = accelerate = False
     sweeps, first_size, contraction = 0, 0.0, precision.contraction

@@ -14,6 +14,7 @@ from gamformula.numerics.arrays import Floats
 _OUT_OF_PLAY = 14.0
 # Noise of this share of the sum of squares is always assumed, so that data without any get a fit.
 _NUGGET = 1e-10
+_SCAN_STEP = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +65,16 @@ class Trial:
         self.each = np.exp(rho)[:, None] * regression.penalties
         self.penalty = regression.fixed + self.each.sum(axis=0)
         matrix = regression.matrix
-        self.factor = cholesky.cholesky(matrix[:-1, :-1] + np.diag(self.penalty))
+        penalised = matrix[:-1, :-1].copy()
+        np.einsum("ii->i", penalised)[:] += self.penalty
+        self.factor = cholesky.cholesky(penalised.T)  # which LAPACK takes as it is stored
         self.coefficients = cholesky.solve(self.factor, matrix[:-1, -1])
         rss = max(float(matrix[-1, -1] - self.coefficients @ matrix[:-1, -1]), 0.0)
         self.penalised_rss = rss + _NUGGET * matrix[-1, -1] + 1e-300
+
+    def at(self, rho: Floats) -> "Trial":
+        """Return the regression solved at ``rho``, which may be this one's."""
+        return self if np.array_equal(rho, self.rho) else Trial(self.regression, rho)
 
     @cached_property
     def inverse(self) -> Floats:
@@ -144,11 +151,42 @@ class Derivatives:
         return np.where((self.gradient > 0) & (slope > 0) & (ratios > 1), ratios, 1.0)
 
 
-def minimise_reml(regression: Regression, rho: Floats) -> Trial:
-    """Minimise REML by Newton's method within the bounds, from ``rho``."""
+def _scanned(trial: Trial, highest: Floats) -> Floats:
+    """Return each rho that would be best if the columns were orthogonal, as most nearly are.
+
+    REML is then a sum over the columns. Penalties that share columns keep their rho.
+    """
+    regression, rho = trial.regression, trial.rho.copy()
+    acts = regression.penalties > 0
+    alone = [at for at, own in enumerate(acts) if (acts[:, own].sum(axis=0) == 1).all()]
+    information = np.diag(regression.matrix)[:-1]
+    precisions = information + trial.penalty
+    squares = (precisions * trial.coefficients) ** 2
+    rss = trial.penalised_rss
+    for at in alone:
+        own = acts[at]
+        grid = np.arange(highest[at], regression.bounds[0][at] + _OUT_OF_PLAY - 3, -_SCAN_STEP)
+        penalties = np.exp(grid)[:, None] * regression.penalties[at, own]
+        gains = (1 / (information[own] + penalties) - 1 / precisions[own]) @ squares[own]
+        left = np.maximum(rss - gains, _NUGGET * rss)
+        misfits = left if regression.known_scale else regression.free_rows * np.log(left)
+        best = np.argmin(misfits + np.log1p(information[own] / penalties).sum(axis=1))
+        rho[at], rss = grid[best], left[best]
+    return rho
+
+
+def minimise_reml(start: Trial, scans: bool = False) -> Trial:
+    """Minimise REML by Newton's method within the bounds.
+
+    If the ``start`` is only a rough one, the search first ``scans`` for a better.
+    """
+    regression = start.regression
     low, high = regression.bounds
     # Far out the criterion is flat, so that a term which was straight could never bend again.
-    trial = Trial(regression, np.clip(rho, low, high - _OUT_OF_PLAY + 3))
+    highest = high - _OUT_OF_PLAY + 3
+    trial = start.at(np.clip(start.rho, low, highest))
+    if scans:
+        trial = min(trial, trial.at(_scanned(trial, highest)), key=lambda each: each.reml)
     for _ in range(100):
         derivatives = trial.reml_derivatives()
         gradient, hessian, left = derivatives.gradient, derivatives.hessian, derivatives.left
@@ -163,7 +201,7 @@ def minimise_reml(regression: Regression, rho: Floats) -> Trial:
         step[free] = np.maximum(newton * np.where(newton < 0, derivatives.stretches()[free], 1), -5)
         last = -gradient[free] @ step[free] < 1e-3 and not step[vanishing].any()
         for halvings in range(1 if last else 8):
-            candidate = Trial(regression, np.clip(trial.rho + step / 2**halvings, low, high))
+            candidate = trial.at(np.clip(trial.rho + step / 2**halvings, low, high))
             if candidate.reml <= trial.reml + 1e-9:
                 break
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ from scipy import sparse
 
 from gamformula.errors import DataError
 from gamformula.numerics.arrays import Floats, Ints, consecutive, row_blocks
-from gamformula.numerics.banded import Banded, BandedBasis, pairs_repay
+from gamformula.numerics.banded import PAIRED_FROM, Banded, BandSum, paired_blocks, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
-from gamformula.numerics.smoother import Weighted
+from gamformula.numerics.smoother import Shortcut, Weighted
 
-# Blocks are multiplied in pairs, on as many rows as make this many in all, within these limits.
-_PAIRED_ENTRIES, _PAIRED_ROWS = 3_000_000, (30_000, 120_000)
+_AT_A_TIME = 6
 MOST_COLUMNS = 6_000
 MOST_LEVEL_PRODUCTS = 30_000_000
 
@@ -46,30 +45,29 @@ class DenseBlock:
 class ReducedBasis(DenseBlock):
     """The columns B U of a spline basis, whose products with each other have a shortcut.
 
-    ``local`` is U for the basis's ``rows``. A ``smoother`` may know the product of the columns with
-    themselves.
+    ``local`` is U for the basis's ``rows``. ``information`` is the product of the columns with
+    themselves, if that is known without a pass over the rows.
     """
 
-    basis: BandedBasis
+    basis: BandSum
     directions: Floats
     local: Floats
-    smoother: Weighted | None
+    information: Floats | None
 
     @cached_property
     def banded(self) -> Floats:
-        """U for the ``banded`` form of the basis."""
+        """U for the ``bands`` of the basis."""
         return self.basis.to_banded(self.directions)
-
-    def information(self) -> Floats | None:
-        """Return the product of the columns with themselves, if that takes no pass over rows."""
-        return None if self.smoother is None else self.smoother.information(self.directions)
 
 
 Columns = DenseBlock | sparse.csr_array
 
 
 def reduced_basis(
-    basis: Basis, directions: Floats | None, smoother: Weighted | None = None
+    basis: Basis,
+    directions: Floats | None,
+    smoother: Weighted | None = None,
+    shortcut: Shortcut | None = None,
 ) -> Columns:
     """Return the columns B U. Without directions, or with sparse ones, they stay sparse.
 
@@ -77,10 +75,14 @@ def reduced_basis(
     """
     if directions is None or sparse.issparse(directions):
         return basis.tocsr() if directions is None else sparse.csr_array(basis.tocsr() @ directions)
+    is_known = isinstance(basis, BandSum) and basis.count >= PAIRED_FROM
+    own = smoother.information(directions) if smoother and is_known else None
+    if shortcut:
+        basis, directions = shortcut.narrowed(basis, directions)
     local = np.ascontiguousarray(basis.local(directions))
     lazy = DenseBlock(directions.shape[1], partial(_rows_times, basis, local))
-    if isinstance(basis, BandedBasis):
-        return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, smoother)
+    if isinstance(basis, BandSum):
+        return ReducedBasis(lazy.width, lazy.rows, basis, directions, local, own)
     return lazy
 
 
@@ -146,29 +148,37 @@ class _Sparse:
     """Some rows of a block whose products are formed from sparse rows, and only then reduced."""
 
     def __init__(
-        self, block: ReducedBasis | sparse.csr_array, rows: slice, weights: Floats
+        self, block: ReducedBasis | sparse.csr_array, rows: slice, weights: Floats | None
     ) -> None:
-        self.block, self.weights = block, weights[rows]
-        self.basis = (block.basis if isinstance(block, ReducedBasis) else Basis(block)).take(rows)
+        self.block, self.weights = block, None if weights is None else weights[rows]
+        self.basis = _as_basis(block).take(rows)
 
     @cached_property
-    def _banded(self) -> Banded:
-        assert isinstance(self.basis, BandedBasis)
-        return self.basis.banded()
+    def _bands(self) -> list[Banded]:
+        assert isinstance(self.basis, BandSum)
+        return self.basis.bands()
 
     @cached_property
-    def _weighted(self) -> Banded:
-        return self._banded.weighted(self.weights)
+    def _weighted(self) -> list[Banded]:
+        weights = self.weights
+        return self._bands if weights is None else [each.weighted(weights) for each in self._bands]
 
     def product(self, other: "_Sparse") -> Floats | float:
         left, right, rows = self.block, other.block, self.basis.rows
         if isinstance(left, ReducedBasis) and isinstance(right, ReducedBasis):
-            if not self._banded.meets(other._banded):
+            if not self._bands[0].meets(other._bands[0]):
                 return 0.0
-            return left.banded.T @ self._banded.cross(other._weighted) @ right.banded
-        data = rows.data * self.weights.repeat(np.diff(rows.indptr))
+            products = (a.cross(b) for a in self._bands for b in other._weighted)
+            return np.asarray(left.banded.T @ reduce(np.add, products) @ right.banded)
+        data = rows.data
+        if self.weights is not None:
+            data = data * self.weights.repeat(np.diff(rows.indptr))
         weighted = sparse.csc_array((data, rows.indices, rows.indptr), shape=rows.shape[::-1])
         return _reduce(right, _reduce(left, (weighted @ other.basis.rows).toarray()).T).T
+
+
+def _as_basis(block: ReducedBasis | sparse.csr_array) -> Basis:
+    return block.basis if isinstance(block, ReducedBasis) else Basis(block)
 
 
 def _reduce(block: ReducedBasis | sparse.csr_array, product: Floats) -> Floats:
@@ -198,21 +208,27 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
     lazy = [
         each for at, each in enumerate(blocks) if isinstance(each, DenseBlock) and at not in wide
     ]
-    products, mixed = _dense_products(lazy, wide, weights)
+    unequal = None if (weights == 1).all() else weights
     if not wide:
+        products = _dense_products(lazy, {}, slice(0, len(weights)), unequal)[0]
         return Gram(products, slices, np.zeros((0, len(products))), np.zeros(0))
 
     is_dense = np.repeat([position not in wide for position in range(len(blocks))], widths)
     strips = {position: np.zeros((width(wide[position]), len(is_dense))) for position in wide}
     pairs = [(a, b) for a in wide for b in wide if b != absorbed and (b <= a or a == absorbed)]
+    # A few blocks at a time meet all the others, and stay in the cache meanwhile.
+    pairs.sort(key=lambda pair: (pair[0] // _AT_A_TIME, pair[1]))
     for position, block in wide.items():
-        strips[position][:, is_dense] = _reduce(block, mixed[position])
-        if isinstance(block, ReducedBasis) and (own := block.information()) is not None:
-            strips[position][:, slices[position]] = own
+        if isinstance(block, ReducedBasis) and block.information is not None:
+            strips[position][:, slices[position]] = block.information
             pairs.remove((position, position))
-    length = int(np.clip(_PAIRED_ENTRIES / len(wide), *_PAIRED_ROWS))
-    for rows in row_blocks(len(weights), 1, length):
-        pieces = {position: _Sparse(block, rows, weights) for position, block in wide.items()}
+    products = np.zeros([np.count_nonzero(is_dense)] * 2)
+    for rows in paired_blocks(len(weights), list(map(_as_basis, wide.values()))):
+        pieces = {position: _Sparse(block, rows, unequal) for position, block in wide.items()}
+        plain, mixed = _dense_products(lazy, pieces, rows, unequal)
+        products += plain
+        for position, product in mixed.items():
+            strips[position][:, is_dense] += _reduce(wide[position], product)
         for a, b in pairs:
             strips[a][:, slices[b]] += pieces[a].product(pieces[b])
     matrix = np.zeros((len(is_dense), len(is_dense)))
@@ -222,34 +238,32 @@ def cross_products(blocks: Sequence[Columns], weights: Floats, absorbed: int | N
             matrix[slices[position]], matrix[:, slices[position]] = strip, strip.T
     if absorbed is None:
         return Gram(matrix, slices, np.zeros((0, len(matrix))), np.zeros(0))
-    return Gram(
-        matrix, slices, strips[absorbed], weights @ _sparse_rows(wide[absorbed]).power(2), absorbed
-    )
-
-
-def _sparse_rows(block: ReducedBasis | sparse.csr_array) -> sparse.csr_array:
-    return block.basis.rows if isinstance(block, ReducedBasis) else block
+    totals = weights @ _as_basis(wide[absorbed]).rows.power(2)
+    return Gram(matrix, slices, strips[absorbed], totals, absorbed)
 
 
 def _dense_products(
-    lazy: list[DenseBlock], wide: dict[int, ReducedBasis | sparse.csr_array], weights: Floats
+    lazy: list[DenseBlock], pieces: dict[int, _Sparse], span: slice, weights: Floats | None
 ) -> tuple[Floats, dict[int, Floats]]:
-    """Return the products of the dense columns with themselves, and with each block's rows."""
+    """Return the products of the dense columns with themselves, and with each piece's rows."""
     slices, count = consecutive([block.width for block in lazy]), sum(map(width, lazy))
     products = np.zeros((count, count))
-    mixed = {at: np.zeros((_sparse_rows(block).shape[1], count)) for at, block in wide.items()}
-    entries = 200_000 if wide else 60_000
-    for rows in row_blocks(len(weights), min(count, 100), entries) if lazy else ():
+    mixed = {at: np.zeros((each.basis.rows.shape[1], count)) for at, each in pieces.items()}
+    entries = 400_000 if pieces else 60_000
+    for own in row_blocks(span.stop - span.start, min(count, 100), entries) if lazy else ():
+        rows = slice(span.start + own.start, span.start + own.stop)
         # One column to a row of memory, so that the weights run along it.
-        dense, root = np.empty((count, rows.stop - rows.start)), np.sqrt(weights[rows])
+        dense = np.empty((count, own.stop - own.start))
+        root = 1.0 if weights is None else np.sqrt(weights[rows])
         for block, columns in zip(lazy, slices, strict=True):
             np.multiply(block.rows(rows).T, root, out=dense[columns])
         # BLAS's matrix product is slow on a few long rows.
         is_thin = count <= 10 and dense.shape[1] > 1000
         products += np.vecdot(dense[:, None], dense) if is_thin else dense @ dense.T
-        weighted = np.multiply(dense.T, root[:, None], order="C") if wide else dense
-        for position, sparse_block in wide.items():
-            mixed[position] += take_rows(_sparse_rows(sparse_block), rows).T @ weighted
+        if pieces:
+            weighted = np.multiply(dense, root, out=dense).T.copy()
+            for position, piece in pieces.items():
+                mixed[position] += take_rows(piece.basis.rows, own).T @ weighted
     return products, mixed
 
 

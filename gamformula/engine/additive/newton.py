@@ -54,6 +54,8 @@ def newton(
         adjusted = residuals + lost(assumed) / weights
         fit = problem.backfit(working, problem.bases, start, curves, adjusted - move, precision)
         start, move, sweeps = fit.estimate, adjusted - fit.residuals, sweeps + fit.sweeps
+        if not problem.bases:  # the step that was assumed is the whole of it
+            return replace(fit, residuals=residuals - move)
         better = move + solved(lost(move - assumed))
         change = roots * (better - assumed)
         error = float(change @ change)

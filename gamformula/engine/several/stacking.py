@@ -23,7 +23,7 @@ from gamformula.numerics.banded import Banded, BandedBasis
 from gamformula.numerics.basis import Basis, take_rows
 from gamformula.numerics.groups import Groups, is_random
 from gamformula.numerics.quadratic import Part
-from gamformula.numerics.smoother import Penalised, Reduced, Smoother, Weighted
+from gamformula.numerics.smoother import Penalised, Reduced, Smoother, Span, Weighted
 
 _GAUSSIAN = Gaussian(get_link("identity"))
 # No pivot is less than this share of its diagonal, for rows that say nothing of one predictor.
@@ -91,11 +91,8 @@ class _StackedBasis(Basis):
     def size(self) -> int:
         return self.own.size
 
-    def dot(self, coefficients: Floats) -> Floats:
+    def dot(self, coefficients: Floats, out: Floats | None = None) -> Floats:
         return self.factors.spread(self.own.dot(coefficients))
-
-    def dot_over(self, coefficients: Floats, spent: Floats | float) -> Floats:
-        return self.dot(coefficients)
 
     def transpose_dot(self, values: Floats) -> Floats:
         return self.own.transpose_dot(self.factors.gather(values))
@@ -110,10 +107,10 @@ class _StackedSplines(_StackedBasis, BandedBasis):
     own: BandedBasis
 
     def take(self, block: slice) -> Any:
-        return replace(self.own, rows=take_rows(self.rows, block))
+        return self.own.with_rows(take_rows(self.rows, block))
 
     def banded(self) -> Banded:
-        return replace(self.own, rows=self.rows).banded()
+        return self.own.with_rows(self.rows).banded()
 
     def to_banded(self, coefficients: Floats) -> Floats:
         return self.own.to_banded(coefficients)
@@ -208,9 +205,8 @@ class _WrappedPenalised(_Wrapped, Penalised):
     def at(self, lam: Floats) -> Penalised:
         return self._like(self.own.at(lam))
 
-    def subspace(self, size: int) -> tuple[Any, Floats]:
-        directions, penalties = self.own.subspace(size)
-        return directions, penalties
+    def subspace(self, size: int) -> Span:
+        return cast(Penalised, self.own).subspace(size)
 
     def for_errors(self) -> Penalised:
         return self._like(self.own.for_errors())
