@@ -208,3 +208,10 @@ def test_condensed_rows_give_the_rho_of_the_whitened_ones(formula, monkeypatch):
         fits.append(gf.gam(formula, data, weights="w", errors="ar1(t | g)"))
     assert fits[0].rho == pytest.approx(fits[1].rho, abs=1e-5)
     assert fits[0].rho == pytest.approx(0.7, abs=0.05)
+
+
+def test_a_mean_that_wanders_without_a_level_is_not_called_converged():
+    rng = np.random.default_rng(0)
+    data = {"y": 1.0 + np.arange(2000), "x": rng.random(2000)}
+    with pytest.warns(gf.ConvergenceWarning, match="random walk"):
+        assert not gf.gam("y ~ x", data, "Gamma(log)", errors="ar1(1)").converged

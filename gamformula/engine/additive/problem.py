@@ -12,6 +12,9 @@ from gamformula.numerics.arrays import Floats
 from gamformula.numerics.basis import Basis
 from gamformula.numerics.smoother import Smoother, Weighted
 
+# The search for the correlation ends just above this.
+_RANDOM_WALK = 0.9997
+
 
 @dataclass(frozen=True)
 class Control:
@@ -100,3 +103,8 @@ class Whitened:
     correlation: float
     response: Floats
     weights: Floats
+
+    @property
+    def wanders(self) -> bool:
+        """Whether the errors are as good as a random walk, which leaves the level undetermined."""
+        return self.correlation > _RANDOM_WALK

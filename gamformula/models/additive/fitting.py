@@ -248,7 +248,14 @@ def _why_unfinished(solution: Solution) -> str:
     family, mu = solution.point.likelihood.family, solution.point.mu
     room = np.minimum(mu - family.limits[0], family.limits[1] - mu)
     advice = "Raise max_iterations or max_sweeps, lower the df, or try another link."
-    if not family.is_possible(np.array([-1e3, 1e3])).all() and room.min() < 1e-5 * np.median(room):
+    if solution.whitened and solution.whitened.wanders:
+        advice = (
+            "The errors have a correlation of 1, as a random walk has, so the mean has no level. "
+            "Model the trend in time, or the changes in the response."
+        )
+    elif not family.is_possible(np.array([-1e3, 1e3])).all() and room.min() < 1e-5 * np.median(
+        room
+    ):
         advice = (
             f"Under the {family.link.name} link its best fit lies on the edge of the possible "
             "means, where standard errors do not hold. Try another link."
