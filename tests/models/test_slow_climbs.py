@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import gamformula as gf
-from gamformula.engine.additive.search import between
+from gamformula.engine.additive.problem import Control
+from gamformula.engine.additive.search import between, solve_roughly
 from gamformula.numerics.groups import Groups
 
 
@@ -89,3 +90,12 @@ def test_curves_that_part_the_classes_are_separation():
     data["y"] = np.clip(np.rint(2 + data.x + data.z + 0.7 * rng.normal(size=50)), 2, 5)
     with pytest.warns(gf.SeparationWarning, match="odds of"):
         gf.gam("y ~ lo(x) + lo(z)", data, "multinomial")
+
+
+def test_a_rough_fit_with_no_smoothness_to_choose_ends_soon():
+    problem = gf.gam(
+        "y ~ x1 + s(x2)", gf.datasets.additive(300, "poisson"), "poisson"
+    )._evidence.problem
+    rough = solve_roughly(problem, Control())
+    assert rough.converged
+    assert rough.iterations < 10

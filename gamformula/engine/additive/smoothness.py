@@ -175,7 +175,8 @@ class Chooser:
         self, working: WorkingModel, point: Point, response: Floats
     ) -> tuple[list[Weighted], bool]:
         """Choose as ``choose`` does, but only twice."""
-        return self.choose(working, point, response)[0], self.choices > 1
+        smoothers, is_final = self.choose(working, point, response)
+        return smoothers, is_final or self.choices > 1
 
     def revise(
         self, working: WorkingModel, point: Point, response: Floats, aim: Aim, scale: float | None
