@@ -111,6 +111,7 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
         family = data.family.improved_at(data.y, point.eta, data.weights, fit.df)[0]
         point = replace(data, family=family).at(point.eta)
     assert rho is not None
+    is_plain = reached.likelihood.family.link.name == "identity"
     whitened = Whitened(inner, fit, whitener, rho, response + problem.offset, weights)
     return replace(
         fit,
@@ -119,8 +120,8 @@ def solve_serial(problem: Problem, control: Control, series: Series) -> Solution
         working_residuals=response + problem.offset - reached.eta,
         iterations=iterations,
         sweeps=sweeps,
-        # Beyond least squares, a mean that has no level is not one that the rows were weighted for.
-        converged=converged and (is_linear or not whitened.wanders),
+        # Through a link, a predictor that has no level can leave the means far from the rows.
+        converged=converged and (is_plain or not whitened.wanders),
         whitened=whitened,
     )
 
