@@ -100,6 +100,14 @@ def test_separation_is_named_and_its_tests_are_marked(formula, family, link, wor
     assert "'!' marks a row" in str(summary)
 
 
+@pytest.mark.parametrize(("link", "seed"), [("logit", 0), ("logit", 2), ("probit", 1)])
+def test_no_smoothness_is_chosen_from_the_rounding_on_many_separated_rows(link, seed):
+    x = np.random.default_rng(seed).random(8_000)
+    with pytest.warns(gf.SeparationWarning):
+        fit = gf.gam('y ~ s(x, df="auto")', {"x": x, "y": x > 0.5}, "binomial", link=link)
+    assert fit.edf.iloc[0] < 1.5
+
+
 def test_rare_events_are_not_separation():
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)

@@ -22,6 +22,8 @@ _SHARES = (1.0, 0.5, 0.25, 0.1)
 _TRIFLING = 0.01
 # The tolerance of the penalised fit from which the marginal likelihood is maximised.
 _ROUGH = 0.05
+# The share of a curve's information at the prior weights below which its rows are separated.
+_SEPARATED = 1e-9
 
 
 def solve(problem: Problem, control: Control, pilot: Sequence[Weighted] = ()) -> Solution:
@@ -33,7 +35,7 @@ def solve(problem: Problem, control: Control, pilot: Sequence[Weighted] = ()) ->
         start = irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose_roughly)
         return maximise(problem, control, chooser, start)
     quick = irls(problem, control, choose=chooser.choose)
-    is_sound = quick.converged and chooser.has_settled
+    is_sound = quick.converged and (chooser.has_settled or _is_separated(problem, quick))
     if is_sound or family.is_least_squares or pilot or not chooser.choices:
         return quick
     return _descend(problem, control, Chooser(problem, control.method), quick)
@@ -45,11 +47,24 @@ def solve_roughly(problem: Problem, control: Control) -> Solution:
     return irls(problem, replace(control, tolerance=_ROUGH), choose=chooser.choose_roughly)
 
 
+def _is_separated(problem: Problem, fit: Solution) -> bool:
+    """Tell whether some chosen curve has lost its information, so that its criterion is noise."""
+    likelihood = problem.likelihood
+    return likelihood.family.can_separate and any(
+        np.square(each.norms).sum()
+        < _SEPARATED * np.square(source.weighted(likelihood.weights).norms).sum()
+        for source, each in zip(problem.smoothers, fit.smoothers, strict=True)
+        if is_automatic(each)
+    )
+
+
 def _descend(problem: Problem, control: Control, chooser: Chooser, quick: Solution) -> Solution:
     """Move the smoothness only downhill, from the better of ``quick`` and a smooth start."""
     fits = [quick, irls(problem, control)]
     best = min(fits, key=lambda fit: (not fit.converged, chooser.criterion(fit)))
     for _ in range(_MOST_MOVES if best.converged else 0):
+        if _is_separated(problem, best):
+            break
         wanted, value = chooser.propose(best), chooser.criterion(best)
         for share in _SHARES:
             moved = [between(*pair, share) for pair in zip(best.smoothers, wanted, strict=True)]
