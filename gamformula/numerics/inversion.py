@@ -26,7 +26,7 @@ def first_reaching(
     first takes the standard deviation to be ``spread``. If x is ``whole``, only whole numbers are
     tried. Rows that are finished, or whose ``start`` is NaN, are passed to ``cdf`` as NaN.
     """
-    target, gap = special.ndtri(probability), 1.0 if whole else _CLOSE
+    target = special.ndtri(probability)
     x = np.clip(np.rint(start) if whole else start, *limits)
     found, last, last_miss = np.full((3, len(x)), np.nan)
     below, above, step, earlier = np.full((4, len(x)), [[-np.inf], [np.inf], [np.inf], [np.inf]])
@@ -35,7 +35,8 @@ def first_reaching(
         miss = special.ndtri(np.clip(shares, *_TAILS)) - target
         is_reached = shares >= probability
         below, above = np.where(is_reached, below, x), np.where(is_reached, x, above)
-        is_narrow = (above - below <= gap * np.maximum(1, 1e-14 * np.abs(x))) | (above == limits[0])
+        gap = np.maximum(1.0 if whole else _CLOSE, 1e-14 * np.abs(x))
+        is_narrow = (above - below <= gap) | (above == limits[0])
         is_here = (below == limits[1]) | (not whole) & (np.abs(miss) < _CLOSE)
         found = np.where(is_here, x, np.where(is_narrow & ~np.isnan(x), above, found))
         x = np.where(np.isnan(found) & ~np.isnan(shares), x, np.nan)
@@ -50,7 +51,10 @@ def first_reaching(
             move = np.maximum(np.minimum(np.abs(miss), 8) * spread, gap)
             new = np.where(is_reached, x - move, x + move)
             is_slow = (new <= below) | (new >= above) | (move > earlier / 2)
-            new = np.where(is_slow & (above - below < np.inf), (below + above) / 2, new)
+            # Counts can be hundreds of digits apart, which plain halving would be slow to close.
+            is_vast = whole & (above > 1e3 * (below + 1))
+            middle = np.where(is_vast, np.sqrt(below + 1) * np.sqrt(above), (below + above) / 2)
+            new = np.where(is_slow & (above - below < np.inf), middle, new)
         new = np.clip(np.rint(new), below + 1, above - 1) if whole else new
         last, last_miss, x = x, miss, np.clip(new, *limits)
         earlier, step = step, np.abs(x - last)
