@@ -6,6 +6,7 @@ A family, a term or a kind of errors that is added without a case here fails the
 import functools
 import inspect
 import re
+import tracemalloc
 from typing import NamedTuple
 
 import numpy as np
@@ -125,6 +126,17 @@ def test_the_matrices_give_the_link_and_its_error(fit):
     names = fit.params.index
     assert_allclose(fit.full_params[names], fit.params)
     assert_allclose(fit.full_cov().loc[names, names], fit.cov_params(), rtol=1e-6, atol=1e-12)
+
+
+def test_dense_columns_go_straight_into_the_design_matrix():
+    data = pd.DataFrame(np.random.default_rng(0).random((5_000, 41))).add_prefix("x")
+    linear = gf.gam("x0 ~ " + " + ".join(data.columns[1:]), data)
+    tracemalloc.start()
+    rows = linear.design_matrix().to_numpy()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(rows, data.assign(x0=1.0))
+    assert peak < 2.5 * rows.nbytes
 
 
 def test_slopes_are_those_of_the_predictions(fit):

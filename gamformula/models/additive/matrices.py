@@ -12,7 +12,7 @@ from gamformula.models.additive.estimates import Estimates
 from gamformula.models.additive.model import Model
 from gamformula.models.prediction import row_table
 from gamformula.numerics.arrays import Ints, consecutive
-from gamformula.numerics.basis import Basis, as_basis
+from gamformula.numerics.basis import Basis
 from gamformula.terms.design import MAX_DENSE_ENTRIES
 
 
@@ -66,6 +66,16 @@ def design_matrix(estimates: Estimates, newdata: Any) -> pd.DataFrame:
     kept, names = _columns(model)
     _check_size("The design matrix", frame.size, len(names), "Pass fewer rows at a time.")
     rows = model.rows(frame)
-    parts = [as_basis(rows[at]).tocsr()[:, own] for at, own in kept.items()]
+    # Sparse parts are quickest written all at once. Dense ones then fill the gaps left for them.
+    parts = [
+        part.tocsr()[:, own]
+        if isinstance(part := rows[at], Basis)
+        else sparse.csr_array((frame.size, len(own)))
+        for at, own in kept.items()
+    ]
     matrix = sparse.csr_array(sparse.hstack(parts, "csr")).toarray()
+    spans = consecutive([len(own) for own in kept.values()])
+    for (at, own), span in zip(kept.items(), spans, strict=True):
+        if not isinstance(part := rows[at], Basis):
+            matrix[:, span] = part[:, own]
     return row_table(frame, matrix, names, newdata is None)
