@@ -59,7 +59,7 @@ def take_rows(matrix: Any, block: slice | Ints) -> Any:
 class Basis:
     """The n x k matrix B = ``rows`` @ ``mapping``, which is never multiplied out.
 
-    ``rows`` has a few entries per row that are cheap to compute, such as the powers of x within
+    ``rows`` has a few entries per row that are cheap to compute, such as the four B-splines of
     its cell. ``mapping`` (sparse or dense; None is the identity) is small and does the rest.
     """
 
