@@ -96,7 +96,9 @@ CV_GLM = "cv.glm(d, glm(y ~ poly(x1, degree), data=d), K={})$delta[1]"
 
 JOBS = [
     *fixed("wage", "Wage: two s() and a factor", "Wage", WAGE, {3000: 2}),
-    *fixed("four", "Four s() and a factor", "gaussian", FOUR, FOUR_TARGETS, limit=30),
+    *fixed(
+        "four", "Four s() and a factor", "gaussian", FOUR, FOUR_TARGETS | {100_000: 25}, limit=30
+    ),
     *fixed("logistic", "The same, logistic", "binomial", FOUR, FOUR_TARGETS, "binomial", limit=45),
     *fixed("poisson", "The same, Poisson", "poisson", FOUR, twice(3000), "poisson"),
     *fixed("ties", "Four s() of 30 distinct values", "ties", FOUR, twice(3000, 100_000)),
