@@ -30,7 +30,7 @@ SETTLED_MOVE = 0.003
 _FORESEEN = 0.3
 
 # A subspace is enlarged once a term uses this share of it.
-_CROWDED = 0.5
+_CROWDED, _NEARLY_CROWDED = 0.5, 0.45
 # How many standard deviations of left-over pattern call for a rougher start.
 _PATTERN = 4.0
 _MOST_CHOICES = 20
@@ -297,19 +297,23 @@ class Chooser:
             probe = probe and not rough
             if not self._enlarge(chosen | rough) and not rough:
                 break
-            starts = [chosen, chosen | rough] if rough else [chosen]
+            starts, scans = [chosen, chosen | rough] if rough else [chosen], False
         self.value = trial.reml + variances.elimination.log_determinant
         self.variances, unit = variances, np.sqrt(data.scale or 1.0)
         guess = [unit * each for each in reduction.coefficients(variances, trial)]
         return _restrained(smoothers, rows - self.problem.parametric.rank), guess
 
     def _enlarge(self, smoothers: dict[int, Penalised]) -> bool:
-        crowded = {
-            position: smoother
+        """Enlarge the crowded subspaces, and tell whether there were any."""
+        used = {
+            position: smoother.df / self.subspaces[position].penalties.shape[1]
             for position, smoother in smoothers.items()
             if not self.subspaces[position].complete
-            and smoother.df > _CROWDED * self.subspaces[position].penalties.shape[1]
         }
-        for position, smoother in crowded.items():
+        if max(used.values(), default=0) <= _CROWDED:
+            return False
+        # Those that are nearly crowded would soon cost another pass over the rows.
+        for position in (at for at, share in used.items() if share > _NEARLY_CROWDED):
+            smoother = smoothers[position]
             self.subspaces[position] = Subspace.of(smoother, int(3 * smoother.df))
-        return bool(crowded)
+        return True
