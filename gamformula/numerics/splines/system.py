@@ -18,6 +18,8 @@ from gamformula.numerics.splines.space import SplineSpace
 
 # A coarser space has this many more cells than the modes that it is to hold.
 _SPARE_CELLS = 6
+# One that would spare only this many B-splines saves no time, and so is not worth its error.
+_FEW_SPARED = 30
 
 State = TypeVar("State", bound=AtLam)
 
@@ -160,7 +162,7 @@ class SplineSystem(SplineEquations[Factored]):
         scale where the smoother's width is.
         """
         cells = count + _SPARE_CELLS
-        if cells + _SPARE_CELLS >= self.space.size:
+        if self.space.size - cells <= _FEW_SPARED:
             return *self._all_modes(lam, count), None
         totals = np.append(0, np.minimum(self._flexibility, self.guess(cells) ** 0.25).cumsum())
         nearest = np.interp(np.linspace(0, totals[-1], cells + 1), totals, np.arange(len(totals)))
