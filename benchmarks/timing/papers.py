@@ -30,6 +30,12 @@ def result(name, title, data, fits, call, peer, r_call, answers=("", ""), sizes=
     return jobs(f"result/{name}", title, data, sizes, mine, theirs, limit=30)
 
 
+def effect(name, title, call, r_arguments):
+    """Time a method of a logistic fit beside marginaleffects' function of the same name."""
+    peer = "marginaleffects", f"{call.partition('(')[0]}(fit, {r_arguments})"
+    return result(name, title, "binomial", LOGISTIC, f"fit.{call}", *peer, EFFECT)
+
+
 def glmmtmb(formula, family):
     return f"coef(summary(glmmTMB({formula}, d, {family})))$cond[-1, ]"
 
@@ -110,36 +116,9 @@ JOBS = [
         ours(our_gam(CUBIC), "out.fittedvalues"),
         r("mgcv::bam", r_bam(AUTO), "fitted(out)", 0.1),
     ),
-    *result(
-        "comparisons",
-        "Average risk differences",
-        "binomial",
-        LOGISTIC,
-        "fit.avg_comparisons('g')",
-        "marginaleffects",
-        "avg_comparisons(fit, variables='g')",
-        EFFECT,
-    ),
-    *result(
-        "predictions",
-        "Average risks in each level",
-        "binomial",
-        LOGISTIC,
-        "fit.avg_predictions(by='g')",
-        "marginaleffects",
-        "avg_predictions(fit, by='g')",
-        EFFECT,
-    ),
-    *result(
-        "slopes",
-        "The slope at each row",
-        "binomial",
-        LOGISTIC,
-        "fit.slopes('x1')",
-        "marginaleffects",
-        "slopes(fit, variables='x1')",
-        EFFECT,
-    ),
+    *effect("comparisons", "Average risk differences", "avg_comparisons('g')", "variables='g'"),
+    *effect("predictions", "Average risks in each level", "avg_predictions(by='g')", "by='g'"),
+    *effect("slopes", "The slope at each row", "slopes('x1')", "variables='x1'"),
     *result(
         "tidy",
         "tidy() and glance()",

@@ -237,10 +237,10 @@ class RiskMeans(Nuisance):
 
     def information(self, columns: Floats, factors: Sequence[Floats | float]) -> list[Floats]:
         """Return that of the columns, with each event time's share times each of some factors."""
-        (risk, tied), found = self._sums(columns), []
+        (risk, tied), hazards, found = self._sums(columns), self.point.moments(1), []
         for own in factors:
             plain, mixed, square = (own * each[:, 0] for each in self._squares)
-            expected = self.point.spread(*(own * each for each in self.point.moments(1)))
+            expected = self.point.spread(*(own * each for each in hazards))
             half = tied.T * square @ tied / 2 - tied.T * mixed @ risk
             found.append(columns.T * expected @ columns - risk.T * plain @ risk - half - half.T)
         return found

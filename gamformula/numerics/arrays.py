@@ -25,6 +25,12 @@ def row_blocks(rows: int, width: int, entries: int = 200_000) -> Iterator[slice]
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
+def blocks_within(span: slice, width: int, entries: int) -> Iterator[tuple[slice, slice]]:
+    """Split a ``span`` as ``row_blocks`` does. Yield each block within it, and among all rows."""
+    for own in row_blocks(span.stop - span.start, width, entries):
+        yield own, slice(span.start + own.start, span.start + own.stop)
+
+
 def in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:
     """Apply a function of each row to blocks of rows, so that its temporaries stay in the cache."""
     if len(columns[0]) <= CACHED_ROWS:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.numerics import cholesky
-from gamformula.numerics.arrays import Floats, Ints, row_blocks
+from gamformula.numerics.arrays import Floats, Ints, blocks_within
 from gamformula.numerics.banded import BandedBasis, paired_blocks, pairs_repay
 from gamformula.numerics.basis import Basis, as_basis, block_diagonal, take_rows
 from gamformula.numerics.smoother import Remainder, Shortcut
@@ -99,8 +99,7 @@ class QuadraticForm:
         entries = 250_000 if paired else 100_000
         for span in paired_blocks(projection.count, [spline.basis for spline in paired]):
             pieces = [_Piece(spline, span) for spline in paired]
-            for own in row_blocks(span.stop - span.start, min(len(inner), 100), entries):
-                block = slice(span.start + own.start, span.start + own.stop)
+            for own, block in blocks_within(span, min(len(inner), 100), entries):
                 dense = projection.dense(block)
                 product = dense @ inner if mapped is None else mapped.dense(block)
                 if wide is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.numerics.arrays import Floats, Ints, consecutive, row_blocks
+from gamformula.numerics.arrays import Floats, Ints, blocks_within, consecutive
 from gamformula.numerics.banded import PAIRED_FROM, Banded, BandSum, paired_blocks, pairs_repay
 from gamformula.numerics.basis import Basis, as_dense, take_rows
 from gamformula.numerics.smoother import Shortcut, Weighted
@@ -250,8 +250,7 @@ def _dense_products(
     products = np.zeros((count, count))
     mixed = {at: np.zeros((each.basis.rows.shape[1], count)) for at, each in pieces.items()}
     entries = 400_000 if pieces else 60_000
-    for own in row_blocks(span.stop - span.start, min(count, 100), entries) if lazy else ():
-        rows = slice(span.start + own.start, span.start + own.stop)
+    for own, rows in blocks_within(span, min(count, 100), entries) if lazy else ():
         # One column to a row of memory, so that the weights run along it.
         dense = np.empty((count, own.stop - own.start))
         root = 1.0 if weights is None else np.sqrt(weights[rows])

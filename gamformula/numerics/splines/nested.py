@@ -34,11 +34,7 @@ class Nested(Shortcut):
 
         A fine coefficient is the coarse polynomial's blossom at its B-spline's three inner knots.
         """
-        coarse, padded = (
-            self.coarse,
-            self.fine.knots.take(np.arange(-2, self.fine.size), mode="clip"),
-        )
-        inner = np.array([padded[:-2], padded[1:-1], padded[2:]])
+        coarse, inner = self.coarse, self.fine.inner_knots
         cells = np.minimum(coarse.cells((inner[0] + inner[2]) / 2), len(coarse.widths) - 1)
         starts, widths = coarse.extents
         a, b, c = (inner - starts[cells]) / widths[cells]

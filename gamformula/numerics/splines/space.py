@@ -99,11 +99,14 @@ class SplineSpace:
         return np.concatenate((pieces, pieces[:1] if self.cyclic else _LINE_BEYOND))
 
     @cached_property
+    def inner_knots(self) -> Floats:
+        """The three inner knots of each B-spline, 3 x size."""
+        return self.knots.take(np.arange(-2, 1)[:, None] + np.arange(self.size), mode="clip")
+
+    @cached_property
     def linear(self) -> Floats:
         """The coefficients of x less the middle knot, which is no outlier."""
-        shifted = self.knots - self.knots[len(self.knots) // 2]
-        padded = shifted.take(np.arange(-2, self.size), mode="clip")
-        return np.asarray((padded[:-2] + padded[1:-1] + padded[2:]) / 3)
+        return np.asarray((self.inner_knots - self.knots[len(self.knots) // 2]).sum(axis=0) / 3)
 
     @cached_property
     def curvatures(self) -> Floats:
